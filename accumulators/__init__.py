@@ -1,0 +1,1 @@
+"""Mergeable state, and what is read from it."""

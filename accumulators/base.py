@@ -1,0 +1,166 @@
+"""The protocol that every accumulator shares."""
+
+import math
+import numbers
+import threading
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from chanford.accumulators.summary import Summary
+from chanford.kernels.chan import COUNT, OMITTED, WEIGHT
+from chanford.kernels.jit import Floats
+from chanford.sources import Name, NanPolicy, Schema, check_nan_policy
+from chanford.sources.arrays import as_real_array
+
+S = TypeVar("S", bound=Summary)
+
+NO_ROWS = "no rows to compute from: the data is empty, or every row is omitted or has weight zero"
+
+
+class Held(NamedTuple, Generic[S]):
+    summary: S
+    schema: Schema
+    targets: Schema | None = None  # the summary's last columns, in a regression
+
+
+class Accumulator(Generic[S]):
+    """A statistic that takes rows in any number of updates, and merges with others of its kind.
+
+    Each change builds a new summary and then stores it in one assignment. So a call that fails or is
+    interrupted changes nothing, copies are free, and threads may share an accumulator.
+    """
+
+    def __init__(self, nan_policy: NanPolicy = "raise") -> None:
+        check_nan_policy(nan_policy)
+        self.nan_policy = nan_policy
+        self._held: Held[S] | None = None
+        self._lock = threading.RLock()
+
+    @property
+    def count(self) -> Any:
+        """The number of rows, each counted `fweights` times."""
+        return self._total(COUNT, whole=True)
+
+    @property
+    def weight(self) -> Any:
+        """The sum of `fweights * aweights`."""
+        return self._total(WEIGHT, whole=False)
+
+    @property
+    def n_omitted(self) -> Any:
+        """The number of rows that `nan_policy="omit"` dropped."""
+        return self._total(OMITTED, whole=True)
+
+    @property
+    def columns(self) -> list[Name] | None:
+        """The names of the columns, or None if they have none."""
+        held = self._held
+        return None if held is None or held.schema.names is None else list(held.schema.names)
+
+    def mean(self) -> Any:
+        """The weighted mean of each column, in the shape of one row."""
+        summary, schema, _ = self._read()
+        return schema.vector(summary.means()[: schema.width])
+
+    def merge(self, other: Self) -> Self:
+        """Add the rows of `other`, which is left as it is, by Chan's combine. Returns this accumulator."""
+        self._check_alike(other)
+        if held := other._held:
+            self._absorb(held)
+        return self
+
+    def copy(self) -> Self:
+        """An independent accumulator with the same rows."""
+        twin = object.__new__(type(self))
+        twin.__setstate__(self.__getstate__())
+        return twin
+
+    def __iadd__(self, other: Self) -> Self:
+        return self.merge(other)
+
+    def __add__(self, other: Self) -> Self:
+        return self.copy().merge(other)
+
+    def __radd__(self, zero: int) -> Self:
+        return self.copy() if isinstance(zero, int) and zero == 0 else NotImplemented  # for sum()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+        if self._held and not self._held.summary.states.flags.carray:  # as from a read-only buffer
+            self._held = self._held._replace(summary=self._held.summary.copy())
+
+    def __repr__(self) -> str:
+        details = [f"{name}={value!r}" for name, value in self._settings().items()]
+        if held := self._held:
+            rows, width = held.summary.states[:, COUNT].max(), held.schema.width
+            details.insert(0, f"{rows:,.15g} row{'s' * int(rows != 1)} x {width:,} column{'s' * (width != 1)}")
+        return f"<{type(self).__name__}: {', '.join(details if held else ['empty', *details])}>"
+
+    def _settings(self) -> dict[str, Any]:
+        """What must be equal for two accumulators to merge."""
+        return {}
+
+    def _check_alike(self, other: Self) -> None:
+        if type(other) is not type(self):
+            raise TypeError(f"cannot combine a {type(self).__name__} with a {type(other).__name__}")
+        for name, value in self._settings().items():
+            if (theirs := other._settings()[name]) != value:
+                raise ValueError(f"cannot combine {name}={value!r} with {name}={theirs!r}")
+
+    def _total(self, field: int, whole: bool) -> Any:
+        total = float(self._held.summary.states[0, field]) if self._held else 0.0
+        return int(total) if whole and total.is_integer() else total
+
+    def _read(self) -> Held[S]:
+        held = self._held
+        if held is None or held.summary.is_empty():
+            raise ValueError(NO_ROWS)
+        return held
+
+    def _absorb(self, new: Held[S], combine: Callable[[S, S], S] = lambda a, b: a.copy().absorb(b)) -> None:
+        """Combine our summary with another, whose columns are matched to ours by name."""
+        with self._lock:
+            if (old := self._held) is None:
+                self._held = new
+                return
+            order, width = old.schema.order_in(new.schema), old.schema.width
+            if old.targets and new.targets and (order or old.targets != new.targets):
+                targets = old.targets.order_in(new.targets) or range(old.targets.width)
+                order = [*(order or range(width)), *(width + k for k in targets)]
+            summary = combine(old.summary, new.summary.take(order) if order else new.summary)
+            named = new if new.schema.names and not old.schema.names else old
+            self._held = Held(summary, named.schema, named.targets)
+
+    def _step(self, row: Floats, shape: tuple[int, ...], fweight: float, aweight: float) -> bool:
+        """Try Welford's step. If it returns False, the general update has to take or refuse the row."""
+        with self._lock:
+            if (held := self._held) is None or shape != held.schema.shape or not 0 < fweight * aweight < math.inf:
+                return False
+            summary = held.summary.copy()
+            if fweight < 0 or not summary.step(row, fweight, aweight):
+                return False
+            self._held = Held(summary, held.schema, held.targets)
+            return True
+
+    def _open_row(self, row: Any) -> tuple[Any, tuple[Name, ...] | None]:
+        """A row's values, and its names if it is a mapping or a pandas Series. Known names set the order."""
+        if not hasattr(row, "keys"):
+            values = as_real_array(row, "the row")
+            return values if type(values) is np.ndarray else np.ma.filled(values.astype(float), np.nan), None
+        names = tuple(row.keys())
+        if (held := self._held) and held.schema.names and held.schema.names != names:
+            if not (held.schema.chosen and set(held.schema.names) <= set(names)):
+                held.schema.order_in(Schema((len(names),), names))
+            names = held.schema.names
+        return as_real_array([row[name] for name in names], "the row"), names
+
+
+def as_number(value: Any, argument: str) -> float:
+    if type(value) not in (int, float) and not isinstance(value, (numbers.Real, np.bool_)):
+        raise TypeError(f"{argument} must be a real number; got {value!r:.60}")
+    return float(value)

@@ -1,0 +1,265 @@
+"""`Variance` and `Covariance`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from chanford.accumulators.base import Accumulator, Held, as_number
+from chanford.accumulators.moments import Moments
+from chanford.accumulators.passes import summarise_covariance, summarise_variances
+from chanford.kernels.chan import COUNT, DIVISOR, MEAN, WEIGHT
+from chanford.kernels.jit import Matrix
+from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
+from chanford.sources.arrays import as_real_array
+
+
+class _MomentAccumulator(Accumulator[Moments]):
+    def update(
+        self,
+        X: Data,
+        fweights: Data = None,
+        aweights: Data = None,
+        *,
+        columns: Sequence[Name] | None = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """Add the rows of X, shape (n, d), with optional weights, shape (n,). Returns this accumulator.
+
+        `fweights` repeat a row. `aweights` are precisions, so only their ratios matter.
+        """
+        self._absorb(self._summarise_rows(X, fweights, aweights, columns, threads, progress))
+        return self
+
+    def update_one(self, row: Any, fweights: float = 1.0, aweights: float = 1.0) -> Self:
+        """Add one row: shape (d,), or a mapping from names to values. Returns this accumulator."""
+        values, names = self._open_row(row)
+        f, a = as_number(fweights, "fweights"), as_number(aweights, "aweights")
+        if not self._step(values.astype(np.float64, order="C").ravel(), values.shape, f, a):
+            new = self._summarise_rows(self._as_rows(values), [f], [a])
+            self._absorb(new._replace(schema=new.schema._replace(names=names, pandas=hasattr(row, "iloc"))))
+        return self
+
+    def remove(
+        self,
+        X: Data,
+        fweights: Data = None,
+        aweights: Data = None,
+        *,
+        columns: Sequence[Name] | None = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """Take back rows that were added with these weights. Returns this accumulator.
+
+        Raises `PrecisionError`, and changes nothing, if under 8 digits would be left.
+        """
+        return self._subtract(self._summarise_rows(X, fweights, aweights, columns, threads, progress))
+
+    def __isub__(self, other: Self) -> Self:
+        self._check_alike(other)
+        return self._subtract(other._held) if other._held else self
+
+    def __sub__(self, other: Self) -> Self:
+        return self.copy().__isub__(other)
+
+    def var(self, ddof: float = 1) -> Any:
+        """The variance of each column, in the shape of one row. NaN if there are too few rows."""
+        summary, schema, _ = self._read()
+        return schema.vector(summary.variances(check_ddof(ddof)))
+
+    def std(self, ddof: float = 1) -> Any:
+        """The standard deviation of each column, in the shape of one row."""
+        summary, schema, _ = self._read()
+        return schema.vector(np.sqrt(summary.variances(check_ddof(ddof))))
+
+    def _read(self) -> Held[Moments]:
+        held = super()._read()
+        held.summary.check_precision()
+        return held
+
+    def _subtract(self, removed: Held[Moments]) -> Self:
+        if self._held is not None:
+            self._absorb(removed, Moments.without)
+        elif not removed.summary.is_empty():
+            raise ValueError("cannot remove more rows than were added")
+        return self
+
+    def _summarise_rows(
+        self,
+        X: Data,
+        fweights: Data,
+        aweights: Data,
+        columns: Sequence[Name] | None = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Held[Moments]:
+        source = open_source(
+            X,
+            columns=columns,
+            fweights=fweights,
+            aweights=aweights,
+            like=self._held and self._held.schema,
+            nan_policy=self.nan_policy,
+            threads=threads,
+            progress=progress,
+        )
+        return Held(self._summarise(source), source.schema)
+
+    def _summarise(self, source: Source) -> Moments:
+        raise NotImplementedError
+
+    def _as_rows(self, row: np.ndarray) -> np.ndarray:
+        return row[None]
+
+    def _hold_group(self, count: Any, means: Matrix, covariances: np.ndarray, ddof: float, schema: Schema) -> Self:
+        """Start from each state's count, mean (k, d) and covariance (k, d, d)."""
+        counts = np.broadcast_to(as_real_array(count, "count").astype(float).ravel(), len(means))
+        if not (np.isfinite(counts) & (counts >= 0)).all():
+            raise ValueError(f"count must be a finite number, at least 0; got {count}")
+        divisors = counts - check_ddof(ddof)
+        if ((counts > 1) & (divisors <= 0)).any():
+            raise ValueError(f"a variance with ddof={ddof} says nothing about {count} rows")
+        totals = np.zeros((len(means), MEAN))
+        totals[:, COUNT], totals[:, WEIGHT], totals[:, DIVISOR] = counts, counts, (counts - 1) * (counts > 0)
+        means = np.where(counts[:, None] > 0, means, 0.0)
+        with np.errstate(over="ignore", invalid="ignore"):  # one row has no variance, so NaN is fine there
+            scatters = np.where(divisors[:, None, None] > 0, covariances * divisors[:, None, None], 0.0)
+        if not (np.isfinite(means).all() and np.isfinite(scatters).all()):
+            raise ValueError("a summary's mean and variances must be finite, and not overflow when summed")
+        if (np.diagonal(scatters, axis1=1, axis2=2) < 0).any():
+            raise ValueError("a summary's variances cannot be negative")
+        self._held = Held(Moments.from_scatter(totals, means, scatters), schema)
+        return self
+
+
+class Variance(_MomentAccumulator):
+    """The mean and variance of each column, in O(d) memory.
+
+    Takes a 1-D array as one variable, and stacks of shape (n, ...) such as images. With
+    `nan_policy="omit"` only the missing cell is dropped, so `count`, `weight` and `n_omitted` have
+    one value for each column.
+
+    >>> import chanford as cf
+    >>> v = cf.Variance().update([1.0, 2.0]).update([3.0])
+    >>> v.count, v.mean(), v.var()
+    (3, 2.0, 1.0)
+    """
+
+    @classmethod
+    def from_summary(
+        cls, count: Any, mean: Any, var: Any, ddof: float = 1, *, nan_policy: NanPolicy = "raise"
+    ) -> Self:
+        """A group known only by its count, and by a mean and variance of the same shape.
+
+        >>> import chanford as cf
+        >>> cf.Variance.from_summary(2, mean=1.5, var=0.5).update([3.0]).var()
+        1.0
+        """
+        schema, means = _open_mean(mean)
+        variances = as_real_array(_in_order(var, schema), "var").astype(float)
+        if variances.shape != schema.shape:
+            raise ValueError(f"var has shape {variances.shape}, but mean has shape {schema.shape}")
+        counts = _in_order(count, schema)
+        return cls(nan_policy)._hold_group(counts, means[:, None], variances.reshape(-1, 1, 1), ddof, schema)
+
+    def _summarise(self, source: Source) -> Moments:
+        return summarise_variances(source)
+
+    def _total(self, field: int, whole: bool) -> Any:
+        if held := self._held:
+            totals = held.summary.states[:, field]
+            if self.nan_policy == "omit" or (totals != totals[0]).any():
+                is_whole = whole and (totals % 1 == 0).all() and totals.max() < 2**63
+                return held.schema.vector(totals.astype(np.int64 if is_whole else np.float64))
+        return super()._total(field, whole)
+
+
+class Covariance(_MomentAccumulator):
+    """The mean and covariance matrix of d columns, in O(d^2) memory.
+
+    >>> import chanford as cf
+    >>> a = cf.Covariance().update([[1, 3], [2, 1]])
+    >>> b = cf.Covariance().update([[3, 2]])
+    >>> (a + b).cov()
+    array([[ 1. , -0.5],
+           [-0.5,  1. ]])
+    """
+
+    @classmethod
+    def from_summary(
+        cls, count: float, mean: Any, cov: Any, ddof: float = 1, *, nan_policy: NanPolicy = "raise"
+    ) -> Self:
+        """A group known only by its count, its mean (d,) and its covariance (d, d).
+
+        >>> import chanford as cf
+        >>> cf.Covariance.from_summary(3, [0, 0], [[4, 1], [1, 1]]).corr()
+        array([[1. , 0.5],
+               [0.5, 1. ]])
+        """
+        schema, means = _open_mean(mean)
+        matrix = as_real_array(_in_order(cov, schema), "cov").astype(float)
+        if len(schema.shape) != 1 or matrix.shape != schema.shape * 2:
+            raise ValueError(f"mean and cov must have shapes (d,) and (d, d); got {schema.shape} and {matrix.shape}")
+        self = cls(nan_policy)._hold_group(as_number(count, "count"), means[None], matrix[None], ddof, schema)
+        with np.errstate(invalid="ignore"):
+            spread = np.sqrt(matrix.diagonal())
+            bound = np.outer(spread, spread)  # the slack allows for float32, or for printed digits
+            if (abs(matrix - matrix.T) > 1e-5 * bound).any() or (abs(matrix) > 1.001 * bound).any():
+                raise ValueError("cov is not a covariance: it is not symmetric, or has a correlation above 1")
+        return self
+
+    def cov(self, ddof: float = 1) -> Any:
+        """The covariance matrix, shape (d, d). NaN if there are too few rows."""
+        summary, schema, _ = self._read()
+        return schema.matrix(summary.covariance(check_ddof(ddof)))
+
+    def corr(self) -> Any:
+        """The correlation matrix, shape (d, d). NaN in the row and column of a constant."""
+        summary, schema, _ = self._read()
+        return schema.matrix(summary.correlation())
+
+    def _summarise(self, source: Source) -> Moments:
+        require_table(source.schema)
+        return summarise_covariance(source)
+
+    def _as_rows(self, row: np.ndarray) -> np.ndarray:
+        if row.ndim > 1:
+            raise ValueError(f"update_one takes one row, but got shape {row.shape}. Use update for several rows.")
+        return row.reshape(1, -1)
+
+
+def require_table(schema: Schema) -> None:
+    if not schema.shape:
+        raise ValueError(
+            "1-D data could be one row or one column. For one row use update_one(x) or x[None, :]; "
+            "for one column use x[:, None] or x.reshape(-1, 1)."
+        )
+    if len(schema.shape) > 1:
+        raise ValueError(f"the data must be 2-D, but its rows have shape {schema.shape}. Use X.reshape(len(X), -1).")
+
+
+def check_ddof(ddof: float) -> float:
+    value = as_number(ddof, "ddof")
+    if not math.isfinite(value):
+        raise ValueError(f"ddof must be finite; got {ddof}")
+    return value
+
+
+def _open_mean(mean: Any) -> tuple[Schema, np.ndarray]:
+    values = as_real_array(mean, "mean").astype(float)
+    if not values.size:
+        raise ValueError("mean has no columns")
+    names = tuple(mean.index) if hasattr(mean, "iloc") else None
+    return Schema(values.shape, names, pandas=names is not None), values.ravel()
+
+
+def _in_order(values: Any, schema: Schema) -> Any:
+    """pandas values in the order of the schema's names."""
+    if schema.names is None or not hasattr(values, "iloc"):
+        return values
+    for labels in values.axes:
+        schema.order_in(Schema((len(labels),), tuple(labels)))
+    return values.loc[(list(schema.names),) * values.ndim]

@@ -1,0 +1,113 @@
+"""Means and scatter: the summary behind `Variance` and `Covariance`."""
+
+from typing import Self
+
+import numpy as np
+
+from chanford.accumulators.rounding import Rounding
+from chanford.accumulators.summary import OVERFLOW, Summary
+from chanford.kernels import scatter
+from chanford.kernels.chan import COUNT, DIVISOR, MEAN, OMITTED, SPLIT, WEIGHT
+from chanford.kernels.jit import Floats, Matrix
+
+
+class Moments(Summary):
+    """One state for a covariance, or one for each column for variances."""
+
+    __slots__ = ("rounding",)
+
+    def __init__(self, states: Matrix, rounding: Rounding | None = None) -> None:
+        self.states = states
+        self.rounding = rounding  # what removals may have cost
+
+    @classmethod
+    def from_scatter(cls, totals: Matrix, mean: Matrix, scatters: Matrix) -> Self:
+        """From each state's fields before the mean, its mean (k, d) and its dense scatter (k, d, d)."""
+        count, width = mean.shape
+        states = scatter.new_stack(count, width)
+        upper = scatters[:, *np.triu_indices(width)]
+        states[:, COUNT:MEAN] = totals[:, COUNT:MEAN]
+        states[:, MEAN : MEAN + width] = mean
+        states[:, MEAN + 2 * width :][:, : upper.shape[1]] = upper
+        return cls(states)
+
+    def copy(self) -> Self:
+        return type(self)(self.states.copy(), self.rounding)
+
+    def absorb(self, other: Self) -> Self:
+        if not scatter.merge_stacks(self.states, other.states):
+            raise ValueError(OVERFLOW)
+        if other.rounding:
+            self.rounding = other.rounding.plus(self.rounding)
+        return self
+
+    def step(self, row: Floats, frequency: float, precision: float) -> bool:
+        return scatter.step_stack(self.states, row, frequency, precision)
+
+    def take(self, columns: list[int]) -> Self:
+        rounding, width = self.rounding and self.rounding.take(columns), self.width
+        if width == 1:
+            return type(self)(self.states[columns], rounding)
+        kept, states = np.array(columns), scatter.new_stack(1, len(columns))
+        down, across = (kept[side] for side in np.triu_indices(len(kept)))
+        entries = self._position(np.minimum(down, across), np.maximum(down, across))
+        remainders = entries + scatter.entry_count(width, 0)
+        states[0, 1:] = self.states[0, np.r_[1:MEAN, MEAN + kept, MEAN + width + kept, entries, remainders]]
+        return type(self)(states, rounding)
+
+    def _position(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        return scatter.row_start(i, self.width, 0) + j
+
+    def squares(self) -> Floats:
+        """The scatter's diagonal."""
+        columns = np.arange(self.width)
+        return self.states[:, self._position(columns, columns)].ravel()
+
+    def per_column(self, field: int) -> Floats:
+        return np.repeat(self.states[:, field], self.width)
+
+    def variances(self, ddof: float) -> Floats:
+        variances = np.empty(len(self.states) * self.width)
+        scatter.read_variances(self.states, ddof, variances)
+        return variances
+
+    def covariance(self, ddof: float) -> Matrix:
+        width, split = self.width, int(self.states[0, SPLIT])
+        matrix = np.empty((split, width - split) if split else (width, width))
+        scatter.read_covariance(self.states, ddof, matrix)
+        return matrix
+
+    def correlation(self) -> Matrix:
+        matrix = np.empty((self.width, self.width))
+        scatter.read_correlation(self.states, matrix)
+        return matrix
+
+    def without(self, other: Self) -> Self:
+        """The moments of the rows that are not in `other`: Chan's combine with negative weights."""
+        negative, body = other.copy(), MEAN + 2 * self.width
+        negative.states[:, DIVISOR] -= 2 * other.states[:, WEIGHT]
+        negative.states[:, OMITTED:DIVISOR] *= -1
+        negative.states[:, body:] *= -1
+        rest = self.copy().absorb(negative)
+
+        # The count tells when no row or one row is left, however much was rounded on the way.
+        states, slack = rest.states, 1e-12 * self.states[:, COUNT]
+        if (states[:, COUNT] < -slack).any():
+            raise ValueError("cannot remove more rows than were added")
+        none_left, one_left = states[:, COUNT] <= slack, states[:, COUNT] == 1
+        rounding = Rounding.of_removal(
+            other.per_column(WEIGHT), self.squares() - rest.squares(), self.means(), rest.means()
+        ).plus(rest.rounding)
+        # Fractional frequencies can also add up to 1, but they leave a scatter.
+        one_left &= rounding.explains(rest.squares(), rest.means()).reshape(len(states), -1).all(axis=1)
+        states[:, OMITTED] = np.maximum(states[:, OMITTED], 0)
+        states[none_left, COUNT:] = states[one_left, body:] = states[one_left, DIVISOR:MEAN] = 0
+        rest.rounding = rounding.cleared(np.repeat(none_left, self.width), np.repeat(one_left, self.width))
+        rest.check_precision()
+        return rest
+
+    def check_precision(self) -> None:
+        """Raise PrecisionError if removals have left under 8 digits."""
+        if self.rounding:
+            count, weight, divisor = map(self.per_column, (COUNT, WEIGHT, DIVISOR))
+            self.rounding.check(count, weight, divisor, self.means(), self.squares())

@@ -1,0 +1,84 @@
+"""The passes that turn a source into `Moments`."""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from chanford.accumulators.moments import Moments
+from chanford.kernels import gram, panels, scatter, variance
+from chanford.kernels.blocks import block_rows
+from chanford.kernels.chan import MEAN
+from chanford.kernels.jit import Matrix
+from chanford.sources import Chunk, Source, require_memory
+from chanford.sources.chunk import as_floats
+
+_WIDE = 384  # from this many columns, threads share one state
+_STRIP, _PATCH = 128, 192  # columns in a task that centres, and in each side of one that multiplies
+_PANEL_VALUES = 1 << 21
+
+
+def summarise_variances(source: Source, spread: bool = True) -> Moments:
+    """One state for each column. Without `spread`, only the means have to be finite."""
+    summarise = functools.partial(_column_moments, spread=spread)
+    return source.reduce(summarise, Moments.absorb, "columns" if source.schema.width >= _WIDE else "rows")
+
+
+def _column_moments(chunk: Chunk, spread: bool) -> Moments:
+    states, layout = scatter.new_stack(chunk.width, 1), chunk.layout()
+    rows = block_rows(min(chunk.width, 12), chunk.rows)
+    strip = chunk.width if chunk.threads == 1 else max(64, (1 << 19) // (chunk.rows or 1))
+    chunk.share(
+        lambda left: variance.add_columns(states[left : left + strip], layout, left, rows, spread),
+        range(0, chunk.width, strip),
+    )
+    if not scatter.is_finite(states):
+        chunk.refuse()
+    return Moments(states)
+
+
+def summarise_covariance(source: Source, split: int = 0) -> Moments:
+    """One state for the columns of X and y. With a `split`, only the block that pairs its two sides."""
+    width = source.schema.width + (source.targets.width if source.targets else 0)
+    if width >= _WIDE:
+        advice = "Rows are observations: if the data has variables in its rows, pass rowvar=True or transpose it."
+        require_memory(32 * scatter.entry_count(width, split), f"the covariance of {width:,} columns", advice)
+    summarise = functools.partial(chunk_moments, split=split) if split else chunk_moments
+    return source.reduce(summarise, Moments.absorb, "columns" if width >= _WIDE else "rows")
+
+
+def chunk_moments(chunk: Chunk, split: int = 0) -> Moments:
+    width = chunk.width
+    states = scatter.new_stack(1, width, split)
+    if width >= _WIDE:
+        _add_panels(states, chunk, split)
+        finite = scatter.is_finite(states)
+    else:
+        finite = gram.add_chunk(states, chunk.layout(), block_rows(width, chunk.rows))
+    if not finite:
+        chunk.refuse()
+    return Moments(states)
+
+
+def _add_panels(states: Matrix, chunk: Chunk, split: int) -> None:
+    width, rows = chunk.width, block_rows(chunk.width, chunk.rows)
+    if chunk.omit:
+        marks = np.ones(chunk.rows) if chunk.fweights is None else as_floats(chunk.fweights).flatten()
+        panels.mark_incomplete_rows(chunk.layout(), rows, marks)
+        chunk = dataclasses.replace(chunk, fweights=marks[:, None])
+    layout, room = chunk.layout(), max(_PANEL_VALUES, states.size // 2)
+    rows = min(rows, block_rows(width, room // width))
+    blocks = max(1, min(gram.BLOCKS_PER_SUM, room // (width * rows), -(-chunk.rows // rows)))
+    panel = panels.new_panel(blocks, width, rows)
+    strips = [(left, min(left + _STRIP, width)) for left in range(0, width, _STRIP)]
+    patches = [
+        (top, min(top + _PATCH, split or width), left, min(left + _PATCH, width))
+        for left in range(split, width, _PATCH)
+        for top in range(0, split or left + 1, _PATCH)
+    ]
+    patches.sort(key=lambda p: (p[1] - p[0]) * (p[3] - p[2]) / (1 + (p[0] == p[2])), reverse=True)
+    for first in range(0, chunk.rows, blocks * rows):
+        count = min(blocks * rows, chunk.rows - first)
+        used, totals = panel[: -(-count // rows)], states[0, :MEAN].copy()
+        chunk.share(functools.partial(panels.centre_strip, states, totals, layout, used, rows, first), strips)
+        chunk.share(functools.partial(panels.multiply_patch, states, used, rows, count), patches)

@@ -1,0 +1,206 @@
+"""Moments in one call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from chanford.accumulators.base import NO_ROWS
+from chanford.accumulators.covariance import check_ddof
+from chanford.accumulators.moments import Moments
+from chanford.accumulators.passes import summarise_covariance, summarise_variances
+from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
+from chanford.sources.arrays import as_real_array
+
+
+def mean(
+    X: Data,
+    *,
+    fweights: Data = None,
+    aweights: Data = None,
+    columns: Sequence[Name] | None = None,
+    nan_policy: NanPolicy = "raise",
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """The mean of each column: shape (d,) for X of shape (n, d), and a float for 1-D input.
+
+    >>> import chanford as cf
+    >>> cf.mean([[1, 10], [3, 30]])
+    array([ 2., 20.])
+    """
+    source = _open(X, None, False, fweights, aweights, columns, nan_policy, threads, progress)
+    return source.schema.vector(_not_empty(summarise_variances(source, spread=False)).means())
+
+
+def var(
+    X: Data,
+    *,
+    ddof: float = 1,
+    fweights: Data = None,
+    aweights: Data = None,
+    columns: Sequence[Name] | None = None,
+    nan_policy: NanPolicy = "raise",
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """The variance of each column: shape (d,) for X of shape (n, d), and a float for 1-D input.
+
+    >>> import chanford as cf
+    >>> cf.var([4_000_000_000, 4_000_000_002, 4_000_000_004])
+    4.0
+    """
+    ddof, source = check_ddof(ddof), _open(X, None, False, fweights, aweights, columns, nan_policy, threads, progress)
+    return source.schema.vector(_not_empty(summarise_variances(source)).variances(ddof))
+
+
+def std(
+    X: Data,
+    *,
+    ddof: float = 1,
+    fweights: Data = None,
+    aweights: Data = None,
+    columns: Sequence[Name] | None = None,
+    nan_policy: NanPolicy = "raise",
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """The standard deviation of each column: shape (d,) for X of shape (n, d), and a float for 1-D input.
+
+    >>> import chanford as cf
+    >>> cf.std([1, 3, 5])
+    2.0
+    """
+    ddof, source = check_ddof(ddof), _open(X, None, False, fweights, aweights, columns, nan_policy, threads, progress)
+    return source.schema.vector(np.sqrt(_not_empty(summarise_variances(source)).variances(ddof)))
+
+
+def cov(
+    X: Data,
+    y: Data = None,
+    *,
+    ddof: float = 1,
+    rowvar: bool = False,
+    fweights: Data = None,
+    aweights: Data = None,
+    columns: Sequence[Name] | None = None,
+    nan_policy: NanPolicy = "raise",
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """The covariance matrix: shape (d, d) for X of shape (n, d).
+
+    Rows are observations, unless `rowvar` asks for NumPy's orientation. The columns of `y` follow
+    those of X, so two 1-D arrays give a 2 x 2 matrix.
+
+    >>> import chanford as cf
+    >>> cf.cov([[1e9 + 1, 3], [1e9 + 2, 1], [1e9 + 3, 2]])
+    array([[ 1. , -0.5],
+           [-0.5,  1. ]])
+    """
+    ddof, source = check_ddof(ddof), _open(X, y, rowvar, fweights, aweights, columns, nan_policy, threads, progress)
+    return _joint_schema(source).matrix(_not_empty(summarise_covariance(source)).covariance(ddof))
+
+
+def corr(
+    X: Data,
+    y: Data = None,
+    *,
+    rowvar: bool = False,
+    fweights: Data = None,
+    aweights: Data = None,
+    columns: Sequence[Name] | None = None,
+    nan_policy: NanPolicy = "raise",
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """Pearson's correlation matrix, with the arguments and shape of `cov`. NaN where a column is constant.
+
+    >>> import chanford as cf
+    >>> cf.corr([1, 2, 3], [3, 1, 2])
+    array([[ 1. , -0.5],
+           [-0.5,  1. ]])
+    """
+    source = _open(X, y, rowvar, fweights, aweights, columns, nan_policy, threads, progress)
+    return _joint_schema(source).matrix(_not_empty(summarise_covariance(source)).correlation())
+
+
+def cross_cov(
+    X: Data,
+    Y: Data,
+    *,
+    ddof: float = 1,
+    rowvar: bool = False,
+    fweights: Data = None,
+    aweights: Data = None,
+    columns: Sequence[Name] | None = None,
+    nan_policy: NanPolicy = "raise",
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """The covariance of each column of X, (n, p), with each column of Y, (n, q): shape (p, q).
+
+    Time and memory grow with p q, not with (p + q)^2. A 1-D array is one column.
+
+    >>> import chanford as cf
+    >>> cf.cross_cov([[1, 3], [2, 1], [3, 2]], [2, 4, 6])
+    array([[ 2.],
+           [-1.]])
+    """
+    ddof, source = check_ddof(ddof), _open(X, Y, rowvar, fweights, aweights, columns, nan_policy, threads, progress)
+    if source.targets is None:
+        raise TypeError("cross_cov needs Y; for the columns of X with each other, use cov")
+    _joint_schema(source)
+    moments = _not_empty(summarise_covariance(source, split=source.schema.width))
+    return source.schema.matrix(moments.covariance(ddof), source.targets)
+
+
+def _open(
+    X: Data,
+    y: Data,
+    rowvar: bool,
+    fweights: Data,
+    aweights: Data,
+    columns: Sequence[Name] | None,
+    nan_policy: str,
+    threads: int | None,
+    progress: bool | None,
+) -> Source:
+    if rowvar:
+        X, y = _transposed(X, "the data"), None if y is None else _transposed(y, "y")
+    return open_source(
+        X,
+        y,
+        columns=columns,
+        fweights=fweights,
+        aweights=aweights,
+        nan_policy=nan_policy,
+        threads=threads,
+        progress=progress,
+    )
+
+
+def _transposed(data: Data, argument: str) -> Data:
+    if isinstance(data, (list, tuple)):
+        return as_real_array(data, argument).T
+    if not hasattr(data, "T"):
+        raise TypeError(f"rowvar=True needs an array that can be transposed, not a {type(data).__name__}")
+    return data.T
+
+
+def _joint_schema(source: Source) -> Schema:
+    """The columns of X followed by those of y."""
+    first, second = source.schema, source.targets
+    if second is None:
+        if len(first.shape) <= 1:
+            return first
+    elif len(first.shape) <= 1 and len(second.shape) <= 1:
+        names = first.names + second.names if first.names and second.names else None
+        return Schema((first.width + second.width,), names, first.pandas or second.pandas)
+    raise ValueError("the data must be 1-D or 2-D. For a stack of images, use X.reshape(len(X), -1).")
+
+
+def _not_empty(moments: Moments) -> Moments:
+    if moments.is_empty():
+        raise ValueError(NO_ROWS)
+    return moments

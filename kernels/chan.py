@@ -1,0 +1,100 @@
+"""Chan's combine, and the part of a state that every statistic shares.
+
+A state is a flat float64 array: the fields below, the mean, and then a body (a scatter matrix or a
+triangular factor). Running sums are pairs of doubles, the rounded sum and what rounding dropped.
+The mean is such a pair too, since one double would cost log10(mean / spread) digits.
+
+These functions have no branches, so a state of Vectors merges LANES states at once.
+"""
+
+from chanford.kernels.jit import inline, inner
+from chanford.kernels.simd.memory import scratch
+from chanford.kernels.simd.primitive import Number, Pointer
+from chanford.kernels.simd.vectors import where
+
+# A row has a frequency f, a precision a, and the weight w = f a.
+WIDTH = 0  # the number of columns
+SPLIT = 1  # if not 0, the scatter pairs only the columns before this one with those from it on
+OMITTED = 2  # rows dropped for a missing value
+COUNT = 3  # sum f, a pair
+WEIGHT = 5  # W = sum w, a pair
+DIVISOR = 7  # W - sum(w a) / W, which divides the scatter when ddof is 1; a pair
+MEAN = 9  # `width` rounded values, then `width` remainders
+
+
+@inline
+def two_sum(a: Number, b: Number) -> tuple[Number, Number]:
+    """a + b rounded, and the exact error of that rounding (Knuth)."""
+    rounded = a + b
+    b_part = rounded - a
+    return rounded, (a - (rounded - b_part)) + (b - b_part)
+
+
+@inline
+def add_to_pair(high: Number, low: Number, term: Number) -> tuple[Number, Number]:
+    """The pair high + low + term."""
+    high, error = two_sum(high, term)
+    low += error
+    rounded = high + low
+    return rounded, low - (rounded - high)
+
+
+@inner
+def combine(state: Pointer, other: Pointer, width: int, delta: Pointer) -> Number:
+    """Chan's combine: merge the totals and mean of `other` into `state`.
+
+    Sets delta = mean2 - mean1 and returns factor = W1 W2 / (W1 + W2), for the body to finish with
+
+        scatter = scatter1 + scatter2 + factor * outer(delta, delta).
+
+    (Chan, Golub and LeVeque, 1979.) Updates start from the heavier side, so the step is the small one.
+    """
+    swap = state[WEIGHT] < other[WEIGHT]
+    heavy, light = where(swap, other[WEIGHT], state[WEIGHT]), where(swap, state[WEIGHT], other[WEIGHT])
+    state[OMITTED] += other[OMITTED]
+    for k in (COUNT, WEIGHT):
+        state[k], state[k + 1] = add_to_pair(state[k], state[k + 1] + other[k + 1], other[k])
+    weight = where(state[WEIGHT] == 0.0, 1.0, state[WEIGHT])
+
+    # W * divisor sums w_i w_j over pairs of rows, so it gains 2 W1 W2. Nothing cancels in this form.
+    gap = where(swap, -1.0, 1.0) * (other[DIVISOR] - state[DIVISOR])
+    state[DIVISOR], state[DIVISOR + 1] = add_to_pair(
+        where(swap, other[DIVISOR], state[DIVISOR]),
+        where(swap, other[DIVISOR + 1], state[DIVISOR + 1]),
+        light * ((gap + 2.0 * heavy) / weight),
+    )
+
+    share = light / weight
+    step = where(swap, -1.0, 1.0) * share
+    for high in range(MEAN, MEAN + width):
+        low = high + width
+        difference = (other[high] - state[high]) + (other[low] - state[low])
+        state[high], state[low] = add_to_pair(
+            where(swap, other[high], state[high]), where(swap, other[low], state[low]), step * difference
+        )
+        delta[high - MEAN] = difference
+    return heavy * share
+
+
+@inner
+def welford_step(
+    state: Pointer, row: Pointer, width: int, frequency: Number, precision: Number, delta: Pointer
+) -> Number:
+    """Welford's step: Chan's combine with a group of one row, which has no scatter of its own."""
+    group = scratch(state, MEAN + 2 * width)
+    weight = frequency * precision
+    zero = 0.0 * weight
+    for k in range(MEAN + 2 * width):
+        group[k] = zero
+    group[COUNT], group[WEIGHT], group[DIVISOR] = frequency, weight, weight - precision
+    for j in range(width):
+        group[MEAN + j] = row[j]
+    return combine(state, group, width, delta)
+
+
+@inner
+def all_finite(values: Pointer, count: int) -> bool:
+    finite = True
+    for k in range(count):
+        finite &= values[k] - values[k] == 0.0
+    return finite

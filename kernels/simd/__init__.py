@@ -1,0 +1,1 @@
+"""Explicit vectors and pointers for Numba: the only code that speaks LLVM."""

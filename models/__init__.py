@@ -1,0 +1,1 @@
+"""Procedures that make one or more passes over all of the data."""

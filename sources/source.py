@@ -1,0 +1,134 @@
+"""A source: the aligned arguments of a call, and the passes that algorithms make over them."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from chanford.sources.chunk import Chunk
+from chanford.sources.memory import require_memory
+from chanford.sources.schema import Name, Schema
+from chanford.sources.table import Table
+from chanford.sources.threads import map_in_order, thread_count
+
+Result = TypeVar("Result")
+
+# Values in a chunk. Below the least, handing it to a thread costs more than it saves.
+_LEAST_VALUES, _MOST_VALUES, _MOST_COPIED = 1 << 18, 1 << 21, 1 << 19
+_LEAST_ROWS = 2048  # a merge costs about as much as a hundred rows
+
+
+@dataclass(slots=True)
+class Source:
+    """X with its y and weights. Chunk boundaries depend on the data alone, never on `threads`.
+
+    Functions given to a pass should be picklable: module-level, or partials of those.
+    """
+
+    data: Table
+    y: Table | None = None
+    fweights: Table | None = None
+    aweights: Table | None = None
+    omit: bool = False
+    threads: int | None = None
+    progress: bool | None = None
+
+    @property
+    def schema(self) -> Schema:
+        return self.data.schema
+
+    @property
+    def targets(self) -> Schema | None:
+        return self.y.schema if self.y else None
+
+    @property
+    def rows(self) -> int | None:
+        """The number of rows, if it is known without reading them."""
+        return self.data.rows
+
+    def reduce(
+        self,
+        summarise: Callable[[Chunk], Result],
+        merge: Callable[[Result, Result], Result],
+        split: Literal["rows", "columns"] = "rows",
+    ) -> Result:
+        """Summarise every chunk, and merge the summaries in row order. There is always a chunk.
+
+        `merge` may overwrite its first argument. With `split="columns"`, for summaries too large to
+        have one on each thread, chunks run one at a time and `summarise` divides its own work
+        through `Chunk.share`.
+        """
+        if split == "columns":
+            return functools.reduce(merge, self._run(summarise, self._chunk_rows(64), inner_threads=True))
+        return functools.reduce(merge, self._run(summarise, self._chunk_rows()))
+
+    def map(
+        self, function: Callable[[Chunk, Any], object], shape: tuple[int, ...] = (), out: Any = None
+    ) -> Any:
+        """A result of `shape` for every row: `function(chunk, part)` fills a contiguous float64 part."""
+        full_shape = (self.data.rows, *shape)
+        if out is None:
+            advice = "Pass a memmap or a .npy path as out=."
+            require_memory(8 * math.prod(full_shape), f"a result of shape {full_shape}", advice)
+            out = np.empty(full_shape)
+        elif not isinstance(out, np.ndarray) or out.dtype.kind != "f":
+            raise TypeError("out must be an array of floats, a memmap or a .npy path")
+        elif out.shape != full_shape:
+            raise ValueError(f"out has shape {out.shape}, but the result has shape {full_shape}")
+        direct = out.dtype == np.float64 and out.flags.carray
+
+        def fill(chunk: Chunk) -> None:
+            place = np.asarray(out[chunk.offset : chunk.offset + chunk.rows])
+            part = place if direct else np.empty(place.shape)
+            function(chunk, part)
+            if not direct:
+                place[...] = part
+
+        for _ in self._run(fill, self._chunk_rows()):
+            pass
+        return out
+
+    def label_rows(self, values: Any, columns: list[Name] | None = None, name: Name = None) -> Any:
+        """The result of `map`, with the input's index if that was pandas."""
+        index = next((t.index for t in (self.data, self.y) if t and t.index is not None), None)
+        if index is None:
+            return values
+        import pandas
+
+        if values.ndim == 1:
+            return pandas.Series(values, index=index, name=name, copy=False)
+        return pandas.DataFrame(values, index=index, columns=columns, copy=False)
+
+    def _chunk_rows(self, scale: int = 1) -> int:
+        rows, width = self.data.rows, self.data.schema.width + (self.y.schema.width if self.y else 0)
+        if self.data.copies or (self.y and self.y.copies):
+            most = max(_MOST_COPIED // width, min(_LEAST_ROWS, _MOST_VALUES // width), 1)
+        else:
+            most = scale * max(min(max(rows * width >> 4, _LEAST_VALUES), _MOST_VALUES) // width, _LEAST_ROWS)
+        if rows <= most:
+            return most
+        return -(-rows // -(-rows // most))  # equal parts
+
+    def _run(self, task: Callable[[Chunk], Result], size: int, inner_threads: bool = False) -> Iterator[Result]:
+        def run(start: int) -> Result:
+            stop = start + size
+            return task(
+                Chunk(
+                    self.data.read(start, stop) + (self.y.read(start, stop) if self.y else []),
+                    self.data.schema,
+                    self.y.schema if self.y else None,
+                    self.fweights.read(start, stop)[0] if self.fweights else None,
+                    self.aweights.read(start, stop)[0] if self.aweights else None,
+                    start,
+                    self.omit,
+                    self.threads if inner_threads else 1,
+                )
+            )
+
+        starts = range(0, self.data.rows or 1, size)
+        if inner_threads or len(starts) == 1:
+            return map(run, starts)
+        return map_in_order(run, starts, thread_count(self.threads))

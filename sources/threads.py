@@ -1,0 +1,74 @@
+"""The thread pool. Kernels free the GIL, so plain threads use every core.
+
+Numba's `parallel=True` is no alternative: depending on its threading layer it aborts when two
+threads call it, or kills a forked child.
+"""
+
+import functools
+import operator
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_VARIABLES = ("CHANFORD_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
+
+
+def check_threads(threads: int | None) -> None:
+    if threads is not None and operator.index(threads) < 1:
+        raise ValueError(f"threads must be at least 1, or None for every CPU; got {threads}")
+
+
+def thread_count(threads: int | None) -> int:
+    """`threads`, or else the first environment variable that is set, or else the usable CPUs."""
+    if threads is not None:
+        return threads
+    for variable in _VARIABLES:
+        # OpenMP allows a list, with one number for each level of nesting.
+        if setting := os.environ.get(variable, "").split(",")[0].strip():
+            if not setting.isdecimal() or int(setting) < 1:
+                raise ValueError(f"{variable} must be a positive whole number; it is {setting!r}")
+            return int(setting)
+    return _usable_cpus()
+
+
+@functools.cache
+def _usable_cpus() -> int:
+    import joblib  # slow to import, but it knows affinity masks and container quotas
+
+    return int(joblib.cpu_count())
+
+
+@functools.lru_cache(maxsize=4)
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix="chanford")
+
+
+if hasattr(os, "register_at_fork"):  # a child inherits the pools, but not their threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def map_in_order(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """Like `map`, on the pool. `items` is advanced on the calling thread, a few ahead of the results.
+
+    `function` must not call this again: a task that waits for its own pool can deadlock.
+    """
+    if threads == 1:
+        yield from map(function, items)
+        return
+    pool, pending = _pool(threads), deque[Future[Result]]()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) >= 2 * threads:
+                yield pending[0].result()
+                pending.popleft()
+        while pending:
+            yield pending[0].result()
+            pending.popleft()
+    finally:  # after an error or Ctrl-C, no task may go on reading or writing the caller's arrays
+        wait([future for future in pending if not future.cancel()])
