@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import os
 import threading
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, Self, TypeVar
@@ -77,6 +78,12 @@ class Accumulator(Generic[S]):
         twin.__setstate__(self.__getstate__())
         return twin
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the state to `path`, atomically, for `cf.load` to read back bit for bit."""
+        from chanford.accumulators.saving import save  # which imports every accumulator
+
+        save(self, path)
+
     def __iadd__(self, other: Self) -> Self:
         return self.merge(other)
 
@@ -98,7 +105,9 @@ class Accumulator(Generic[S]):
         details = [f"{name}={value!r}" for name, value in self._settings().items()]
         if held := self._held:
             rows, width = held.summary.states[:, COUNT].max(), held.schema.width
-            details.insert(0, f"{rows:,.15g} row{'s' * int(rows != 1)} x {width:,} column{'s' * (width != 1)}")
+            details.insert(
+                0, f"{rows:,.15g} row{'s' * int(rows != 1)} x {width:,} column{'s' * (width != 1)}"
+            )
         return f"<{type(self).__name__}: {', '.join(details if held else ['empty', *details])}>"
 
     def _settings(self) -> dict[str, Any]:
@@ -139,7 +148,11 @@ class Accumulator(Generic[S]):
     def _step(self, row: Floats, shape: tuple[int, ...], fweight: float, aweight: float) -> bool:
         """Try Welford's step. If it returns False, the general update has to take or refuse the row."""
         with self._lock:
-            if (held := self._held) is None or shape != held.schema.shape or not 0 < fweight * aweight < math.inf:
+            if (
+                (held := self._held) is None
+                or shape != held.schema.shape
+                or not 0 < fweight * aweight < math.inf
+            ):
                 return False
             summary = held.summary.copy()
             if fweight < 0 or not summary.step(row, fweight, aweight):

@@ -114,7 +114,9 @@ class _MomentAccumulator(Accumulator[Moments]):
     def _as_rows(self, row: np.ndarray) -> np.ndarray:
         return row[None]
 
-    def _hold_group(self, count: Any, means: Matrix, covariances: np.ndarray, ddof: float, schema: Schema) -> Self:
+    def _hold_group(
+        self, count: Any, means: Matrix, covariances: np.ndarray, ddof: float, schema: Schema
+    ) -> Self:
         """Start from each state's count, mean (k, d) and covariance (k, d, d)."""
         counts = np.broadcast_to(as_real_array(count, "count").astype(float).ravel(), len(means))
         if not (np.isfinite(counts) & (counts >= 0)).all():
@@ -202,7 +204,9 @@ class Covariance(_MomentAccumulator):
         schema, means = _open_mean(mean)
         matrix = as_real_array(_in_order(cov, schema), "cov").astype(float)
         if len(schema.shape) != 1 or matrix.shape != schema.shape * 2:
-            raise ValueError(f"mean and cov must have shapes (d,) and (d, d); got {schema.shape} and {matrix.shape}")
+            raise ValueError(
+                f"mean and cov must have shapes (d,) and (d, d); got {schema.shape} and {matrix.shape}"
+            )
         self = cls(nan_policy)._hold_group(as_number(count, "count"), means[None], matrix[None], ddof, schema)
         with np.errstate(invalid="ignore"):
             spread = np.sqrt(matrix.diagonal())
@@ -227,7 +231,9 @@ class Covariance(_MomentAccumulator):
 
     def _as_rows(self, row: np.ndarray) -> np.ndarray:
         if row.ndim > 1:
-            raise ValueError(f"update_one takes one row, but got shape {row.shape}. Use update for several rows.")
+            raise ValueError(
+                f"update_one takes one row, but got shape {row.shape}. Use update for several rows."
+            )
         return row.reshape(1, -1)
 
 
@@ -238,7 +244,9 @@ def require_table(schema: Schema) -> None:
             "for one column use x[:, None] or x.reshape(-1, 1)."
         )
     if len(schema.shape) > 1:
-        raise ValueError(f"the data must be 2-D, but its rows have shape {schema.shape}. Use X.reshape(len(X), -1).")
+        raise ValueError(
+            f"the data must be 2-D, but its rows have shape {schema.shape}. Use X.reshape(len(X), -1)."
+        )
 
 
 def check_ddof(ddof: float) -> float:

@@ -12,16 +12,21 @@ from chanford.kernels.chan import MEAN
 from chanford.kernels.jit import Matrix
 from chanford.sources import Chunk, Source, require_memory
 from chanford.sources.chunk import as_floats
+from chanford.sources.threads import thread_count
 
-_WIDE = 384  # from this many columns, threads share one state
-_STRIP, _PATCH = 128, 192  # columns in a task that centres, and in each side of one that multiplies
-_PANEL_VALUES = 1 << 21
+_WIDE = 640  # beyond this many columns a block outgrows the cache, and panels are faster
+_THREAD_ENTRIES = 1 << 20  # scatter entries on all threads together, beyond which they share one state
+_STRIP = 256  # columns in a task that centres
+_TALL, _BROAD = 144, 1024  # rows and columns of the scatter in a task that multiplies
+_PANEL_VALUES = gram.BLOCKS_PER_SUM * 256 * _WIDE
 
 
 def summarise_variances(source: Source, spread: bool = True) -> Moments:
     """One state for each column. Without `spread`, only the means have to be finite."""
     summarise = functools.partial(_column_moments, spread=spread)
-    return source.reduce(summarise, Moments.absorb, "columns" if source.schema.width >= _WIDE else "rows")
+    if source.schema.width > _WIDE:
+        return source.reduce(summarise, Moments.absorb, least_rows=32768, split="columns")
+    return source.reduce(summarise, Moments.absorb)
 
 
 def _column_moments(chunk: Chunk, spread: bool) -> Moments:
@@ -40,17 +45,21 @@ def _column_moments(chunk: Chunk, spread: bool) -> Moments:
 def summarise_covariance(source: Source, split: int = 0) -> Moments:
     """One state for the columns of X and y. With a `split`, only the block that pairs its two sides."""
     width = source.schema.width + (source.targets.width if source.targets else 0)
-    if width >= _WIDE:
-        advice = "Rows are observations: if the data has variables in its rows, pass rowvar=True or transpose it."
+    if width > _WIDE:
+        advice = (
+            "Rows are observations: if the data has variables in its rows, pass rowvar=True or transpose it."
+        )
         require_memory(32 * scatter.entry_count(width, split), f"the covariance of {width:,} columns", advice)
+    # Panels give the same bits as blocks, so this choice may depend on the threads.
+    shared = width > _WIDE or (width > 256 and thread_count(source.threads) * width**2 > _THREAD_ENTRIES)
     summarise = functools.partial(chunk_moments, split=split) if split else chunk_moments
-    return source.reduce(summarise, Moments.absorb, "columns" if width >= _WIDE else "rows")
+    return source.reduce(summarise, Moments.absorb, max(4096, 16 * width), "columns" if shared else "rows")
 
 
 def chunk_moments(chunk: Chunk, split: int = 0) -> Moments:
     width = chunk.width
     states = scatter.new_stack(1, width, split)
-    if width >= _WIDE:
+    if width > _WIDE or chunk.threads != 1:
         _add_panels(states, chunk, split)
         finite = scatter.is_finite(states)
     else:
@@ -66,17 +75,17 @@ def _add_panels(states: Matrix, chunk: Chunk, split: int) -> None:
         marks = np.ones(chunk.rows) if chunk.fweights is None else as_floats(chunk.fweights).flatten()
         panels.mark_incomplete_rows(chunk.layout(), rows, marks)
         chunk = dataclasses.replace(chunk, fweights=marks[:, None])
-    layout, room = chunk.layout(), max(_PANEL_VALUES, states.size // 2)
+    layout, room = chunk.layout(), max(_PANEL_VALUES, states.size)
     rows = min(rows, block_rows(width, room // width))
     blocks = max(1, min(gram.BLOCKS_PER_SUM, room // (width * rows), -(-chunk.rows // rows)))
     panel = panels.new_panel(blocks, width, rows)
     strips = [(left, min(left + _STRIP, width)) for left in range(0, width, _STRIP)]
     patches = [
-        (top, min(top + _PATCH, split or width), left, min(left + _PATCH, width))
-        for left in range(split, width, _PATCH)
-        for top in range(0, split or left + 1, _PATCH)
+        (top, min(top + _TALL, split or width), left, min(left + _BROAD, width))
+        for top in range(0, split or width, _TALL)
+        for left in range(split or top, width, _BROAD)
     ]
-    patches.sort(key=lambda p: (p[1] - p[0]) * (p[3] - p[2]) / (1 + (p[0] == p[2])), reverse=True)
+    patches.sort(key=lambda p: (p[1] - p[0]) * (p[3] - p[2]), reverse=True)
     for first in range(0, chunk.rows, blocks * rows):
         count = min(blocks * rows, chunk.rows - first)
         used, totals = panel[: -(-count // rows)], states[0, :MEAN].copy()

@@ -29,7 +29,9 @@ class Rounding(NamedTuple):
     highest_mean: Floats
 
     @classmethod
-    def of_removal(cls, weight: Floats, squares: Floats, mean_before: Floats, mean_after: Floats) -> "Rounding":
+    def of_removal(
+        cls, weight: Floats, squares: Floats, mean_before: Floats, mean_after: Floats
+    ) -> "Rounding":
         """The cost of removing `weight`, which lowered the scatter's diagonal by `squares`."""
         squares, means = np.abs(squares), (mean_before, mean_after)
         sums = np.sqrt(weight) * np.sqrt(squares)

@@ -8,7 +8,9 @@ import numpy as np
 from chanford.kernels.chan import COUNT, MEAN, WIDTH
 from chanford.kernels.jit import Floats, Matrix
 
-OVERFLOW = "overflow: weighted squares or differences of the values exceed float64. Rescale the data or the weights."
+OVERFLOW = (
+    "overflow: weighted squares or differences of the values exceed float64. Rescale the data or the weights."
+)
 
 
 class Summary(ABC):
@@ -26,7 +28,9 @@ class Summary(ABC):
 
     def means(self) -> Floats:
         """The mean of each column; NaN for one with no rows."""
-        return np.where(self.states[:, COUNT, None] > 0, self.states[:, MEAN : MEAN + self.width], np.nan).ravel()
+        return np.where(
+            self.states[:, COUNT, None] > 0, self.states[:, MEAN : MEAN + self.width], np.nan
+        ).ravel()
 
     def is_empty(self) -> bool:
         return not (self.states[0, COUNT] or self.states[:, COUNT].any())

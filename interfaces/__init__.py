@@ -1,17 +1,40 @@
 """Covariance, least squares and influence for huge arrays: fast, accurate and mergeable."""
 
-from chanford.accumulators.covariance import Covariance, Variance
-from chanford.accumulators.rounding import PrecisionError
-from chanford.moments import corr, cov, cross_cov, mean, std, var
+import importlib
+from typing import Any
 
-__all__ = [
-    "Covariance",
-    "PrecisionError",
-    "Variance",
-    "corr",
-    "cov",
-    "cross_cov",
-    "mean",
-    "std",
-    "var",
-]
+# Names load on first use, so that a program pays only for the features that it calls.
+_MODULES = {
+    "chanford.accumulators.covariance": ["Covariance", "Variance"],
+    "chanford.accumulators.fit": ["Fit"],
+    "chanford.accumulators.grouped": ["GroupedCovariance", "GroupedRegression"],
+    "chanford.accumulators.influence": ["Influence"],
+    "chanford.accumulators.regression": ["Leverage", "Regression"],
+    "chanford.accumulators.rounding": ["PrecisionError"],
+    "chanford.accumulators.saving": ["load"],
+    "chanford.accumulators.solution": ["CollinearityWarning"],
+    "chanford.accumulators.window": ["Window"],
+    "chanford.models.cross_validation": ["cross_validate"],
+    "chanford.models.ewm": ["ewm_corr", "ewm_cov"],
+    "chanford.models.huber": ["huber"],
+    "chanford.models.least_squares": ["leverage", "ols"],
+    "chanford.models.quantile": ["quantreg"],
+    "chanford.models.rolling": ["rolling_corr", "rolling_cov", "rolling_ols"],
+    "chanford.models.shrinkage": ["ledoit_wolf"],
+    "chanford.moments": ["corr", "cov", "cross_cov", "mean", "std", "var"],
+    "chanford.sources.csv_files": ["csv"],
+    "chanford.warming": ["warmup"],
+}
+_HOME = {name: module for module, names in _MODULES.items() for name in names}
+
+__all__ = sorted(_HOME)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME:
+        raise AttributeError(f"module 'chanford' has no attribute {name!r}")
+    return globals().setdefault(name, getattr(importlib.import_module(_HOME[name]), name))
+
+
+def __dir__() -> list[str]:
+    return __all__

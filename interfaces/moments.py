@@ -50,7 +50,10 @@ def var(
     >>> cf.var([4_000_000_000, 4_000_000_002, 4_000_000_004])
     4.0
     """
-    ddof, source = check_ddof(ddof), _open(X, None, False, fweights, aweights, columns, nan_policy, threads, progress)
+    ddof, source = (
+        check_ddof(ddof),
+        _open(X, None, False, fweights, aweights, columns, nan_policy, threads, progress),
+    )
     return source.schema.vector(_not_empty(summarise_variances(source)).variances(ddof))
 
 
@@ -71,7 +74,10 @@ def std(
     >>> cf.std([1, 3, 5])
     2.0
     """
-    ddof, source = check_ddof(ddof), _open(X, None, False, fweights, aweights, columns, nan_policy, threads, progress)
+    ddof, source = (
+        check_ddof(ddof),
+        _open(X, None, False, fweights, aweights, columns, nan_policy, threads, progress),
+    )
     return source.schema.vector(np.sqrt(_not_empty(summarise_variances(source)).variances(ddof)))
 
 
@@ -98,7 +104,10 @@ def cov(
     array([[ 1. , -0.5],
            [-0.5,  1. ]])
     """
-    ddof, source = check_ddof(ddof), _open(X, y, rowvar, fweights, aweights, columns, nan_policy, threads, progress)
+    ddof, source = (
+        check_ddof(ddof),
+        _open(X, y, rowvar, fweights, aweights, columns, nan_policy, threads, progress),
+    )
     return _joint_schema(source).matrix(_not_empty(summarise_covariance(source)).covariance(ddof))
 
 
@@ -147,7 +156,10 @@ def cross_cov(
     array([[ 2.],
            [-1.]])
     """
-    ddof, source = check_ddof(ddof), _open(X, Y, rowvar, fweights, aweights, columns, nan_policy, threads, progress)
+    ddof, source = (
+        check_ddof(ddof),
+        _open(X, Y, rowvar, fweights, aweights, columns, nan_policy, threads, progress),
+    )
     if source.targets is None:
         raise TypeError("cross_cov needs Y; for the columns of X with each other, use cov")
     _joint_schema(source)

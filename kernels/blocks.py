@@ -8,20 +8,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chanford.kernels.chan import COUNT, DIVISOR, MEAN, OMITTED, WEIGHT, combine
+from chanford.kernels.ahead import NEXT, QUEUE_OVERHEAD, clear_queue, fetch_ahead
+from chanford.kernels.chan import COUNT, DIVISOR, MEAN, OMITTED, SPLIT, WEIGHT, combine
 from chanford.kernels.jit import inline, inner
 from chanford.kernels.layout import AWEIGHTS, FWEIGHTS, OMIT, ROWS, load_columns, segment_of
-from chanford.kernels.simd.memory import allocate, as_integers, prefetch, scratch
+from chanford.kernels.simd.memory import allocate, as_integers, scratch
 from chanford.kernels.simd.primitive import Pointer
 from chanford.kernels.simd.target import LANES, LINE
-from chanford.kernels.simd.tiles import add_each, load_tile, multiply, store_tile, subtract, sum_tile, zero_tile
+from chanford.kernels.simd.tiles import (
+    add_each,
+    load_tile,
+    multiply,
+    store_tile,
+    subtract,
+    sum_tile,
+    zero_tile,
+)
 from chanford.kernels.simd.vectors import lane, load, splat, sqrt, store, total, where
 
 STEP = 4 * LANES  # a block's rows are padded to a multiple of this, with rows of weight zero
 SPARE_COLUMNS = 8  # zeros after the last column, for tiles that overhang it
 MOST_ROWS = 64 * LANES  # longer plain sums would round too much
 
-_NEXT, _END = 0, 1  # a queue's first two entries are positions in it; addresses follow
+_UNIFORM = SPLIT  # a summary has no use for that field, so it records whether every weight is 1
 
 
 class Block(NamedTuple):
@@ -46,7 +55,7 @@ def block_rows(width: int, rows: int) -> int:
 def new_block(width: int, rows: int) -> Block:
     """A block for `rows` rows, a multiple of STEP. Afterwards, `release(block.values)`."""
     pitch = rows + LINE // 8  # the extra line keeps columns out of each other's cache sets
-    queue_size = _END + 1 + (width + 2) * (rows // 4 + 1) + rows
+    queue_size = QUEUE_OVERHEAD + (width + 2) * rows // 2  # `load_columns` lists no more lines than this
     values = allocate((width + SPARE_COLUMNS + 4) * pitch + MEAN + 2 * width + queue_size)
     f = values + (width + SPARE_COLUMNS) * pitch
     for i in range(0, 4 * pitch, LANES):
@@ -63,28 +72,18 @@ def with_values(block: Block, values: Pointer, width: int) -> Block:
     return Block(values, pitch, width, frequencies, precisions, weights, roots, summary, queue)
 
 
-@inline
-def fetch_ahead(queue: Pointer, position: int, lines: int) -> int:
-    """Request up to `lines` lines of the next block. Loops keep `position` in queue[0] between runs."""
-    if position + lines <= queue[_END]:
-        for k in range(lines):
-            prefetch(queue[position + k])
-        position += lines
-    return position
-
-
 @inner
 def load_block(block: Block, layout: Pointer, first_row: int, first_column: int) -> int:
     """Copy values and weights into the block. Returns its number of rows, padded to STEP."""
     capacity, left = block.pitch - LINE // 8, layout[ROWS] - first_row
-    count = min(capacity, left)
-    rows, pitch, queue, end = (first_row, count, min(capacity, left - count)), block.pitch, block.queue, _END + 1
+    count, pitch, queue = min(capacity, left), block.pitch, block.queue
+    rows = (first_row, count, min(capacity, left - count))
+    clear_queue(queue)
     columns = (first_column, first_column + block.width)
-    end += load_columns(segment_of(layout, first_column), rows, columns, block.values, pitch, queue + end)
+    load_columns(segment_of(layout, first_column), rows, columns, block.values, pitch, queue)
     for slot, weights in ((FWEIGHTS, block.frequencies), (AWEIGHTS, block.precisions)):
         if layout[slot]:
-            end += load_columns(layout + layout[slot], rows, (0, 1), weights, pitch, queue + end)
-    queue[_NEXT], queue[_END] = _END + 1, end
+            load_columns(layout + layout[slot], rows, (0, 1), weights, pitch, queue)
     padded = (count + STEP - 1) // STEP * STEP
     for i in range(count, padded):
         block.frequencies[i] = 0.0
@@ -98,11 +97,12 @@ def weigh(block: Block, layout: Pointer, rows: int) -> None:
     A negative weight becomes NaN. Like a NaN that is not omitted, it then shows in the state.
     """
     summary, omit, weighted = block.summary, layout[OMIT] != 0, layout[FWEIGHTS] + layout[AWEIGHTS] != 0
-    if not (omit or weighted) and block.frequencies[rows - 1] != 0.0:
+    summary[_UNIFORM] = not (omit or weighted) and block.frequencies[rows - 1] != 0.0
+    if summary[_UNIFORM]:
         summary[COUNT], summary[WEIGHT], summary[DIVISOR] = rows, rows, rows - 1
         return
     count = weight = omitted = absent = splat(0.0)
-    ahead = block.queue[_NEXT]
+    ahead = block.queue[NEXT]
     for i in range(0, rows, LANES):
         ahead = fetch_ahead(block.queue, ahead, 1)
         f, a = load(block.frequencies + i), load(block.precisions + i)
@@ -122,7 +122,7 @@ def weigh(block: Block, layout: Pointer, rows: int) -> None:
         count += where(w == 0.0, 0.0, f)
         weight += w
         absent += where(w == 0.0, 1.0, 0.0)
-    block.queue[_NEXT] = ahead
+    block.queue[NEXT] = ahead
     if not omit and total(absent) > 0.0:
         for j in range(block.width):
             for i in range(0, rows, LANES):
@@ -148,19 +148,22 @@ def _divisor(block: Block, rows: int) -> float:
     return divisor if earlier_lanes > 0.0 else 0.0
 
 
+@inline
+def _is_uniform(block: Block) -> bool:
+    return block.summary[_UNIFORM] != 0.0
+
+
 @inner
 def _mean_offsets(block: Block, rows: int, shifts: Pointer, offsets: Pointer) -> None:
     """offsets[j] = the weighted mean of column j - shifts[j]."""
     weight = block.summary[WEIGHT] if block.summary[WEIGHT] != 0.0 else 1.0
-    ahead = block.queue[_NEXT]
+    uniform, ones = _is_uniform(block), load_tile(block.weights, LANES, 4)
     for j in range(block.width):
         column, shift, sums = block.values + j * block.pitch, shifts[j], zero_tile(4)
         for i in range(0, rows, STEP):
-            ahead = fetch_ahead(block.queue, ahead, 1)
             differences = subtract(load_tile(column + i, LANES, 4), shift)
-            sums = add_each(sums, differences, load_tile(block.weights + i, LANES, 4))
+            sums = add_each(sums, differences, ones if uniform else load_tile(block.weights + i, LANES, 4))
         offsets[j] = total(sum_tile(sums)) / weight
-    block.queue[_NEXT] = ahead
 
 
 @inner
@@ -191,11 +194,15 @@ def centre(state: Pointer, block: Block, rows: int) -> None:
 
     factor = combine(state, block.summary, width, delta)
     pull = sqrt(factor / weight) if weight != 0.0 else 0.0
-    ahead = block.queue[_NEXT]
+    ahead, uniform = block.queue[NEXT], _is_uniform(block)
     for j in range(width):
         column, shift, offset = block.values + j * block.pitch, shifts[j], offsets[j] - pull * delta[j]
         for i in range(0, rows, STEP):
             ahead = fetch_ahead(block.queue, ahead, 1)
             centred = subtract(subtract(load_tile(column + i, LANES, 4), shift), offset)
-            store_tile(column + i, LANES, multiply(centred, load_tile(block.roots + i, LANES, 4)))
-    block.queue[_NEXT] = ahead
+            store_tile(
+                column + i,
+                LANES,
+                centred if uniform else multiply(centred, load_tile(block.roots + i, LANES, 4)),
+            )
+    block.queue[NEXT] = ahead

@@ -44,7 +44,9 @@ def inline(function: _Function) -> _Function:
 
 def shared(function: _Function) -> _Function:
     """Leave `function` as it is for Python, and let kernels inline it too."""
-    return register_jitable(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return register_jitable(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(
+        function
+    )
 
 
 def entry(function: _Function) -> _Function:
@@ -71,7 +73,9 @@ def callback(function: Callable[..., None], variant: str) -> CFunc:
 
 
 def _signature(function: Callable[..., Any]) -> Any:
-    *arguments, result = (_SCALARS.get(hint) or get_args(hint)[1] for hint in function.__annotations__.values())
+    *arguments, result = (
+        _SCALARS.get(hint) or get_args(hint)[1] for hint in function.__annotations__.values()
+    )
     return result(*arguments)
 
 

@@ -11,11 +11,12 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from chanford.kernels.ahead import NEXT, enqueue, fetch_ahead
 from chanford.kernels.jit import Integers, callback, inner
 from chanford.kernels.simd.decode import read_interleaved, read_tile, read_value
 from chanford.kernels.simd.memory import call_at
-from chanford.kernels.simd.primitive import Pointer, floats
-from chanford.kernels.simd.target import LANES, LINE
+from chanford.kernels.simd.primitive import Pointer, floats, integers
+from chanford.kernels.simd.target import LANES
 from chanford.kernels.simd.tiles import store_tile, transpose
 
 # The fields. Weights, where present, are the segments at FWEIGHTS and AWEIGHTS; else those are 0.
@@ -72,26 +73,33 @@ def _loader(element: np.dtype[Any], order: int, interleaved: int = 0) -> Any:
         columns: int,
         block: Annotated[Pointer, floats],
         pitch: int,
+        queue: Annotated[Pointer, integers],
     ) -> None:
         """block[j * pitch + i] = source[i, j]. Vectors never reach outside those values."""
-        done = 0
+        done, ahead = 0, queue[NEXT]
         if order == _BY_COLUMN:
-            done = rows - rows % LANES
+            done = rows - rows % (4 * LANES)
             for j in range(columns):
-                for i in range(0, done, LANES):
-                    tile = read_tile(source + i * row_stride + j * column_stride, 0, dtype, 1)
-                    store_tile(block + (j * pitch + i), 0, tile)
+                for i in range(0, done, 4 * LANES):
+                    ahead = fetch_ahead(queue, ahead, 1)
+                    tile = read_tile(
+                        source + i * row_stride + j * column_stride, LANES * row_stride, dtype, 4
+                    )
+                    store_tile(block + (j * pitch + i), LANES, tile)
         elif order == _BY_ROW:
             done = rows - rows % LANES if columns >= LANES else 0
             for i in range(0, done, LANES):
                 for start in range(0, columns, LANES):
                     j = min(start, columns - LANES)  # the last tile overlaps the one before
+                    ahead = fetch_ahead(queue, ahead, 2)
                     tile = read_tile(source + i * row_stride + j * column_stride, row_stride, dtype, LANES)
                     store_tile(block + (j * pitch + i), pitch, transpose(tile))
         elif order == _INTERLEAVED:
             done = rows - rows % LANES if columns == interleaved else 0
             for i in range(0, done, LANES):
+                ahead = fetch_ahead(queue, ahead, (interleaved + 1) // 2)
                 store_tile(block + i, pitch, read_interleaved(source + i * row_stride, dtype, interleaved))
+        queue[NEXT] = ahead
         for j in range(columns):
             for i in range(done, rows):
                 block[j * pitch + i] = read_value(source + i * row_stride + j * column_stride, dtype)
@@ -120,30 +128,26 @@ def load_columns(
     block: Pointer,
     pitch: int,
     queue: Pointer,
-) -> int:
+) -> None:
     """Copy a range of columns, which starts in `segment`, into a block.
 
-    `rows` is the first row, the number to copy, and the number after those whose cache lines are
-    listed in `queue`. Returns the length of that list.
+    `rows` is the first row, the number to copy, and the number after those to add to `queue`.
     """
-    (first, count, following), (column, stop), queued = rows, columns, 0
+    (first, count, following), (column, stop) = rows, columns
     while column < stop:
         row_stride, column_stride = segment[_ROW_STRIDE], segment[_COLUMN_STRIDE]
-        source = segment[_ADDRESS] + first * row_stride + (column - segment[_START]) * column_stride
+        source = segment[_ADDRESS] + (column - segment[_START]) * column_stride
         width = min(stop, segment[_STOP]) - column
-        call_at(segment[_LOADER], (source, row_stride, column_stride, count, width, block, pitch))
-
         if 0 < row_stride <= 16 * width and 0 <= column_stride <= 16:  # nearly one range of bytes
             runs, step, length = 1, 0, following * row_stride
         elif 0 < row_stride <= 16:
             runs, step, length = width, column_stride, following * row_stride
-        else:
-            runs, step, length = following, row_stride, width * column_stride * (column_stride <= 16)
-        lines = (length + LINE - 1) // LINE
+        elif 0 < column_stride <= 16 and width >= 4:
+            runs, step, length = following, row_stride, width * column_stride
+        else:  # left to the hardware, which follows a plain stride
+            runs, step, length = 0, 0, 0
         for run in range(runs):
-            start = source + count * row_stride + run * step
-            for line in range(lines):
-                queue[queued] = start + line * LINE
-                queued += 1
+            enqueue(queue, source + (first + count) * row_stride + run * step, length)
+        source += first * row_stride
+        call_at(segment[_LOADER], (source, row_stride, column_stride, count, width, block, pitch, queue))
         column, block, segment = column + width, block + width * pitch, segment + _SEGMENT_SIZE
-    return queued

@@ -9,13 +9,14 @@ from typing import Annotated
 import numpy as np
 from numba import types
 
+from chanford.kernels.ahead import clear_queue, enqueue
 from chanford.kernels.blocks import SPARE_COLUMNS, STEP, centre, load_block, new_block, weigh, with_values
 from chanford.kernels.chan import MEAN
-from chanford.kernels.gram import Patch, add_products, flush_sums, new_sums
+from chanford.kernels.gram import Patch, add_large_tiles, flush_sums, new_sums, sums_height
 from chanford.kernels.jit import Floats, Integers, Matrix, entry
 from chanford.kernels.layout import COLUMNS, ROWS
-from chanford.kernels.simd.memory import address, release, scratch
-from chanford.kernels.simd.target import LINE
+from chanford.kernels.simd.memory import address, location, release, scratch
+from chanford.kernels.simd.target import LARGE_TILE, LINE
 
 Strip = Annotated[tuple[int, int], types.UniTuple(types.int64, 2)]  # the columns left <= j < right
 
@@ -54,15 +55,25 @@ def centre_strip(
 
 
 @entry
-def multiply_patch(
-    states: Matrix, panel: Matrix, block_rows: int, rows: int, patch: Patch
-) -> None:
+def multiply_patch(states: Matrix, panel: Matrix, block_rows: int, rows: int, patch: Patch) -> None:
     """Add one patch of Z'Z to the scatter, for the panel's first `rows` rows."""
-    sums, room = new_sums(patch), new_block(0, block_rows)
+    (top, bottom, left, right), wide = patch, LARGE_TILE[1]
+    sums, room = new_sums(patch), new_block(bottom - top + wide, block_rows)
+    share = (bottom - top) * wide // (right - left) + 1
     for b in range(len(panel)):
         block = with_values(room, address(panel) + b * panel.shape[1], 0)
-        add_products(sums, patch, block, min(block_rows, (rows - b * block_rows + STEP - 1) // STEP * STEP))
-    flush_sums(sums, patch, address(states))
+        padded = min(block_rows, (rows - b * block_rows + STEP - 1) // STEP * STEP)
+        for j in range(left, right, wide):
+            # Request the next columns on the right, and a share of the next block's on the left.
+            following = (
+                8 * room.pitch * (j + wide) if j + wide < right else panel.strides[0] + 8 * room.pitch * left
+            )
+            later = panel.strides[0] + 8 * room.pitch * (top + (j - left) // wide * share)
+            clear_queue(room.queue)
+            enqueue(room.queue, location(block.values) + following, 8 * room.pitch * wide)
+            enqueue(room.queue, location(block.values) + later, 8 * room.pitch * min(share, bottom - top))
+            add_large_tiles(sums + (j - left) * sums_height(patch), (top, bottom, j, j + wide), block, padded)
+    flush_sums(sums, patch, wide, address(states))
     release(sums)
     release(room.values)
 

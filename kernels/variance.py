@@ -1,6 +1,7 @@
 """Per-column moments. Each column has a scatter state of its own, so it can omit its own cells."""
 
-from chanford.kernels.blocks import STEP, Block, centre, fetch_ahead, load_block, new_block, weigh, with_values
+from chanford.kernels.ahead import NEXT, fetch_ahead
+from chanford.kernels.blocks import STEP, Block, centre, load_block, new_block, weigh, with_values
 from chanford.kernels.chan import MEAN, add_to_pair
 from chanford.kernels.jit import Integers, Matrix, entry, inner
 from chanford.kernels.layout import COLUMNS, OMIT, ROWS
@@ -17,11 +18,11 @@ _STRIP = 32  # columns in a block
 @inner
 def sum_of_products(block: Block, rows: int, left: Pointer, right: Pointer) -> float:
     """The dot product of two of the block's columns."""
-    sums, ahead = zero_tile(4), block.queue[0]
+    sums, ahead = zero_tile(4), block.queue[NEXT]
     for i in range(0, rows, STEP):
         ahead = fetch_ahead(block.queue, ahead, 1)
         sums = add_each(sums, load_tile(left + i, LANES, 4), load_tile(right + i, LANES, 4))
-    block.queue[0] = ahead
+    block.queue[NEXT] = ahead
     return total(sum_tile(sums))
 
 
@@ -41,6 +42,9 @@ def add_columns(states: Matrix, chunk: Integers, first_column: int, block_rows: 
                     weigh(column if layout[OMIT] else strip, layout, rows)
                 centre(state, column, rows)
                 if spread:
-                    high, squares = state + _SCATTER, sum_of_products(column, rows, column.values, column.values)
+                    high, squares = (
+                        state + _SCATTER,
+                        sum_of_products(column, rows, column.values, column.values),
+                    )
                     high[0], high[1] = add_to_pair(high[0], high[1], squares)
     release(whole.values)

@@ -15,7 +15,9 @@ from chanford.sources.table import Table
 class ArrayTable(Table):
     def __init__(self, array: NDArray[Any], runs: list[slice] | None = None) -> None:
         self.array, self.rows, self._runs = array, len(array), runs
-        self.schema = Schema(array.shape[1:] if runs is None else (sum(run.stop - run.start for run in runs),))
+        self.schema = Schema(
+            array.shape[1:] if runs is None else (sum(run.stop - run.start for run in runs),)
+        )
         self._converts = array.itemsize > 8 or (type(array) is not np.ndarray and np.ma.isMaskedArray(array))
         self.copies = self._converts or (array.ndim > 2 and not array.flags.c_contiguous)
 
@@ -59,7 +61,9 @@ def as_real_array(data: Any, argument: str) -> NDArray[Any]:
     if kind == "O":
         return _from_objects(data, argument)
     found = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "M": "dates", "m": "durations"}
-    raise TypeError(f"{argument} must hold real numbers, but holds {found.get(kind, 'records')} ({data.dtype})")
+    raise TypeError(
+        f"{argument} must hold real numbers, but holds {found.get(kind, 'records')} ({data.dtype})"
+    )
 
 
 def _first_odd_row(rows: Any) -> str:

@@ -71,7 +71,9 @@ class Chunk:
 
     def _complaint(self, value: float, row: int, column: int) -> str:
         hint = '. Pass nan_policy="omit" to leave out missing values' if np.isnan(value) else ""
-        found = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"a negative weight, {value},"
+        found = (
+            "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"a negative weight, {value},"
+        )
         if column < 0:
             return f"{('fweights', 'aweights')[column]} has {found} at row {row}{hint}"
         if self.targets and column >= self.schema.width:

@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 # Values in a chunk. Below the least, handing it to a thread costs more than it saves.
 _LEAST_VALUES, _MOST_VALUES, _MOST_COPIED = 1 << 18, 1 << 21, 1 << 19
-_LEAST_ROWS = 2048  # a merge costs about as much as a hundred rows
+_LEAST_ROWS = 4096  # a merge costs about as much as a hundred rows
 
 
 @dataclass(slots=True)
@@ -53,17 +53,17 @@ class Source:
         self,
         summarise: Callable[[Chunk], Result],
         merge: Callable[[Result, Result], Result],
+        least_rows: int = _LEAST_ROWS,
         split: Literal["rows", "columns"] = "rows",
     ) -> Result:
         """Summarise every chunk, and merge the summaries in row order. There is always a chunk.
 
-        `merge` may overwrite its first argument. With `split="columns"`, for summaries too large to
-        have one on each thread, chunks run one at a time and `summarise` divides its own work
-        through `Chunk.share`.
+        `merge` may overwrite its first argument. Where it is costly, ask for chunks of `least_rows`;
+        that is granted if it takes no memory. With `split="columns"`, for summaries too large to have
+        one on each thread, chunks run one at a time and `summarise` divides its own work through
+        `Chunk.share`.
         """
-        if split == "columns":
-            return functools.reduce(merge, self._run(summarise, self._chunk_rows(64), inner_threads=True))
-        return functools.reduce(merge, self._run(summarise, self._chunk_rows()))
+        return functools.reduce(merge, self._run(summarise, self._chunk_rows(least_rows), split == "columns"))
 
     def map(
         self, function: Callable[[Chunk, Any], object], shape: tuple[int, ...] = (), out: Any = None
@@ -102,17 +102,19 @@ class Source:
             return pandas.Series(values, index=index, name=name, copy=False)
         return pandas.DataFrame(values, index=index, columns=columns, copy=False)
 
-    def _chunk_rows(self, scale: int = 1) -> int:
+    def _chunk_rows(self, least_rows: int = _LEAST_ROWS) -> int:
         rows, width = self.data.rows, self.data.schema.width + (self.y.schema.width if self.y else 0)
         if self.data.copies or (self.y and self.y.copies):
             most = max(_MOST_COPIED // width, min(_LEAST_ROWS, _MOST_VALUES // width), 1)
         else:
-            most = scale * max(min(max(rows * width >> 4, _LEAST_VALUES), _MOST_VALUES) // width, _LEAST_ROWS)
+            most = max(min(max(rows * width >> 4, _LEAST_VALUES), _MOST_VALUES) // width, least_rows)
         if rows <= most:
             return most
         return -(-rows // -(-rows // most))  # equal parts
 
-    def _run(self, task: Callable[[Chunk], Result], size: int, inner_threads: bool = False) -> Iterator[Result]:
+    def _run(
+        self, task: Callable[[Chunk], Result], size: int, inner_threads: bool = False
+    ) -> Iterator[Result]:
         def run(start: int) -> Result:
             stop = start + size
             return task(

@@ -53,22 +53,40 @@ if hasattr(os, "register_at_fork"):  # a child inherits the pools, but not their
 
 
 def map_in_order(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """Like `map`, on the pool. `items` is advanced on the calling thread, a few ahead of the results.
+    """Like `map`, on `threads` threads. `items` is advanced on the calling one, a few ahead of the results.
 
-    `function` must not call this again: a task that waits for its own pool can deadlock.
+    The caller is one of the threads: rather than sleep, it takes tasks that the pool has not begun.
     """
     if threads == 1:
         yield from map(function, items)
         return
-    pool, pending = _pool(threads), deque[Future[Result]]()
+    pool, pending = _pool(threads - 1), deque[tuple[Future[Result], Item]]()
+
+    def oldest_result() -> Result:
+        for k, (future, item) in enumerate(list(pending)):
+            if pending[0][0].done():
+                break
+            if future.cancel():
+                pending[k] = (_run_here(function, item), item)
+        result = pending[0][0].result()
+        pending.popleft()
+        return result
+
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) >= 2 * threads:
-                yield pending[0].result()
-                pending.popleft()
+            pending.append((pool.submit(function, item), item))
+            if len(pending) >= 3 * threads:
+                yield oldest_result()
         while pending:
-            yield pending[0].result()
-            pending.popleft()
+            yield oldest_result()
     finally:  # after an error or Ctrl-C, no task may go on reading or writing the caller's arrays
-        wait([future for future in pending if not future.cancel()])
+        wait([future for future, _ in pending if not future.cancel()])
+
+
+def _run_here(function: Callable[[Item], Result], item: Item) -> Future[Result]:
+    future = Future[Result]()
+    try:
+        future.set_result(function(item))
+    except Exception as error:  # raised in its turn, so that the first bad row is the one reported
+        future.set_exception(error)
+    return future

@@ -16,10 +16,12 @@ from chanford.kernels.simd.primitive import (
     Value,
     call,
     floats,
+    integers,
     primitive,
+    shuffle,
     vector,
 )
-from chanford.kernels.simd.target import LINE
+from chanford.kernels.simd.target import LANES, LINE
 
 _BYTES = ir.IntType(8).as_pointer()
 
@@ -40,7 +42,13 @@ def address(builder: Builder, array: Value) -> Value:
     return array
 
 
-@primitive(PointerType(types.int64))
+@primitive(types.int64)
+def location(builder: Builder, pointer: Value) -> Value:
+    """A pointer as an integer address."""
+    return builder.ptrtoint(pointer, I64)
+
+
+@primitive(integers)
 def as_integers(builder: Builder, pointer: Value) -> Value:
     return builder.bitcast(pointer, I64.as_pointer())
 
@@ -75,13 +83,22 @@ def release(builder: Builder, pointer: Value) -> None:
 
 
 @primitive(types.void)
-def prefetch(builder: Builder, location: Value) -> None:
+def prefetch(builder: Builder, target: Value) -> None:
     """Start to fetch the line at an integer address into the second-level cache. It cannot fault."""
-    call(builder, "llvm.prefetch.p0", ir.VoidType(), builder.inttoptr(location, _BYTES), I32(0), I32(2), I32(1))
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), builder.inttoptr(target, _BYTES), I32(0), I32(2), I32(1))
 
 
 @primitive(types.void)
-def call_at(builder: Builder, location: Value, arguments: Value) -> None:
+def store_progression(builder: Builder, pointer: Value, start: Value, step: int) -> None:
+    """pointer[k] = start + k * step for LANES integers."""
+    kind = ir.VectorType(I64, LANES)
+    first = builder.insert_element(kind(None), start, I32(0))
+    values = builder.add(shuffle(builder, first, first, [0] * LANES), kind([k * step for k in range(LANES)]))
+    builder.store(values, builder.bitcast(pointer, kind.as_pointer()), align=8)
+
+
+@primitive(types.void)
+def call_at(builder: Builder, target: Value, arguments: Value) -> None:
     """Call the `callback` at an integer address."""
     signature = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-    builder.call(builder.inttoptr(location, signature.as_pointer()), arguments)
+    builder.call(builder.inttoptr(target, signature.as_pointer()), arguments)

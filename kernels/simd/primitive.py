@@ -43,7 +43,7 @@ class _VectorModel(models.PrimitiveModel):
 
 register_model(PointerType)(models.PointerModel)
 vector, mask = VectorType(DOUBLE), VectorType(ir.IntType(1))
-floats = PointerType(types.float64)
+floats, integers = PointerType(types.float64), PointerType(types.int64)
 
 
 def tile_of(count: Any) -> Any:

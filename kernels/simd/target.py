@@ -13,5 +13,6 @@ LANES = 8 if "+avx512f" in _flags else 4 if "+avx" in _flags else 2
 REGISTERS = 32 if LANES == 8 or platform.machine().lower() in ("aarch64", "arm64") else 16
 LINE = 64  # bytes in a cache line
 
-# A tile of TALL x WIDE sums, with TALL + 1 operands, must fit the registers.
-TALL, WIDE = (4, 4) if REGISTERS == 32 else (3, 4)
+# A tile of tall x wide sums, with tall + 1 operands, must fit the registers. The small one wastes
+# least at the edges of a small matrix. The large one loads least from the second-level cache.
+SMALL_TILE, LARGE_TILE = ((4, 4), (3, 8)) if REGISTERS == 32 else ((3, 4), (3, 4))

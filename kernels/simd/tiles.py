@@ -1,5 +1,7 @@
 """Operations on tiles: tuples of vectors, unrolled so that they stay in registers."""
 
+import itertools
+
 from llvmlite import ir
 from numba import types
 
@@ -44,9 +46,21 @@ def store_tile(builder: Builder, pointer: Value, stride: Value, tile: Value) -> 
 
 @primitive(lambda tile, left, right: tile)
 def add_outer(builder: Builder, tile: Value, left: Value, right: Value) -> Value:
-    """tile[j * len(left) + i] + left[i] * right[j]."""
-    pairs = [(a, b) for b in right for a in left]
-    return [multiply_add(builder, a, b, sum_) for (a, b), sum_ in zip(pairs, tile, strict=True)]
+    """tile[i * len(right) + j] + left[i] * right[j]."""
+    sums = list(tile)
+    for j, b in enumerate(right):  # in this order only one of `right` needs a register
+        for i, a in enumerate(left):
+            sums[i * len(right) + j] = multiply_add(builder, a, b, sums[i * len(right) + j])
+    return sums
+
+
+@primitive(lambda tile, values: tile)
+def add_square(builder: Builder, tile: Value, values: Value) -> Value:
+    """`add_outer` of `values` with themselves, on and above the diagonal only."""
+    sums, count = list(tile), len(values)
+    for i, j in itertools.combinations_with_replacement(range(count), 2):
+        sums[i * count + j] = multiply_add(builder, values[i], values[j], sums[i * count + j])
+    return sums
 
 
 @primitive(lambda tile, left, right: tile)
