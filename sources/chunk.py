@@ -27,6 +27,7 @@ class Chunk:
     offset: int = 0  # the first row's number in the source
     omit: bool = False  # whether NaN drops a row, rather than being an error
     threads: int | None = 1  # for `share`; more than one only if chunks run one at a time
+    keys: NDArray[Any] | None = None  # (rows,), none missing
 
     @property
     def rows(self) -> int:

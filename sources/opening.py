@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from chanford.sources.arrays import ArrayTable, as_real_array
+from chanford.sources.keys import as_key_array
 from chanford.sources.schema import Name, Schema
 from chanford.sources.source import Source
 from chanford.sources.table import Table
@@ -26,6 +27,8 @@ def open_source(
     columns: Sequence[Name] | None = None,
     fweights: Data = None,
     aweights: Data = None,
+    keys: Data = None,
+    keys_argument: str = "by",
     like: Schema | None = None,
     nan_policy: str = "raise",
     threads: int | None = None,
@@ -49,6 +52,12 @@ def open_source(
         threads,
         progress,
     )
+    if keys is not None:
+        source.keys, source.keys_argument = as_key_array(keys, keys_argument), keys_argument
+        if len(source.keys) != table.rows:
+            raise ValueError(
+                f"{keys_argument} has length {len(source.keys)}, but the data has {table.rows} rows"
+            )
     if like is not None and (order := like.order_in(source.schema)):
         source.data = source.data.select(order)
     return source

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-import numpy as np
-
 from chanford.sources.chunk import Chunk
-from chanford.sources.memory import require_memory
+from chanford.sources.keys import checked_keys
+from chanford.sources.output import OUT_ADVICE, Output
 from chanford.sources.schema import Name, Schema
 from chanford.sources.table import Table
 from chanford.sources.threads import map_in_order, thread_count
@@ -35,6 +34,8 @@ class Source:
     omit: bool = False
     threads: int | None = None
     progress: bool | None = None
+    keys: Any = None
+    keys_argument: str = "by"
 
     @property
     def schema(self) -> Schema:
@@ -69,35 +70,51 @@ class Source:
         self, function: Callable[[Chunk, Any], object], shape: tuple[int, ...] = (), out: Any = None
     ) -> Any:
         """A result of `shape` for every row: `function(chunk, part)` fills a contiguous float64 part."""
-        full_shape = (self.data.rows, *shape)
-        if out is None:
-            advice = "Pass a memmap or a .npy path as out=."
-            require_memory(8 * math.prod(full_shape), f"a result of shape {full_shape}", advice)
-            out = np.empty(full_shape)
-        elif not isinstance(out, np.ndarray) or out.dtype.kind != "f":
-            raise TypeError("out must be an array of floats, a memmap or a .npy path")
-        elif out.shape != full_shape:
-            raise ValueError(f"out has shape {out.shape}, but the result has shape {full_shape}")
-        direct = out.dtype == np.float64 and out.flags.carray
+        output = Output(out, self.rows, shape)
 
-        def fill(chunk: Chunk) -> None:
-            place = np.asarray(out[chunk.offset : chunk.offset + chunk.rows])
-            part = place if direct else np.empty(place.shape)
-            function(chunk, part)
-            if not direct:
-                place[...] = part
+        def fill(chunk: Chunk) -> Any:
+            function(chunk, part := output.part(chunk.offset, chunk.rows))
+            return part
 
-        for _ in self._run(fill, self._chunk_rows()):
-            pass
-        return out
+        return output.gather(self._run(fill, self._output_rows(output)))
 
-    def label_rows(self, values: Any, columns: list[Name] | None = None, name: Name = None) -> Any:
+    def scan(self, step: Callable[[Result, Chunk], Result], carry: Result) -> Result:
+        """`carry = step(carry, chunk)` for each chunk in turn. `Chunk.share` has the threads."""
+        return functools.reduce(step, self._run(lambda chunk: chunk, self._chunk_rows(), True), carry)
+
+    def scan_into(
+        self,
+        step: Callable[[Result, Chunk, Any], Result],
+        carry: Result,
+        shape: tuple[int, ...],
+        out: Any = None,
+        every: int = 1,
+        advice: str = OUT_ADVICE,
+    ) -> Any:
+        """Like `scan`, with a result of `shape` for each row whose number is a multiple of `every`."""
+        output = Output(out, self.rows, shape, every, advice)
+
+        def fill(chunk: Chunk) -> Any:
+            nonlocal carry
+            carry = step(carry, chunk, part := output.part(chunk.offset, chunk.rows))
+            return part
+
+        return output.gather(self._run(fill, self._output_rows(output), True))
+
+    def _output_rows(self, output: Output) -> int:
+        most = max(1, _MOST_VALUES * output.every // max(1, math.prod(output.shape)))
+        return self._chunk_rows() if output.direct else min(self._chunk_rows(), most)
+
+    def label_rows(
+        self, values: Any, columns: list[Name] | None = None, name: Name = None, every: int = 1
+    ) -> Any:
         """The result of `map`, with the input's index if that was pandas."""
         index = next((t.index for t in (self.data, self.y) if t and t.index is not None), None)
         if index is None:
             return values
         import pandas
 
+        index = index[::every]
         if values.ndim == 1:
             return pandas.Series(values, index=index, name=name, copy=False)
         return pandas.DataFrame(values, index=index, columns=columns, copy=False)
@@ -127,6 +144,9 @@ class Source:
                     start,
                     self.omit,
                     self.threads if inner_threads else 1,
+                    None
+                    if self.keys is None
+                    else checked_keys(self.keys[start:stop], start, self.keys_argument),
                 )
             )
 
