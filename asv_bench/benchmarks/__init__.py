@@ -1,0 +1,1 @@
+"""The asv suite: one module for each feature, written with the helpers in `conventions`."""
