@@ -1,0 +1,105 @@
+"""The keyed merge, for groups, clusters and folds: sorted keys with one state each.
+
+A state is a row of floats of any meaning. The caller says how two of them merge.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chanford.kernels.jit import Integers, Matrix
+
+Keys = NDArray[Any]
+
+# merge_at(states, slots, others) merges others[k] into states[slots[k]], which may still be all zeros.
+MergeAt = Callable[[Matrix, Integers, Matrix], object]
+
+_MOST_PARTS = 1024
+
+
+class Runs(NamedTuple):
+    """Rows by key: those of `keys[k]` are `order[bounds[k] : bounds[k + 1]]`, in their own order."""
+
+    keys: Keys
+    order: Integers
+    bounds: Integers
+
+
+class Keyed(NamedTuple):
+    keys: Keys  # sorted, each once
+    states: Matrix  # one row for each key
+
+
+class Pile(NamedTuple):
+    """Parts whose merge is put off until the later ones together are as large as the first.
+
+    Merging each part as it came would copy every state each time. This way the work is linear, and
+    the result is the same to the bit. A pile never changes its parts.
+    """
+
+    parts: tuple[Keyed, ...]
+    waiting: int = 0  # the states in all parts but the first
+
+    def plus(self, other: "Pile", merge_at: MergeAt) -> "Pile":
+        """These parts followed by those of `other`."""
+        ours, theirs = self.parts[0].keys, other.parts[0].keys
+        pile = Pile(self.parts + other.parts, self.waiting + len(theirs) + other.waiting)
+        # Keys of another kind may have to be refused, and that cannot wait.
+        if pile.waiting >= len(ours) or len(pile.parts) > _MOST_PARTS or ours.dtype.kind != theirs.dtype.kind:
+            return Pile((pile.merged(merge_at),))
+        return pile
+
+    def merged(self, merge_at: MergeAt) -> Keyed:
+        """Every key, with its states merged in the order of the parts."""
+        parts = [part for part in self.parts if len(part.keys)] or [self.parts[0]]
+        if len(parts) == 1:
+            return parts[0]
+        keys = _joined([part.keys for part in parts])
+        runs, slots = sort_rows(keys), np.empty(len(keys), np.int64)
+        slots[runs.order] = np.repeat(np.arange(len(runs.keys)), np.diff(runs.bounds))
+        states, start = np.zeros((len(runs.keys), parts[0].states.shape[1])), 0
+        for part in parts:
+            merge_at(states, slots[start : start + len(part.keys)], part.states)
+            start += len(part.keys)
+        return Keyed(runs.keys, states)
+
+
+def add_at(states: Matrix, slots: Integers, others: Matrix) -> None:
+    """The `merge_at` of states that are plain sums."""
+    states[slots] += others
+
+
+def sort_rows(keys: Keys) -> Runs:
+    """Bring together the rows of each key."""
+    order = _stable_order(keys)
+    ordered, is_bound = keys[order], np.ones(len(keys) + 1, bool)
+    is_bound[1:-1] = ordered[1:] != ordered[:-1]
+    bounds = np.flatnonzero(is_bound)
+    return Runs(ordered[bounds[:-1]], order, bounds)
+
+
+def _stable_order(keys: Keys) -> Integers:
+    bits = len(keys).bit_length()
+    if keys.dtype.kind in "iu" and len(keys) and int(keys.max()) - int(keys.min()) < 1 << (63 - bits):
+        # With the row number in the low bits, NumPy's vectorised sort is stable, and ten times as fast.
+        tagged = (keys.astype(np.int64) - keys.min().astype(np.int64)) << bits | np.arange(len(keys))
+        tagged.sort()
+        return tagged & ((1 << bits) - 1)
+    return np.argsort(keys, kind="stable")
+
+
+def _joined(parts: Sequence[Keys]) -> Keys:
+    """Sorted keys one after another, in a dtype that keeps different keys apart."""
+    kinds = {keys.dtype.kind for keys in parts}
+    if len(kinds) == 1:
+        return np.concatenate(parts)
+    if kinds <= set("biuf"):
+        ends = [int(end) for keys in parts if keys.dtype.kind != "f" for end in keys[[0, -1]]]
+        ranges = [("f8", -(2**53), 2**53)] if "f" in kinds else [("i8", -(2**63), 2**63), ("u8", 0, 2**64)]
+        for dtype, low, high in ranges:
+            if low <= min(ends) and max(ends) < high:
+                return np.concatenate(parts, dtype=dtype, casting="unsafe")
+    examples = {keys.dtype.kind: f"{keys[-1].item()!r} ({keys.dtype})" for keys in parts}
+    raise TypeError(f"keys must be of one type, but there are {' and '.join(examples.values())}")
