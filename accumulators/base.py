@@ -5,19 +5,21 @@ import numbers
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
 from chanford.accumulators.summary import Summary
 from chanford.kernels.chan import COUNT, OMITTED, WEIGHT
 from chanford.kernels.jit import Floats
-from chanford.sources import Name, NanPolicy, Schema, check_nan_policy
+from chanford.sources import Name, NanPolicy, Schema, Source, check_nan_policy
 from chanford.sources.arrays import as_real_array
 
 S = TypeVar("S", bound=Summary)
 
 NO_ROWS = "no rows to compute from: the data is empty, or every row is omitted or has weight zero"
+
+_NO_TIME, _ONE_ROW = np.zeros(1), np.ones(1)
 
 
 class Held(NamedTuple, Generic[S]):
@@ -33,10 +35,12 @@ class Accumulator(Generic[S]):
     interrupted changes nothing, copies are free, and threads may share an accumulator.
     """
 
-    def __init__(self, nan_policy: NanPolicy = "raise") -> None:
+    def __init__(self, nan_policy: NanPolicy = "raise", *, halflife: float | None = None) -> None:
         check_nan_policy(nan_policy)
         self.nan_policy = nan_policy
+        self.halflife = None if halflife is None else check_halflife(halflife)
         self._held: Held[S] | None = None
+        self._span = _NO_TIME  # with a halflife, the time that the updates cover: for all states, or for each
         self._lock = threading.RLock()
 
     @property
@@ -66,16 +70,20 @@ class Accumulator(Generic[S]):
         return schema.vector(summary.means()[: schema.width])
 
     def merge(self, other: Self) -> Self:
-        """Add the rows of `other`, which is left as it is, by Chan's combine. Returns this accumulator."""
+        """Add the rows of `other`, which is left as it is, by Chan's combine. Returns this accumulator.
+
+        With a halflife, the rows of `other` come after ours.
+        """
         self._check_alike(other)
-        if held := other._held:
-            self._absorb(held)
+        held, span = other._held, other._span
+        if held:
+            self._absorb(held, span=span)
         return self
 
     def copy(self) -> Self:
         """An independent accumulator with the same rows."""
         twin = object.__new__(type(self))
-        twin.__setstate__(self.__getstate__())
+        vars(twin).update(vars(self), _lock=threading.RLock())
         return twin
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -98,11 +106,13 @@ class Accumulator(Generic[S]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
+        self._span = np.array(self._span)
         if self._held and not self._held.summary.states.flags.carray:  # as from a read-only buffer
             self._held = self._held._replace(summary=self._held.summary.copy())
 
     def __repr__(self) -> str:
         details = [f"{name}={value!r}" for name, value in self._settings().items()]
+        details += [f"halflife={self.halflife:g}"] if self.halflife else []
         if held := self._held:
             rows, width = held.summary.states[:, COUNT].max(), held.schema.width
             details.insert(
@@ -117,6 +127,8 @@ class Accumulator(Generic[S]):
     def _check_alike(self, other: Self) -> None:
         if type(other) is not type(self):
             raise TypeError(f"cannot combine a {type(self).__name__} with a {type(other).__name__}")
+        if other.halflife != self.halflife:
+            raise ValueError(f"cannot combine halflife={self.halflife} with halflife={other.halflife}")
         for name, value in self._settings().items():
             if (theirs := other._settings()[name]) != value:
                 raise ValueError(f"cannot combine {name}={value!r} with {name}={theirs!r}")
@@ -131,22 +143,66 @@ class Accumulator(Generic[S]):
             raise ValueError(NO_ROWS)
         return held
 
-    def _absorb(self, new: Held[S], combine: Callable[[S, S], S] = lambda a, b: a.copy().absorb(b)) -> None:
+    def _emptied(self) -> Self:
+        """An accumulator with no rows that expects these columns."""
+        twin = self.copy()
+        if held := twin._held:
+            twin._held, twin._span = held._replace(summary=held.summary.emptied()), _NO_TIME
+        return twin
+
+    def _summarise_in_time(
+        self, summarise: Callable[[Source], S], source: Source, elapsed: float | None
+    ) -> tuple[S, Floats]:
+        """The summary of an update and its span. Rows are one unit apart, or all come after `elapsed`."""
+        if elapsed is not None:
+            span = self._check_elapsed(elapsed)
+            return summarise(source), span
+        if self.halflife is None:
+            return summarise(source), _NO_TIME
+        from chanford.accumulators.forgetting import Fading
+
+        fading = Fading(source, self.halflife)
+        return summarise(cast(Source, fading)), fading.span
+
+    def _check_elapsed(self, elapsed: float) -> Floats:
+        if self.halflife is None:
+            raise ValueError(f"elapsed= needs a halflife, as in {type(self).__name__}(halflife=250)")
+        if not 0 <= (span := as_number(elapsed, "elapsed")) < math.inf:
+            raise ValueError(f"elapsed must be a finite number, at least 0; got {elapsed}")
+        return np.array([span])
+
+    def _absorb(
+        self,
+        new: Held[S],
+        combine: Callable[[S, S], S] = lambda a, b: a.copy().absorb(b),
+        span: Floats = _NO_TIME,
+    ) -> None:
         """Combine our summary with another, whose columns are matched to ours by name."""
         with self._lock:
             if (old := self._held) is None:
-                self._held = new
+                self._held, self._span = new, span
                 return
             order, width = old.schema.order_in(new.schema), old.schema.width
             if old.targets and new.targets and (order or old.targets != new.targets):
                 targets = old.targets.order_in(new.targets) or range(old.targets.width)
                 order = [*(order or range(width)), *(width + k for k in targets)]
-            summary = combine(old.summary, new.summary.take(order) if order else new.summary)
+            ours, theirs = old.summary, new.summary.take(order) if order else new.summary
+            if self.halflife:
+                ours, span = ours.copy(), span[order] if order and len(span) > 1 else span
+                span = self._span + ours.make_way(theirs, span, self.halflife)
             named = new if new.schema.names and not old.schema.names else old
-            self._held = Held(summary, named.schema, named.targets)
+            self._held, self._span = Held(combine(ours, theirs), named.schema, named.targets), span
 
-    def _step(self, row: Floats, shape: tuple[int, ...], fweight: float, aweight: float) -> bool:
+    def _step(
+        self,
+        row: Floats,
+        shape: tuple[int, ...],
+        fweight: float,
+        aweight: float,
+        elapsed: float | None = None,
+    ) -> bool:
         """Try Welford's step. If it returns False, the general update has to take or refuse the row."""
+        span = _ONE_ROW if elapsed is None else self._check_elapsed(elapsed)
         with self._lock:
             if (
                 (held := self._held) is None
@@ -155,9 +211,15 @@ class Accumulator(Generic[S]):
             ):
                 return False
             summary = held.summary.copy()
+            if self.halflife:
+                summary.age(span, self.halflife)
+                span = self._span + span
             if fweight < 0 or not summary.step(row, fweight, aweight):
                 return False
-            self._held = Held(summary, held.schema, held.targets)
+            self._held, self._span = (
+                Held(summary, held.schema, held.targets),
+                span if self.halflife else _NO_TIME,
+            )
             return True
 
     def _open_row(self, row: Any) -> tuple[Any, tuple[Name, ...] | None]:
@@ -171,6 +233,12 @@ class Accumulator(Generic[S]):
                 held.schema.order_in(Schema((len(names),), names))
             names = held.schema.names
         return as_real_array([row[name] for name in names], "the row"), names
+
+
+def check_halflife(halflife: float) -> float:
+    if not 0 < (value := as_number(halflife, "halflife")) < math.inf:
+        raise ValueError(f"halflife must be a positive, finite number; got {halflife}")
+    return value
 
 
 def as_number(value: Any, argument: str) -> float:

@@ -10,7 +10,7 @@ from chanford.accumulators.base import Accumulator, Held, as_number
 from chanford.accumulators.moments import Moments
 from chanford.accumulators.passes import summarise_covariance, summarise_variances
 from chanford.kernels.chan import COUNT, DIVISOR, MEAN, WEIGHT
-from chanford.kernels.jit import Matrix
+from chanford.kernels.jit import Floats, Matrix
 from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
 from chanford.sources.arrays import as_real_array
 
@@ -22,24 +22,30 @@ class _MomentAccumulator(Accumulator[Moments]):
         fweights: Data = None,
         aweights: Data = None,
         *,
+        elapsed: float | None = None,
         columns: Sequence[Name] | None = None,
         threads: int | None = None,
         progress: bool | None = None,
     ) -> Self:
         """Add the rows of X, shape (n, d), with optional weights, shape (n,). Returns this accumulator.
 
-        `fweights` repeat a row. `aweights` are precisions, so only their ratios matter.
+        `fweights` repeat a row. `aweights` are precisions, so only their ratios matter. With a halflife,
+        each row is one unit of time after the last, unless all come together after `elapsed` units.
         """
-        self._absorb(self._summarise_rows(X, fweights, aweights, columns, threads, progress))
+        new, span = self._summarise_rows(X, fweights, aweights, elapsed, columns, threads, progress)
+        self._absorb(new, span=span)
         return self
 
-    def update_one(self, row: Any, fweights: float = 1.0, aweights: float = 1.0) -> Self:
+    def update_one(
+        self, row: Any, fweights: float = 1.0, aweights: float = 1.0, *, elapsed: float | None = None
+    ) -> Self:
         """Add one row: shape (d,), or a mapping from names to values. Returns this accumulator."""
         values, names = self._open_row(row)
         f, a = as_number(fweights, "fweights"), as_number(aweights, "aweights")
-        if not self._step(values.astype(np.float64, order="C").ravel(), values.shape, f, a):
-            new = self._summarise_rows(self._as_rows(values), [f], [a])
-            self._absorb(new._replace(schema=new.schema._replace(names=names, pandas=hasattr(row, "iloc"))))
+        if not self._step(values.astype(np.float64, order="C").ravel(), values.shape, f, a, elapsed):
+            new, span = self._summarise_rows(self._as_rows(values), [f], [a], elapsed)
+            schema = new.schema._replace(names=names, pandas=hasattr(row, "iloc"))
+            self._absorb(new._replace(schema=schema), span=span)
         return self
 
     def remove(
@@ -56,10 +62,14 @@ class _MomentAccumulator(Accumulator[Moments]):
 
         Raises `PrecisionError`, and changes nothing, if under 8 digits would be left.
         """
-        return self._subtract(self._summarise_rows(X, fweights, aweights, columns, threads, progress))
+        self._check_removable()
+        return self._subtract(
+            self._summarise_rows(X, fweights, aweights, None, columns, threads, progress)[0]
+        )
 
     def __isub__(self, other: Self) -> Self:
         self._check_alike(other)
+        self._check_removable()
         return self._subtract(other._held) if other._held else self
 
     def __sub__(self, other: Self) -> Self:
@@ -80,6 +90,12 @@ class _MomentAccumulator(Accumulator[Moments]):
         held.summary.check_precision()
         return held
 
+    def _check_removable(self) -> None:
+        if self.halflife:
+            raise ValueError(
+                "cannot remove rows under a halflife, since their weights have changed. Use cf.Window."
+            )
+
     def _subtract(self, removed: Held[Moments]) -> Self:
         if self._held is not None:
             self._absorb(removed, Moments.without)
@@ -92,10 +108,11 @@ class _MomentAccumulator(Accumulator[Moments]):
         X: Data,
         fweights: Data,
         aweights: Data,
+        elapsed: float | None,
         columns: Sequence[Name] | None = None,
         threads: int | None = None,
         progress: bool | None = None,
-    ) -> Held[Moments]:
+    ) -> tuple[Held[Moments], Floats]:
         source = open_source(
             X,
             columns=columns,
@@ -106,7 +123,8 @@ class _MomentAccumulator(Accumulator[Moments]):
             threads=threads,
             progress=progress,
         )
-        return Held(self._summarise(source), source.schema)
+        summary, span = self._summarise_in_time(self._summarise, source, elapsed)
+        return Held(summary, source.schema), span
 
     def _summarise(self, source: Source) -> Moments:
         raise NotImplementedError
@@ -142,7 +160,7 @@ class Variance(_MomentAccumulator):
 
     Takes a 1-D array as one variable, and stacks of shape (n, ...) such as images. With
     `nan_policy="omit"` only the missing cell is dropped, so `count`, `weight` and `n_omitted` have
-    one value for each column.
+    one value for each column. With a `halflife`, a row's weight halves over that many later rows.
 
     >>> import chanford as cf
     >>> v = cf.Variance().update([1.0, 2.0]).update([3.0])
@@ -181,6 +199,8 @@ class Variance(_MomentAccumulator):
 
 class Covariance(_MomentAccumulator):
     """The mean and covariance matrix of d columns, in O(d^2) memory.
+
+    With a `halflife`, a row's weight halves over that many later rows.
 
     >>> import chanford as cf
     >>> a = cf.Covariance().update([[1, 3], [2, 1]])

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from chanford.kernels.chan import COUNT, MEAN, WIDTH
+from chanford.kernels.chan import COUNT, MEAN, OMITTED, WEIGHT, WIDTH
+from chanford.kernels.forgetting import RESTING_WEIGHT, age_scatters
 from chanford.kernels.jit import Floats, Matrix
 
 OVERFLOW = (
@@ -34,6 +35,29 @@ class Summary(ABC):
 
     def is_empty(self) -> bool:
         return not (self.states[0, COUNT] or self.states[:, COUNT].any())
+
+    def age(self, spans: Floats, halflife: float) -> None:
+        """Let time pass, in place: one span for all states, or one for each. This serves a scatter."""
+        age_scatters(self.states, spans, halflife)
+
+    def make_way(self, later: Self, spans: Floats, halflife: float) -> Floats:
+        """Age by the time that `later` covers, in place, before absorbing it. Returns the time that passed.
+
+        A state that gets no rows would fade until it had no statistics left. So its clock stops at a
+        weight that is nothing beside a new row, but leaves room for earlier rows to be lighter still.
+        """
+        weights = self.states[:, WEIGHT]
+        if (idle := (later.states[:, WEIGHT] == 0) & (weights > 0)).any():
+            left = halflife * (np.log2(np.maximum(weights, RESTING_WEIGHT)) - np.log2(RESTING_WEIGHT))
+            spans = np.where(idle, np.minimum(spans, left), spans)
+        self.age(spans, halflife)
+        return spans
+
+    def emptied(self) -> Self:
+        """A summary of the same columns and no rows."""
+        twin = self.copy()
+        twin.states[:, OMITTED:] = 0.0
+        return twin
 
     @abstractmethod
     def copy(self) -> Self: ...

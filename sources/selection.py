@@ -1,0 +1,27 @@
+"""Some of a chunk's rows as a chunk of their own."""
+
+import dataclasses
+from typing import Any
+
+from numpy.typing import NDArray
+
+from chanford.kernels.jit import Integers
+from chanford.sources.chunk import Chunk
+
+
+def select_rows(chunk: Chunk, rows: slice | Integers) -> Chunk:
+    """A range of rows as views, or rows in any order as copies. Errors cannot number the latter."""
+
+    def cut(array: NDArray[Any] | None) -> Any:
+        if array is None:
+            return None
+        return array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)
+
+    return dataclasses.replace(
+        chunk,
+        arrays=[cut(array) for array in chunk.arrays],
+        fweights=cut(chunk.fweights),
+        aweights=cut(chunk.aweights),
+        keys=cut(chunk.keys),
+        offset=chunk.offset + (rows.start if isinstance(rows, slice) else 0),
+    )
