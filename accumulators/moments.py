@@ -3,6 +3,7 @@
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chanford.accumulators.rounding import Rounding
 from chanford.accumulators.summary import OVERFLOW, Summary
@@ -89,22 +90,49 @@ class Moments(Summary):
         negative.states[:, OMITTED:DIVISOR] *= -1
         negative.states[:, body:] *= -1
         rest = self.copy().absorb(negative)
+        states, plain = rest.states, self._lacks_precisions() & other._lacks_precisions()
+        states[plain, DIVISOR], states[plain, DIVISOR + 1] = states[plain, WEIGHT] - 1, 0
+        rounding = Rounding.of_removal(
+            other.per_column(WEIGHT),
+            np.repeat(np.where(plain, 0, self.states[:, WEIGHT]), self.width),
+            self.squares() - rest.squares(),
+            self.means(),
+            rest.means(),
+        ).plus(rest.rounding)
 
         # The count tells when no row or one row is left, however much was rounded on the way.
-        states, slack = rest.states, 1e-12 * self.states[:, COUNT]
+        slack = self._count_slack()
         if (states[:, COUNT] < -slack).any():
             raise ValueError("cannot remove more rows than were added")
         none_left, one_left = states[:, COUNT] <= slack, states[:, COUNT] == 1
-        rounding = Rounding.of_removal(
-            other.per_column(WEIGHT), self.squares() - rest.squares(), self.means(), rest.means()
-        ).plus(rest.rounding)
+        none_left &= self._matches(other)
         # Fractional frequencies can also add up to 1, but they leave a scatter.
         one_left &= rounding.explains(rest.squares(), rest.means()).reshape(len(states), -1).all(axis=1)
         states[:, OMITTED] = np.maximum(states[:, OMITTED], 0)
         states[none_left, COUNT:] = states[one_left, body:] = states[one_left, DIVISOR:MEAN] = 0
-        rest.rounding = rounding.cleared(np.repeat(none_left, self.width), np.repeat(one_left, self.width))
+        rest.rounding = rounding.cleared(
+            np.repeat(none_left, self.width), np.repeat(one_left, self.width), rest.means()
+        )
         rest.check_precision()
         return rest
+
+    def _matches(self, other: Self) -> NDArray[np.bool_]:
+        """Whether each state has the weight and spread of the other's, to the digits that removal keeps."""
+        ours, theirs = (np.c_[m.states[:, WEIGHT], m.squares().reshape(-1, m.width)] for m in (self, other))
+        return np.isclose(ours, theirs, rtol=1e-7, atol=0).all(axis=1)
+
+    def _lacks_precisions(self) -> NDArray[np.bool_]:
+        """Whether each state's aweights were all 1, so that its divisor is its weight less 1."""
+        count, weight, divisor = self.states[:, [COUNT, WEIGHT, DIVISOR]].T
+        return (weight == count) & (abs(weight - 1 - divisor) <= 1e-15 * (weight + 1))
+
+    def _count_slack(self) -> Floats:
+        """How far from 0 each state's count may end when all its rows go. Whole counts are exact."""
+        count, weight = self.states[:, [COUNT, WEIGHT]].T
+        earlier = (
+            self.rounding.weights[:: self.width] / np.where(weight > 0, weight, 1) if self.rounding else 0
+        )
+        return np.minimum((1e-14 + earlier) * count, 0.5)
 
     def check_precision(self) -> None:
         """Raise PrecisionError if removals have left under 8 digits."""

@@ -25,17 +25,21 @@ class Rounding(NamedTuple):
     squares: Floats  # in the scatter's diagonal
     sums: Floats  # in weight * mean
     weights: Floats
+    pairs: Floats  # the root of the error in weight * divisor, which sums w_i w_j over pairs of rows
     lowest_mean: Floats
     highest_mean: Floats
 
     @classmethod
     def of_removal(
-        cls, weight: Floats, squares: Floats, mean_before: Floats, mean_after: Floats
+        cls, weight: Floats, paired: Floats, squares: Floats, mean_before: Floats, mean_after: Floats
     ) -> "Rounding":
-        """The cost of removing `weight`, which lowered the scatter's diagonal by `squares`."""
+        """The cost of removing `weight`, which lowered the scatter's diagonal by `squares`.
+
+        `paired` is the weight that the divisor had paired it with, or 0 if the divisor was not subtracted.
+        """
         squares, means = np.abs(squares), (mean_before, mean_after)
-        sums = np.sqrt(weight) * np.sqrt(squares)
-        return cls(_ERROR * squares, _ERROR * sums, _ERROR * weight, np.fmin(*means), np.fmax(*means))
+        sums, pairs = np.sqrt(weight) * np.sqrt(squares), np.sqrt(_ERROR * weight) * np.sqrt(paired)
+        return cls(_ERROR * squares, _ERROR * sums, _ERROR * weight, pairs, np.fmin(*means), np.fmax(*means))
 
     def plus(self, other: "Rounding | None") -> "Rounding":
         if other is None:
@@ -44,6 +48,7 @@ class Rounding(NamedTuple):
             self.squares + other.squares,
             self.sums + other.sums,
             self.weights + other.weights,
+            np.hypot(self.pairs, other.pairs),
             np.fmin(self.lowest_mean, other.lowest_mean),
             np.fmax(self.highest_mean, other.highest_mean),
         )
@@ -51,20 +56,20 @@ class Rounding(NamedTuple):
     def take(self, columns: list[int]) -> "Rounding":
         return Rounding(*(field[columns] for field in self))
 
-    def cleared(self, none_left: NDArray[np.bool_], one_left: NDArray[np.bool_]) -> "Rounding":
+    def cleared(self, none_left: NDArray[np.bool_], one_left: NDArray[np.bool_], mean: Floats) -> "Rounding":
         """The bounds once empty columns, and the scatter of single rows, have been set to zero."""
-        return Rounding(
-            np.where(none_left | one_left, 0.0, self.squares),
-            np.where(none_left, 0.0, self.sums),
-            np.where(none_left, 0.0, self.weights),
-            np.where(none_left | one_left, np.nan, self.lowest_mean),
-            np.where(none_left | one_left, np.nan, self.highest_mean),
-        )
+        zeros, nowhere = np.zeros(len(mean)), np.full(len(mean), np.nan)
+        single = (zeros, self.sums + self.weights * self._reach(mean), self.weights, zeros, mean, mean)
+        empty = (zeros, zeros, zeros, zeros, nowhere, nowhere)
+        return Rounding(*np.where(none_left, empty, np.where(one_left, single, self)))
+
+    def _reach(self, mean: Floats) -> Floats:
+        return np.fmax(np.fmax(mean - self.lowest_mean, self.highest_mean - mean), 0.0)
 
     def _scatter_error(self, mean: Floats) -> Floats:
-        # An error in the sums enters the scatter in proportion to how far the mean has moved since.
-        reach = np.fmax(np.fmax(mean - self.lowest_mean, self.highest_mean - mean), 0.0)
-        return self.squares + 2 * self.sums * reach
+        # Errors in the sums and the weights enter the scatter as the mean moves from where they were made.
+        reach = self._reach(mean)
+        return self.squares + (2 * self.sums + self.weights * reach) * reach
 
     def explains(self, squares: Floats, mean: Floats) -> NDArray[np.bool_]:
         """Whether each column's `squares` could be nothing but rounding."""
@@ -77,10 +82,11 @@ class Rounding(NamedTuple):
             # The mean must be right to a fraction of the spread or, for a single row, of its value.
             spread = np.where(single, np.where(mean == 0, np.inf, np.abs(mean)), np.sqrt(squares / weight))
             lost |= self.sums > _TOLERANCE * weight * spread
-        # The divisor sums over pairs of rows, so one heavy row that is left can swamp it.
-        lost |= (count > 1) & (2 * self.weights > _TOLERANCE * np.abs(divisor)) & (weight != count)
+            # The divisor is quadratic in the weights, so it loses digits twice as fast as their sum does.
+            divisor_error = 2 * self.weights + self.pairs * (self.pairs / weight)
+            lost |= (count > 1) & (divisor_error > _TOLERANCE * np.abs(divisor))
         if lost.any():
             raise PrecisionError(
-                f"removal leaves under 8 correct digits in column {lost.argmax()}: the removed rows dwarf the "
-                "rest, or were never added. Summarise the remaining rows afresh, or merge parts instead."
+                f"removal leaves under 8 correct digits in column {lost.argmax()}: the removed rows dwarf "
+                "the rest, or were never added. Summarise the remaining rows afresh, or merge parts instead."
             )
