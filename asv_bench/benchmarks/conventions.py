@@ -7,7 +7,9 @@ it in the table of the docs. asv starts a process for each combination of parame
 
 import importlib
 import math
+import os
 import resource
+import subprocess
 import sys
 import time
 
@@ -78,6 +80,11 @@ def times_the_cost(variant, plain):
     """The time of `variant` over that of `plain`, each after one untimed call."""
     variant()
     return times_faster(plain, variant)
+
+
+def run_python(*arguments, **variables):
+    """What a fresh interpreter prints, with these variables added to its environment."""
+    return subprocess.check_output([sys.executable, *arguments], env=os.environ | variables, text=True)
 
 
 def digits(error):

@@ -1,0 +1,62 @@
+"""Print asv's latest tracked figures as Markdown, and write them into any page given as an argument."""
+
+import itertools
+import json
+import math
+import sys
+from pathlib import Path
+
+RESULTS = Path(__file__).resolve().parents[1] / ".asv" / "results"
+START, END = "<!-- make table: start -->", "<!-- make table: end -->"
+
+
+def latest_run():
+    """The results of one commit on one machine, whichever was last given tracked figures."""
+    for path in sorted(RESULTS.glob("*/*-*.json"), key=lambda path: -path.stat().st_mtime):
+        run = json.loads(path.read_text())
+        if any("track_" in name for name in run["results"]):
+            return run
+    sys.exit("There are no tracked figures yet. Run `make ratios`.")
+
+
+def figure(value):
+    if value is None or math.isnan(value):
+        return "failed" if value is None else "skipped"
+    return f"{value:,.0f}" if value >= 20 else f"{value:.1f}" if value >= 2 else f"{value:.2f}"
+
+
+def rows(benchmark, result):
+    """One row for each combination of parameters but the last, which runs along the row."""
+    names, params = benchmark["param_names"], [[p.strip("'") for p in values] for values in result["params"]]
+    figures = map(figure, result["result"] or itertools.repeat(None))
+    for k, first in enumerate(itertools.product(*params[:-1])):
+        labels = [f"{name}: {value}" for name, value in zip(names, first, strict=False)]
+        last = [f"{names[-1]}: {' / '.join(params[-1])}"] if params else []
+        found = " / ".join(itertools.islice(figures, len(params[-1]) if params else 1))
+        title = "" if k else benchmark.get("pretty_name", benchmark["name"])
+        yield f"| {title} | {'; '.join(labels + last)} | **{found}** | {benchmark['unit']} |"
+
+
+def report():
+    run, benchmarks = latest_run(), json.loads((RESULTS / "benchmarks.json").read_text())
+    machine = run["params"]
+    yield f"Commit {run['commit_hash'][:8]} on {machine['cpu']}, {machine['num_cpu']} cores."
+    tracked = sorted(name for name in benchmarks if "track_" in name)
+    for module, names in itertools.groupby(tracked, key=lambda name: name.split(".")[0]):
+        yield f"\n### {module.replace('_', ' ').capitalize()}\n"
+        yield "| Benchmark | Case | Result | Unit |\n|---|---|---|---|"
+        for name in names:
+            if name in run["results"]:
+                yield from rows(
+                    benchmarks[name], dict(zip(run["result_columns"], run["results"][name], strict=False))
+                )
+            else:
+                yield f"| {benchmarks[name].get('pretty_name', name)} | | not run | |"
+
+
+if __name__ == "__main__":
+    table = "\n".join(report())
+    print(table)
+    for page in map(Path, sys.argv[1:]):
+        before, rest = page.read_text().split(START)
+        page.write_text(f"{before}{START}\n{table}\n{END}{rest.split(END)[1]}")
