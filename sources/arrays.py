@@ -1,6 +1,8 @@
 """NumPy arrays, memmaps, masked arrays and nested lists as tables."""
 
+import math
 import numbers
+import sys
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
@@ -8,35 +10,60 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from chanford.kernels.layout import BFLOAT16
 from chanford.sources.schema import Schema
 from chanford.sources.table import Table
 
 
 class ArrayTable(Table):
-    def __init__(self, array: NDArray[Any], runs: list[slice] | None = None) -> None:
-        self.array, self.rows, self._runs = array, len(array), runs
-        self.schema = Schema(
-            array.shape[1:] if runs is None else (sum(run.stop - run.start for run in runs),)
-        )
-        self._converts = array.itemsize > 8 or (type(array) is not np.ndarray and np.ma.isMaskedArray(array))
-        self.copies = self._converts or (array.ndim > 2 and not array.flags.c_contiguous)
+    _runs: list[slice] | None = None  # the selected columns, if not all
+    _converts = False
 
-    def read(self, start: int, stop: int) -> list[NDArray[Any]]:
-        rows = self.array[start:stop]
-        if self._converts:
-            with np.errstate(over="ignore"):  # a long double beyond float64 is reported as infinity
-                rows = np.ma.filled(rows.astype(np.float64), np.nan)
-        if rows.ndim != 2:
-            rows = rows[:, None] if rows.ndim == 1 else rows.reshape(len(rows), self.schema.width)
-        return [rows] if self._runs is None else [rows[:, run] for run in self._runs]
+    def __init__(self, array: NDArray[Any], schema: Schema | None = None) -> None:
+        self.array, self.rows, self.schema = array, len(array), schema or Schema(array.shape[1:])
+        if array.itemsize > 8 or (type(array) is not np.ndarray and np.ma.isMaskedArray(array)):
+            self.copies = self._converts = True
+        elif array.ndim > 2:
+            self.copies = not array.flags.c_contiguous
 
     def select(self, columns: Sequence[int]) -> Table:
-        if self.array.ndim != 2:
-            raise ValueError(f"columns= needs 2-D data, but this has shape {self.array.shape}")
+        if self.array.ndim > 2:
+            raise ValueError(f"columns= needs 2-D data, but this has rows of shape {self.array.shape[1:]}")
+        part = self._with_columns(columns)
         if self._runs is not None:
             kept = [j for run in self._runs for j in range(run.start, run.stop)]
             columns = [kept[j] for j in columns]
-        return ArrayTable(self.array, adjacent_runs(columns))
+        part._runs = adjacent_runs(columns)
+        return part
+
+    def as_numbers(self, argument: str) -> Table:
+        if self.array.dtype.kind in "fiub" or self.array.dtype == BFLOAT16 or not self.schema.width:
+            return self
+        values = self._stored(self.first, self.first + self.rows)
+        if self._runs is not None:
+            values = values.reshape(self.rows, math.prod(values.shape[1:]))[:, np.r_[*self._runs]]
+        return ArrayTable(as_real_array(values, argument), self.schema)
+
+    def read(self, start: int, stop: int) -> list[NDArray[Any]]:
+        rows = self._stored(self.first + start, self.first + stop)
+        if rows.ndim != 2:
+            rows = rows[:, None] if rows.ndim == 1 else rows.reshape(len(rows), self.schema.width)
+        arrays = [rows] if self._runs is None else [rows[:, run] for run in self._runs]
+        return [_as_float64(array) for array in arrays] if self._converts else arrays
+
+    def labels(self, start: int, stop: int) -> NDArray[Any]:
+        rows = self._stored(self.first + start, self.first + stop)
+        if isinstance(rows, np.ma.MaskedArray):
+            rows = np.where(rows.mask, np.array(None), rows.data) if rows.mask.any() else rows.data
+        return rows if rows.ndim == 1 else np.asarray(rows)[:, self._runs[0].start if self._runs else 0]
+
+    def _stored(self, start: int, stop: int) -> NDArray[Any]:
+        return self.array[start:stop]
+
+
+def _as_float64(array: NDArray[Any]) -> NDArray[Any]:
+    with np.errstate(over="ignore"):  # a long double beyond float64 is reported as infinity
+        return np.ma.filled(array.astype(np.float64), np.nan)
 
 
 def adjacent_runs(columns: Sequence[int]) -> list[slice]:
@@ -48,13 +75,21 @@ def adjacent_runs(columns: Sequence[int]) -> list[slice]:
     return runs
 
 
+def as_array(data: Any, argument: str) -> NDArray[Any]:
+    try:
+        rows = data if isinstance(data, (list, tuple)) and data and isinstance(data[0], np.ndarray) else ()
+        masked = "numpy.ma" in sys.modules and any(isinstance(row, np.ma.MaskedArray) for row in rows)
+        array = np.ma.array(data) if masked else np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{argument} is ragged: {_first_odd_row(data)}") from error
+    # Among text, NumPy would spell out the numbers and the NaNs.
+    return np.array(data, object) if array.dtype.kind == "U" else array
+
+
 def as_real_array(data: Any, argument: str) -> NDArray[Any]:
     """`data` as an array of real numbers, or an error that names `argument` and the cause."""
     if not isinstance(data, np.ndarray):
-        try:
-            data = np.asarray(data)
-        except ValueError as error:
-            raise ValueError(f"{argument} is ragged: {_first_odd_row(data)}") from error
+        data = as_array(data, argument)
     kind = data.dtype.kind
     if kind in "fiub":
         return data

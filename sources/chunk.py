@@ -1,7 +1,7 @@
 """A chunk: the rows that one task works on."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from chanford.kernels.jit import Floats, Integers
 from chanford.kernels.layout import BFLOAT16, describe
-from chanford.sources.schema import Schema
+from chanford.sources.labels import Factor
+from chanford.sources.schema import Name, Schema
 from chanford.sources.threads import map_in_order, thread_count
 
 Item = TypeVar("Item")
@@ -28,10 +29,13 @@ class Chunk:
     omit: bool = False  # whether NaN drops a row, rather than being an error
     threads: int | None = 1  # for `share`; more than one only if chunks run one at a time
     keys: NDArray[Any] | None = None  # (rows,), none missing
+    factors: Mapping[Name, Factor] = field(default_factory=dict)  # the categorical columns of X
+    kept: Mapping[Name, NDArray[Any]] = field(default_factory=dict)  # columns of any type, by `keep=`
+    locate: Callable[[int], str] | None = None  # where a row of the chunk is in its file
 
     @property
     def rows(self) -> int:
-        return len(self.arrays[0])
+        return len(self.arrays[0] if self.arrays else next(iter(self.factors.values())).codes)
 
     @property
     def width(self) -> int:
@@ -68,7 +72,7 @@ class Chunk:
             bad[:, :2] |= cells[:, :2] < 0
             if bad.any():
                 row, column = divmod(int(bad.argmax()), cells.shape[1])
-                raise ValueError(self._complaint(cells[row, column], self.offset + start + row, column - 2))
+                raise ValueError(self._complaint(cells[row, column], start + row, column - 2))
 
     def _complaint(self, value: float, row: int, column: int) -> str:
         hint = '. Pass nan_policy="omit" to leave out missing values' if np.isnan(value) else ""
@@ -76,12 +80,17 @@ class Chunk:
             "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"a negative weight, {value},"
         )
         if column < 0:
-            return f"{('fweights', 'aweights')[column]} has {found} at row {row}{hint}"
+            return f"{('fweights', 'aweights')[column]} has {found} at {self.place(row)}{hint}"
         if self.targets and column >= self.schema.width:
             name = self.targets.name_of(column - self.schema.width)
-            where = f", column {name}" if self.targets.shape or self.targets.names else ""
-            return f"y has {found} at row {row}{where}{hint}"
-        return f"the data has {found} at row {row}, column {self.schema.name_of(column)}{hint}"
+            shown = name if self.targets.shape or self.targets.names else None
+            return f"y has {found} at {self.place(row, shown)}{hint}"
+        return f"the data has {found} at {self.place(row, self.schema.name_of(column))}{hint}"
+
+    def place(self, row: int, column: str | None = None) -> str:
+        """A row of the chunk as an error message names it."""
+        place = f"row {self.offset + row}" + (f", column {column}" if column else "")
+        return f"{place} ({self.locate(row)})" if self.locate else place
 
 
 def as_floats(array: NDArray[Any]) -> Floats:

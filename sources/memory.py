@@ -13,5 +13,6 @@ def require_memory(size: int, what: str, advice: str) -> None:
         available = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         if size > available:
             raise TooLargeError(
-                f"{what} needs {size / 2**30:,.0f} GiB, and this machine has {available / 2**30:,.0f}. {advice}"
+                f"{what} needs {size / 2**30:,.0f} GiB, and this machine has {available / 2**30:,.0f}. "
+                + advice
             )

@@ -1,17 +1,20 @@
 """From the arguments of a call to a source."""
 
-import operator
+import numbers
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from chanford.sources.arrays import ArrayTable, as_real_array
-from chanford.sources.keys import as_key_array
+from chanford.sources.inputs import is_dask, is_file_name, open_chunk_list, open_input, open_table
+from chanford.sources.iterators import IteratorStream, second_pass
+from chanford.sources.local import LocalSource, StreamSource
+from chanford.sources.roles import DATA, Roles, names_column
 from chanford.sources.schema import Name, Schema
 from chanford.sources.source import Source
+from chanford.sources.streams import Stream
 from chanford.sources.table import Table
 from chanford.sources.threads import check_threads
 
-Data = Any  # anything that `open_table` takes
+Data = Any  # anything that `open_input` takes, or a Dask collection
 NanPolicy = Literal["raise", "omit"]
 
 
@@ -29,65 +32,91 @@ def open_source(
     aweights: Data = None,
     keys: Data = None,
     keys_argument: str = "by",
+    categorical: Sequence[Name] | None = None,
+    keep: Sequence[Name] | None = None,
     like: Schema | None = None,
+    needs_y: bool = False,
     nan_policy: str = "raise",
     threads: int | None = None,
     progress: bool | None = None,
     passes: int = 1,
 ) -> Source:
-    """Align `data` with `y` and the weights, which may be names of its columns. No values are read.
+    """Align `data` with `y`, the weights and the `keys`, each of which may be the name of a column.
 
-    With `like`, the columns must be those of earlier data, and named ones are put in its order.
-    A job that will make several `passes` says so here, so that one-shot input is refused unread.
+    Only enough is read to learn the columns. Errors call the keys `keys_argument`.
+
+    - `categorical`: if not None, these columns and all of categorical dtype come as `Chunk.factors`.
+    - `keep`: columns of any type that come as `Chunk.kept`.
+    - `like`: the columns must be those of earlier data, and named ones are put in its order. Others
+      are an error, unless `like.chosen`.
+    - `needs_y`: without `y`, the data must be chunks that are (X, y) pairs.
+    - `passes`: a job that makes several says so, so that an iterator is refused unread.
     """
     check_nan_policy(nan_policy)
     check_threads(threads)
-    table = open_table(data, "the data")
-    source = Source(
-        table if columns is None else table.select(_positions(table.schema, columns)),
-        None if y is None else _open_beside(table, y, "y"),
-        None if fweights is None else _open_weights(table, fweights, "fweights"),
-        None if aweights is None else _open_weights(table, aweights, "aweights"),
-        nan_policy == "omit",
-        threads,
-        progress,
-    )
-    if keys is not None:
-        source.keys, source.keys_argument = as_key_array(keys, keys_argument), keys_argument
-        if len(source.keys) != table.rows:
-            raise ValueError(
-                f"{keys_argument} has length {len(source.keys)}, but the data has {table.rows} rows"
-            )
-    if like is not None and (order := like.order_in(source.schema)):
-        source.data = source.data.select(order)
-    return source
+    roles = Roles(nan_policy == "omit", {}, columns, like, categorical, keep, keys_argument, needs_y)
+    beside = {}
+    if not (y is None and fweights is None and aweights is None and keys is None):
+        given = {"y": y, "fweights": fweights, "aweights": aweights, "keys": keys}
+        beside = {role: value for role, value in given.items() if value is not None}
+    if is_dask(data):
+        from chanford.sources.dask_source import DaskSource
+        from chanford.sources.partitions import sample_of
+
+        beside = _take_references(beside, sample_of(data, "the data"), roles)
+        return DaskSource({DATA: data, **beside}, roles, progress)
+
+    main = open_input(data, "the data")
+    inputs: dict[str, Any] = {DATA: main}
+    if streamed := isinstance(main, Stream):
+        _check_passes(main, "the data", passes)
+        if isinstance(main, IteratorStream):
+            main.wants_pairs = needs_y and y is None
+    if beside:
+        for role, value in _take_references(
+            beside, main.sample if isinstance(main, Stream) else main, roles
+        ).items():
+            inputs[role] = each = _open_beside(value, role, roles.name_of(role), data if streamed else None)
+            _check_passes(each, roles.name_of(role), passes)
+        streamed = any(isinstance(each, Stream) for each in inputs.values())
+    if streamed:
+        return StreamSource(inputs, roles, threads, progress)
+    return LocalSource(roles.select(inputs), roles, main.rows, threads, progress)
 
 
-def open_table(data: Data, argument: str) -> Table:
-    array = as_real_array(data, argument)
-    if array.ndim == 0:
-        raise ValueError(f"{argument} must have rows, but is the single number {array}")
-    if 0 in array.shape[1:]:
-        raise ValueError(f"{argument} has no columns: its shape is {array.shape}")
-    return ArrayTable(array)
+def _check_passes(each: Table | Stream, argument: str, passes: int) -> None:
+    if passes > 1 and isinstance(each, Stream) and not each.repeatable:
+        raise ValueError(second_pass(argument))
 
 
-def _open_beside(data: Table, values: Data, argument: str) -> Table:
-    table = open_table(values, argument)
-    if table.rows != data.rows:
-        raise ValueError(f"{argument} has length {table.rows}, but the data has {data.rows} rows")
-    return table
+def _take_references(beside: dict[str, Any], table: Table, roles: Roles) -> dict[str, Any]:
+    """Record the arguments that name columns of `table`, and return the others."""
+    for role, value in beside.items():
+        if isinstance(value, str):
+            if names_column(table, value) or not is_file_name(value):
+                roles.references[role] = value
+        elif names_column(table, value) or (isinstance(value, numbers.Integral) and _by_position(table)):
+            roles.references[role] = value
+        elif role == "y" and table.schema.names is not None and _is_name_list(value):
+            roles.references[role] = list(value)
+    return {role: value for role, value in beside.items() if role not in roles.references}
 
 
-def _open_weights(data: Table, values: Data, argument: str) -> Table:
-    table = _open_beside(data, values, argument)
-    if table.schema.width != 1:
-        raise ValueError(f"{argument} must hold one number for each row, but has {table.schema.width}")
-    return table
+def _by_position(table: Table) -> bool:
+    """A file without names has no other way to say which column is y. Beside an array it would be a slip."""
+    return table.schema.names is None and table.locate is not None
 
 
-def _positions(schema: Schema, columns: Sequence[Any]) -> list[int]:
-    positions = [operator.index(column) for column in columns]
-    if not positions or not all(-schema.width <= j < schema.width for j in positions):
-        raise ValueError(f"columns must be positions among {schema.width} columns; got {positions}")
-    return [j % schema.width for j in positions]
+def _is_name_list(value: Any) -> bool:
+    if not (isinstance(value, (list, tuple)) or type(value).__name__ == "Index"):
+        return False
+    return len(value) > 0 and all(isinstance(name, str) and not is_file_name(name) for name in value)
+
+
+def _open_beside(value: Any, role: str, argument: str, chunks: Any) -> Table | Stream:
+    if isinstance(value, (list, tuple)) and value:
+        if isinstance(chunks, (list, tuple)) and len(value) == len(chunks) and getattr(value[0], "shape", ()):
+            return open_chunk_list(value, argument)  # one array for each chunk of the data
+        if role == "keys":  # labels may well look like the names of files
+            return open_table(value, argument)
+    return open_input(value, argument)

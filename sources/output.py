@@ -42,8 +42,8 @@ class Output:
             return np.asarray(self.out[start:stop])
         return np.empty((stop - start, *self.shape))
 
-    def gather(self, parts: Iterable[NDArray[np.float64]]) -> Any:
-        """The whole result, from the filled parts in row order."""
+    def gather(self, parts: Iterable[NDArray[np.float64]], foreign: bool = False) -> Any:
+        """The whole result, from the filled parts in row order. `foreign` ones did not come from `part`."""
         if self.out is None:
             return self._grow(parts)
         if not isinstance(self.out, np.ndarray):
@@ -53,7 +53,7 @@ class Output:
         for part in parts:
             if done + len(part) > len(self.out):
                 raise ValueError(f"out has shape {self.out.shape}, but the result has more rows")
-            if not self.direct:
+            if foreign or not self.direct:
                 self.out[done : done + len(part)] = part
             done += len(part)
         if done != len(self.out):
@@ -84,7 +84,8 @@ class Output:
             free := shutil.disk_usage(os.path.dirname(os.path.abspath(os.path.expanduser(path)))).free
         ):
             raise TooLargeError(
-                f"{os.fspath(path)} would take {size / 2**30:,.1f} GiB, and its disk has {free / 2**30:,.1f} free"
+                f"{os.fspath(path)} would take {size / 2**30:,.1f} GiB, "
+                f"and its disk has {free / 2**30:,.1f} free"
             )
 
     def _check_array(self, out: Any) -> None:

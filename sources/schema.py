@@ -1,7 +1,7 @@
 """What is known about an input's columns, and labelling results to match."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -27,7 +27,7 @@ class Schema(NamedTuple):
         """Where each of these columns is in `other`, or None if that is where it is here."""
         if self.names is not None and other.names is not None and self.names != other.names:
             if set(self.names) != set(other.names):
-                raise ValueError(f"the columns differ: {list(self.names)} and {list(other.names)}")
+                raise ValueError(difference(self.names, other.names))
             position = {name: j for j, name in enumerate(other.names)}
             return [position[name] for name in self.names]
         if self.shape != other.shape and not self.width == other.width == 1:
@@ -43,7 +43,7 @@ class Schema(NamedTuple):
         if self.pandas:
             import pandas
 
-            return pandas.Series(values, index=list(self.names or range(self.width)), copy=False)
+            return pandas.Series(values, index=self._labels(), copy=False)
         return values.reshape(self.shape)
 
     def matrix(self, values: NDArray[Any], columns: "Schema | None" = None) -> Any:
@@ -53,5 +53,26 @@ class Schema(NamedTuple):
             return values
         import pandas
 
-        down, across = (list(each.names or range(each.width)) for each in (self, columns))
+        down = self._labels()
+        across = down.view() if columns is self else columns._labels()
         return pandas.DataFrame(values, index=down, columns=across, copy=False)
+
+    def _labels(self) -> Any:
+        import pandas
+
+        return pandas.Index(list(self.names or range(self.width)))
+
+
+def difference(expected: Sequence[Name], found: Sequence[Name]) -> str:
+    """The message for two sets of columns that should have been the same."""
+    known, present = set(expected), set(found)
+    missing, extra = [n for n in expected if n not in present], [n for n in found if n not in known]
+    sides = [
+        f"{word} {listing(names)}" for word, names in (("missing", missing), ("unexpected", extra)) if names
+    ]
+    return f"the columns differ: {'; '.join(sides)}"
+
+
+def listing(names: Sequence[Name], most: int = 12) -> str:
+    shown = ", ".join(map(repr, names[:most]))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

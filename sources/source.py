@@ -1,87 +1,116 @@
 """A source: the aligned arguments of a call, and the passes that algorithms make over them."""
 
-import functools
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import contextlib
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, Literal, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
+from chanford.sources.atomic import Path
 from chanford.sources.chunk import Chunk
-from chanford.sources.keys import checked_keys
-from chanford.sources.output import OUT_ADVICE, Output
+from chanford.sources.output import OUT_ADVICE
+from chanford.sources.roles import Roles
 from chanford.sources.schema import Name, Schema
-from chanford.sources.table import Table
-from chanford.sources.threads import map_in_order, thread_count
+from chanford.sources.selection import LEAST_ROWS, Selection
 
 Result = TypeVar("Result")
-
-# Values in a chunk. Below the least, handing it to a thread costs more than it saves.
-_LEAST_VALUES, _MOST_VALUES, _MOST_COPIED = 1 << 18, 1 << 21, 1 << 19
-_LEAST_ROWS = 4096  # a merge costs about as much as a hundred rows
+Part = NDArray[np.float64]
+Parts = Generator[Part, None, None]
 
 
-@dataclass(slots=True)
-class Source:
+class Source(ABC):
     """X with its y and weights. Chunk boundaries depend on the data alone, never on `threads`.
 
-    Functions given to a pass should be picklable: module-level, or partials of those.
+    A chunk may have any number of rows, even none, and its arrays are valid only during the call that
+    receives it. Functions given to a pass should be picklable: module-level, or partials of those.
     """
 
-    data: Table
-    y: Table | None = None
-    fweights: Table | None = None
-    aweights: Table | None = None
-    omit: bool = False
-    threads: int | None = None
-    progress: bool | None = None
-    keys: Any = None
-    keys_argument: str = "by"
+    repeatable = True  # False for an iterator, which allows one pass
+    lazy = False  # whether per-row results are Dask collections
+
+    def __init__(
+        self, first: Selection, roles: Roles, rows: int | None, threads: int | None, progress: bool | None
+    ) -> None:
+        self.schema: Schema = first.data.schema
+        self.targets: Schema | None = first.y.schema if first.y else None
+        self.rows = rows  # None until a pass has counted them, if they cannot be known unread
+        self.threads, self.progress = threads, progress
+        self._first, self._roles, self._began = first, roles, time.monotonic()
 
     @property
-    def schema(self) -> Schema:
-        return self.data.schema
+    def omit(self) -> bool:
+        return self._roles.omit
 
     @property
-    def targets(self) -> Schema | None:
-        return self.y.schema if self.y else None
+    def references(self) -> dict[str, Any]:
+        """Those of y, fweights, aweights and keys that were given as column names, with the names."""
+        return dict(self._roles.references)
 
     @property
-    def rows(self) -> int | None:
-        """The number of rows, if it is known without reading them."""
-        return self.data.rows
+    def factor_names(self) -> tuple[Name, ...]:
+        """The columns of X that arrive as `Chunk.factors`, and so are not in `schema`."""
+        return tuple(self._first.factors or ())
 
+    @property
+    def column_order(self) -> tuple[Name, ...]:
+        """All the columns of X, factors included: their names, or else their positions in the input."""
+        return self._first.order or self.schema.names or tuple(range(self.schema.width))
+
+    @property
+    def has_fweights(self) -> bool:
+        return self._first.fweights is not None
+
+    @property
+    def has_aweights(self) -> bool:
+        return self._first.aweights is not None
+
+    @property
+    def has_keys(self) -> bool:
+        return self._first.keys is not None
+
+    @property
+    def index(self) -> Any:
+        """The pandas index of all the rows, or None."""
+        return None
+
+    @abstractmethod
     def reduce(
         self,
         summarise: Callable[[Chunk], Result],
         merge: Callable[[Result, Result], Result],
-        least_rows: int = _LEAST_ROWS,
+        least_rows: int = LEAST_ROWS,
         split: Literal["rows", "columns"] = "rows",
+        numbered: bool = False,
     ) -> Result:
         """Summarise every chunk, and merge the summaries in row order. There is always a chunk.
 
         `merge` may overwrite its first argument. Where it is costly, ask for chunks of `least_rows`;
         that is granted if it takes no memory. With `split="columns"`, for summaries too large to have
         one on each thread, chunks run one at a time and `summarise` divides its own work through
-        `Chunk.share`.
+        `Chunk.share`. A summary that depends on `Chunk.offset` must say so by `numbered`.
         """
-        return functools.reduce(merge, self._run(summarise, self._chunk_rows(least_rows), split == "columns"))
 
+    @abstractmethod
     def map(
-        self, function: Callable[[Chunk, Any], object], shape: tuple[int, ...] = (), out: Any = None
+        self,
+        function: Callable[[Chunk, Any], object],
+        shape: tuple[int, ...] = (),
+        out: Any = None,
+        lazy: bool = True,
     ) -> Any:
-        """A result of `shape` for every row: `function(chunk, part)` fills a contiguous float64 part."""
-        output = Output(out, self.rows, shape)
+        """A result of `shape` for every row: `function(chunk, part)` fills a contiguous float64 part.
 
-        def fill(chunk: Chunk) -> Any:
-            function(chunk, part := output.part(chunk.offset, chunk.rows))
-            return part
+        For Dask input it is a Dask array, unless `out` is given or `lazy` is False.
+        """
 
-        return output.gather(self._run(fill, self._output_rows(output)))
-
+    @abstractmethod
     def scan(self, step: Callable[[Result, Chunk], Result], carry: Result) -> Result:
         """`carry = step(carry, chunk)` for each chunk in turn. `Chunk.share` has the threads."""
-        return functools.reduce(step, self._run(lambda chunk: chunk, self._chunk_rows(), True), carry)
 
+    @abstractmethod
     def scan_into(
         self,
         step: Callable[[Result, Chunk, Any], Result],
@@ -90,67 +119,35 @@ class Source:
         out: Any = None,
         every: int = 1,
         advice: str = OUT_ADVICE,
+        lazy: bool = True,
     ) -> Any:
-        """Like `scan`, with a result of `shape` for each row whose number is a multiple of `every`."""
-        output = Output(out, self.rows, shape, every, advice)
+        """Like `scan`, but returns a result of `shape` for each row whose number is a multiple of `every`.
 
-        def fill(chunk: Chunk) -> Any:
-            nonlocal carry
-            carry = step(carry, chunk, part := output.part(chunk.offset, chunk.rows))
-            return part
+        `step(carry, chunk, part)` fills those of its chunk. `advice` ends the error for a result too large.
+        """
 
-        return output.gather(self._run(fill, self._output_rows(output), True))
+    def write(self, function: Callable[[Chunk, Any], object], names: Sequence[Name], path: Path) -> None:
+        """Like `map`, with a column for each name, into a .parquet, .csv or .npy file, atomically."""
+        from chanford.sources.writers import write_columns
 
-    def _output_rows(self, output: Output) -> int:
-        most = max(1, _MOST_VALUES * output.every // max(1, math.prod(output.shape)))
-        return self._chunk_rows() if output.direct else min(self._chunk_rows(), most)
+        with contextlib.closing(self._parts(function, (len(names),))) as parts:
+            write_columns(path, names, parts)
 
     def label_rows(
         self, values: Any, columns: list[Name] | None = None, name: Name = None, every: int = 1
     ) -> Any:
-        """The result of `map`, with the input's index if that was pandas."""
-        index = next((t.index for t in (self.data, self.y) if t and t.index is not None), None)
-        if index is None:
-            return values
-        import pandas
+        """The result of `map` or `scan_into`, with the input's index if that was pandas."""
+        index = self.index
+        return values if index is None else with_index(values, index[::every], columns, name)
 
-        index = index[::every]
-        if values.ndim == 1:
-            return pandas.Series(values, index=index, name=name, copy=False)
-        return pandas.DataFrame(values, index=index, columns=columns, copy=False)
+    @abstractmethod
+    def _parts(self, function: Callable[[Chunk, Any], object], shape: tuple[int, ...]) -> Parts:
+        """The result of `map`, a few rows at a time."""
 
-    def _chunk_rows(self, least_rows: int = _LEAST_ROWS) -> int:
-        rows, width = self.data.rows, self.data.schema.width + (self.y.schema.width if self.y else 0)
-        if self.data.copies or (self.y and self.y.copies):
-            most = max(_MOST_COPIED // width, min(_LEAST_ROWS, _MOST_VALUES // width), 1)
-        else:
-            most = max(min(max(rows * width >> 4, _LEAST_VALUES), _MOST_VALUES) // width, least_rows)
-        if rows <= most:
-            return most
-        return -(-rows // -(-rows // most))  # equal parts
 
-    def _run(
-        self, task: Callable[[Chunk], Result], size: int, inner_threads: bool = False
-    ) -> Iterator[Result]:
-        def run(start: int) -> Result:
-            stop = start + size
-            return task(
-                Chunk(
-                    self.data.read(start, stop) + (self.y.read(start, stop) if self.y else []),
-                    self.data.schema,
-                    self.y.schema if self.y else None,
-                    self.fweights.read(start, stop)[0] if self.fweights else None,
-                    self.aweights.read(start, stop)[0] if self.aweights else None,
-                    start,
-                    self.omit,
-                    self.threads if inner_threads else 1,
-                    None
-                    if self.keys is None
-                    else checked_keys(self.keys[start:stop], start, self.keys_argument),
-                )
-            )
+def with_index(values: Part, index: Any, columns: list[Name] | None, name: Name) -> Any:
+    import pandas
 
-        starts = range(0, self.data.rows or 1, size)
-        if inner_threads or len(starts) == 1:
-            return map(run, starts)
-        return map_in_order(run, starts, thread_count(self.threads))
+    if values.ndim == 1:
+        return pandas.Series(values, index=index, name=name, copy=False)
+    return pandas.DataFrame(values, index=index, columns=columns, copy=False) if values.ndim == 2 else values

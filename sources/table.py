@@ -1,24 +1,70 @@
-"""A table: one argument of a call, such as X, y or the weights, whatever its type."""
+"""A table: rows of one argument of a call, such as X, y or the weights, that can be read in any order."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from chanford.sources.schema import Schema
+from chanford.sources.labels import Factor, checked_keys, factorise
+from chanford.sources.schema import Name, Schema
+
+# What a column holds. Any other phrase, such as "dates", serves only in messages.
+NUMBERS, CATEGORIES = "numbers", "categories"
 
 
 class Table(ABC):
     schema: Schema
     rows: int
+    first = 0  # where these rows begin in the storage, which `between` shares
     copies = False  # whether `read` allocates, which calls for smaller chunks
+    breaks: Sequence[int] = ()  # rows of the storage before which it is not contiguous
+    lists: Mapping[Name, range] = MappingProxyType({})  # the columns that each list column became
     index: Any = None  # the pandas index
+    paired: "Table | None" = None  # the y of an (X, y) pair
+    origin: str | None = None  # the file, or the place in an iterator
+    locate: Callable[[int], str] | None = None  # where a row of the storage is in its file
+
+    @abstractmethod
+    def select(self, columns: Sequence[int]) -> "Table":
+        """The columns at these positions."""
+
+    @abstractmethod
+    def as_numbers(self, argument: str) -> "Table":
+        """The table, ready to `read`, or an error that names the columns which are not numbers."""
 
     @abstractmethod
     def read(self, start: int, stop: int) -> list[NDArray[Any]]:
         """Rows `start` to `stop` as 2-D arrays side by side, in dtypes that the loaders know."""
 
     @abstractmethod
-    def select(self, columns: Sequence[int]) -> "Table":
-        """The columns at these positions."""
+    def labels(self, start: int, stop: int) -> NDArray[Any]:
+        """Those rows of the only column, of whatever type."""
+
+    def factor(self, start: int, stop: int) -> Factor:
+        return factorise(self.labels(start, stop))
+
+    def keys(self, start: int, stop: int) -> NDArray[Any]:
+        return checked_keys(self.labels(start, stop))
+
+    def holds(self, column: int) -> str:
+        return NUMBERS
+
+    def between(self, start: int, stop: int) -> Self:
+        """Some of the rows, without copying them."""
+        if stop - start == self.rows:
+            return self
+        part = copy.copy(self)
+        part.first, part.rows = self.first + start, stop - start
+        part.index = None if self.index is None else self.index[start:stop]
+        part.paired = self.paired and self.paired.between(start, stop)
+        return part
+
+    def _with_columns(self, columns: Sequence[int]) -> Self:
+        """A copy with the schema of these columns."""
+        part, names = copy.copy(self), self.schema.names
+        names = None if names is None else tuple([names[j] for j in columns])
+        part.schema, part.lists = Schema((len(columns),), names, self.schema.pandas), {}
+        return part

@@ -8,7 +8,7 @@ import functools
 import operator
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
@@ -52,7 +52,9 @@ if hasattr(os, "register_at_fork"):  # a child inherits the pools, but not their
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def map_in_order(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def map_in_order(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Generator[Result, None, None]:
     """Like `map`, on `threads` threads. `items` is advanced on the calling one, a few ahead of the results.
 
     The caller is one of the threads: rather than sleep, it takes tasks that the pool has not begun.
@@ -61,6 +63,7 @@ def map_in_order(function: Callable[[Item], Result], items: Iterable[Item], thre
         yield from map(function, items)
         return
     pool, pending = _pool(threads - 1), deque[tuple[Future[Result], Item]]()
+    errors: list[Exception] = []
 
     def oldest_result() -> Result:
         for k, (future, item) in enumerate(list(pending)):
@@ -73,14 +76,23 @@ def map_in_order(function: Callable[[Item], Result], items: Iterable[Item], thre
         return result
 
     try:
-        for item in items:
+        for item in _until_error(items, errors):
             pending.append((pool.submit(function, item), item))
-            if len(pending) >= 3 * threads:
+            while len(pending) >= 3 * threads or (pending and pending[0][0].done()):
                 yield oldest_result()
         while pending:
             yield oldest_result()
+        if errors:
+            raise errors.pop()
     finally:  # after an error or Ctrl-C, no task may go on reading or writing the caller's arrays
         wait([future for future, _ in pending if not future.cancel()])
+
+
+def _until_error(items: Iterable[Item], errors: list[Exception]) -> Iterator[Item]:
+    try:
+        yield from items
+    except Exception as error:  # it waits for the tasks before it, as it would on one thread
+        errors.append(error)
 
 
 def _run_here(function: Callable[[Item], Result], item: Item) -> Future[Result]:

@@ -1,0 +1,123 @@
+"""Iterators and re-iterables of chunks, or of (X, y) chunks."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from chanford.sources.devices import is_tensor, to_host
+from chanford.sources.streams import Needs, Pieces, Stream
+from chanford.sources.table import Table
+
+_TINY, _JOINED = 1 << 15, 1 << 18  # values in an array that is not worth a task, and in several of them
+
+Item = tuple[Any, ...]  # X alone, or X and y
+
+
+class IteratorStream(Stream):
+    """The first chunk is read on first use, for its columns, and then serves in the first pass."""
+
+    def __init__(
+        self,
+        start: Callable[[], Iterable[Any]],
+        open_piece: Callable[[Any, str], Table],
+        argument: str,
+        repeatable: bool = True,
+        borrowed: bool = True,
+    ) -> None:
+        self._start, self._open, self._argument = start, open_piece, argument
+        self.repeatable, self.borrowed = repeatable, borrowed
+        self.wants_pairs = False  # otherwise the y of a pair is ignored
+        self._begun: Iterator[Any] | None = None
+        self._sample: Table | None = None
+
+    @property
+    def sample(self) -> Table:  # type: ignore[override]
+        if self._sample is None:
+            items = iter(self._start())
+            for first in items:
+                self._sample = self._table(self._unpack(first), 0)
+                if self._sample.rows:
+                    self._begun = itertools.chain([first], items)
+                    break
+            else:
+                self._begun = iter(())
+        if self._sample is None:
+            raise ValueError(f"{self._argument} gave no chunks: it is empty, or an iterator that is used up")
+        return self._sample
+
+    def pieces(self, needs: Needs, threads: int | None) -> Pieces:
+        items, self._begun = self._begun, None
+        if items is None and not self.repeatable:
+            raise ValueError(second_pass(self._argument))
+        for number, item in _join_tiny(map(self._unpack, self._start() if items is None else items)):
+            yield self._table(item, number)
+
+    def _unpack(self, item: Any) -> Item:
+        if not isinstance(item, (tuple, list)) or not is_pair(item):
+            return (item,)
+        return tuple(item) if self.wants_pairs else (item[0],)
+
+    def _table(self, item: Item, number: int) -> Table:
+        table = self._open(item[0], f"chunk {number} of {self._argument}")
+        table.origin = f"chunk {number} of {self._argument}"
+        if len(item) == 2:
+            table.paired = self._open(item[1], f"the y of chunk {number}")
+            if table.paired.rows != table.rows:
+                raise ValueError(
+                    f"in chunk {number}, y has length {table.paired.rows}, but X has {table.rows} rows"
+                )
+        return table
+
+
+def is_pair(item: tuple[Any, ...] | list[Any]) -> bool:
+    """Whether this is (X, y), or the [X] or [X, y] of a DataLoader, rather than one or two rows."""
+    if not 1 <= len(item) <= 2:
+        return False
+    first = item[0]
+    if hasattr(first, "shape"):
+        return len(first.shape) > 1 or (
+            len(first.shape) == 1 and (isinstance(item, tuple) or is_tensor(first))
+        )
+    return isinstance(item, tuple) and isinstance(first, list)
+
+
+def second_pass(argument: str) -> str:
+    return (
+        f"this needs more than one pass over {argument}, but an iterator can be read only once. "
+        "Pass a list of chunks, or a function that returns a new iterator."
+    )
+
+
+def _join_tiny(items: Iterable[Item]) -> Iterator[tuple[int, Item]]:
+    """Numbered items, with each run of small, like arrays copied into one."""
+    run, form, first, size = list[Item](), None, 0, 0
+    for number, item in enumerate(items):
+        tiny = _tiny_copy(item)
+        new_form = tiny and [(array.shape[1:], array.dtype) for array in tiny]
+        if run and (new_form != form or size >= _JOINED):
+            yield first, tuple(map(np.concatenate, zip(*run, strict=True)))
+            run = []
+        if tiny is None:
+            yield number, item
+            continue
+        if not run:
+            form, first, size = new_form, number, 0
+        run.append(tiny)
+        size += tiny[0].size + 32  # an array's own overhead counts too
+    if run:
+        yield first, tuple(map(np.concatenate, zip(*run, strict=True)))
+
+
+def _tiny_copy(item: Item) -> Item | None:
+    copies = []
+    for array in item:
+        if type(array) is not np.ndarray:
+            if not (is_tensor(array) and array.numel() <= _TINY):
+                return None
+            array = to_host(array)
+        if array.size > _TINY or not array.ndim or len(array) != len(item[0]):
+            return None
+        copies.append(array.copy())  # the iterator may refill its buffer
+    return tuple(copies)

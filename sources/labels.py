@@ -1,0 +1,74 @@
+"""Columns that label rows: the keys of groups, clusters and folds, and the factors of a regression."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Factor(NamedTuple):
+    """A categorical column of one chunk. Another chunk may have other levels."""
+
+    codes: NDArray[Any]  # positions in `levels`, and -1 for a null
+    levels: NDArray[Any]
+    declared: bool = False  # whether the dtype put the levels in this order; if not, they are to be sorted
+
+    def values(self) -> NDArray[Any]:
+        """Each row's level, and None for a null."""
+        if (self.codes < 0).any():
+            return np.append(self.levels.astype(object), np.array([None]))[self.codes]
+        return self.levels[self.codes]
+
+    def keys(self) -> NDArray[Any]:
+        _refuse_missing(self.codes < 0)
+        return self.levels[self.codes]
+
+
+class BadRow(Exception):
+    """A row that cannot be read, counted from the first that was asked for. The source words the error."""
+
+    def __init__(self, row: int, found: str, advice: str = "", kind: type[Exception] = ValueError) -> None:
+        self.row, self.found, self.advice, self.kind = row, found, advice, kind
+
+
+def checked_keys(labels: NDArray[Any]) -> NDArray[Any]:
+    """Keys that sort and compare."""
+    _refuse_missing(_is_missing(labels))
+    return comparable(labels)
+
+
+def factorise(labels: NDArray[Any]) -> Factor:
+    present, codes = ~_is_missing(labels), np.full(len(labels), -1)
+    levels, codes[present] = np.unique(comparable(labels[present]), return_inverse=True)
+    return Factor(codes, levels)
+
+
+def comparable(labels: NDArray[Any]) -> NDArray[Any]:
+    """Labels, none of them missing, in a NumPy dtype if there is one. Every library's then compare alike."""
+    if labels.dtype.kind not in "OT":
+        return labels
+    values = labels.tolist()
+    kinds = set(map(type, values))
+    is_text = [issubclass(kind, str) for kind in kinds]
+    if all(is_text):
+        return np.array(values, str)
+    if any(is_text):
+        raise TypeError("labels that mix text with other values cannot be put in order: make them all text")
+    if all(issubclass(kind, (int, float, np.number, np.bool_)) for kind in kinds):
+        return np.array(values)
+    return labels
+
+
+def _is_missing(labels: NDArray[Any]) -> NDArray[np.bool_]:
+    if labels.dtype.kind in "OT":
+        return np.array([is_null(label) for label in labels.tolist()], bool)
+    return labels != labels if labels.dtype.kind in "fmM" else np.zeros(len(labels), bool)
+
+
+def is_null(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def _refuse_missing(missing: NDArray[np.bool_]) -> None:
+    if missing.any():
+        raise BadRow(int(missing.argmax()), "a missing label", "Give those rows a label, or leave them out")

@@ -1,0 +1,191 @@
+"""Passes on this machine's threads, over tables and streams."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Generator, Iterator, Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from chanford.sources.chunk import Chunk
+from chanford.sources.output import OUT_ADVICE, Output
+from chanford.sources.progress import Progress
+from chanford.sources.roles import DATA, Roles, check_length
+from chanford.sources.selection import LEAST_ROWS, MOST_VALUES, Selection
+from chanford.sources.source import Part, Parts, Result, Source
+from chanford.sources.streams import Needs, Stream, side_by_side
+from chanford.sources.table import Table
+from chanford.sources.threads import map_in_order, thread_count
+
+Span = tuple[Selection, int, int, int]  # a chunk's start and stop in a selection, and its offset
+
+
+class LocalSource(Source):
+    """Every argument is one table."""
+
+    @property
+    def index(self) -> Any:
+        return self._first.index
+
+    def reduce(
+        self,
+        summarise: Callable[[Chunk], Result],
+        merge: Callable[[Result, Result], Result],
+        least_rows: int = LEAST_ROWS,
+        split: Literal["rows", "columns"] = "rows",
+        numbered: bool = False,
+    ) -> Result:
+        if type(self) is LocalSource and not self.progress and len(self._first.bounds(least_rows)) == 1:
+            threads = 1 if split == "rows" else self.threads  # spare a small call the machinery below
+            return summarise(self._first.chunk(0, self._first.data.rows, 0, threads))
+        with contextlib.closing(self._run(summarise, least_rows, None, split == "columns")) as summaries:
+            return functools.reduce(merge, summaries)
+
+    def map(
+        self,
+        function: Callable[[Chunk, Any], object],
+        shape: tuple[int, ...] = (),
+        out: Any = None,
+        lazy: bool = True,
+    ) -> Any:
+        output = Output(out, self.rows, shape)
+
+        def fill(chunk: Chunk) -> Part:
+            function(chunk, part := output.part(chunk.offset, chunk.rows))
+            return part
+
+        return self._fill(output, fill, in_turn=False)
+
+    def scan(self, step: Callable[[Result, Chunk], Result], carry: Result) -> Result:
+        with contextlib.closing(self._run(lambda chunk: chunk, LEAST_ROWS, None, in_turn=True)) as chunks:
+            return functools.reduce(step, chunks, carry)
+
+    def scan_into(
+        self,
+        step: Callable[[Result, Chunk, Any], Result],
+        carry: Result,
+        shape: tuple[int, ...],
+        out: Any = None,
+        every: int = 1,
+        advice: str = OUT_ADVICE,
+        lazy: bool = True,
+    ) -> Any:
+        output = Output(out, self.rows, shape, every, advice)
+
+        def fill(chunk: Chunk) -> Part:
+            nonlocal carry
+            carry = step(carry, chunk, part := output.part(chunk.offset, chunk.rows))
+            return part
+
+        return self._fill(output, fill, in_turn=True)
+
+    def _fill(self, output: Output, fill: Callable[[Chunk], Part], in_turn: bool) -> Any:
+        most_rows = None if output.direct else _rows_in_part(output.shape) * output.every
+        with contextlib.closing(self._run(fill, LEAST_ROWS, most_rows, in_turn)) as parts:
+            return output.gather(parts)
+
+    def _parts(self, function: Callable[[Chunk, Any], object], shape: tuple[int, ...]) -> Parts:
+        def fill(chunk: Chunk) -> Part:
+            function(chunk, part := np.empty((chunk.rows, *shape)))
+            return part
+
+        return self._run(fill, LEAST_ROWS, _rows_in_part(shape))
+
+    def _run(
+        self, task: Callable[[Chunk], Result], least_rows: int, most_rows: int | None, in_turn: bool = False
+    ) -> Generator[Result, None, None]:
+        """The task's result for every chunk, in order. If chunks run `in_turn`, each gets the threads."""
+
+        def run(span: Span) -> tuple[int, Result]:
+            selection, start, stop, offset = span
+            return stop - start, task(selection.chunk(start, stop, offset, self.threads if in_turn else 1))
+
+        with Progress(self.progress, self._began, self.rows) as progress:
+            for spans in self._rounds(least_rows, most_rows):
+                alone = in_turn or (isinstance(spans, list) and len(spans) == 1)
+                results = map_in_order(run, spans, 1 if alone else thread_count(self.threads))
+                with contextlib.closing(results):
+                    for rows, result in results:
+                        yield result
+                        progress.advance(rows)
+
+    def _rounds(self, least_rows: int, most_rows: int | None) -> Iterator[list[Span] | Iterator[Span]]:
+        """The chunks, in groups. Each group is finished before the next is read."""
+        yield [(self._first, start, stop, start) for start, stop in self._first.bounds(least_rows, most_rows)]
+
+
+class StreamSource(LocalSource):
+    """Some argument comes in pieces. The calling thread reads them while the others compute."""
+
+    def __init__(
+        self, inputs: Mapping[str, Table | Stream], roles: Roles, threads: int | None, progress: bool | None
+    ) -> None:
+        rows = inputs[DATA].rows
+        for role, each in inputs.items():
+            check_length(roles.name_of(role), each.rows, rows)
+            rows = each.rows if rows is None else rows
+        samples = {role: each.sample if isinstance(each, Stream) else each for role, each in inputs.items()}
+        first = roles.select({role: sample.between(0, 0) for role, sample in samples.items()})
+        super().__init__(first, roles, rows, threads, progress)
+        streams = [each for each in inputs.values() if isinstance(each, Stream)]
+        self.repeatable = all(stream.repeatable for stream in streams)
+        self._borrowed = any(stream.borrowed for stream in streams)
+        self._inputs, self._following = inputs, roles.following(first)
+
+    @property
+    def index(self) -> Any:
+        indexes = (each.index for each in self._inputs.values() if isinstance(each, Table))
+        return next((index for index in indexes if index is not None), None)
+
+    def _rounds(self, least_rows: int, most_rows: int | None) -> Iterator[list[Span] | Iterator[Span]]:
+        with contextlib.ExitStack() as opened:
+            pieces: dict[str, Iterator[Table]] = {
+                role: opened.enter_context(
+                    contextlib.closing(each.pieces(self._needs(role, each), self.threads))
+                )
+                if isinstance(each, Stream)
+                else iter([each])
+                for role, each in self._inputs.items()
+            }
+            rounds = self._spans(pieces, least_rows, most_rows)
+            yield from rounds if self._borrowed else [(span for spans in rounds for span in spans)]
+
+    def _needs(self, role: str, stream: Stream) -> Needs:
+        every = range(stream.sample.schema.width)
+        return (role == DATA and self._first.needs) or (Needs((), every) if role == "keys" else Needs(every))
+
+    def _spans(
+        self, pieces: Mapping[str, Iterator[Table]], least_rows: int, most_rows: int | None
+    ) -> Iterator[list[Span]]:
+        done = 0
+        for tables in side_by_side(pieces, self._roles.name_of):
+            selection = select_piece(self._following, tables)
+            yield [
+                (selection, start, stop, done + start)
+                for start, stop in selection.bounds(least_rows, most_rows)
+            ]
+            done += selection.data.rows
+        if self.rows not in (None, done):
+            raise ValueError(
+                f"the data had {self.rows} rows, but now gave {done}. It must be the same on every pass: "
+                "a function has to return a new iterator each time, and a file must not change."
+            )
+        self.rows = done
+        if not done:
+            yield [(self._first, 0, 0, 0)]
+
+
+def select_piece(roles: Roles, tables: Mapping[str, Table]) -> Selection:
+    """`roles.select` for a later piece, whose errors say which."""
+    try:
+        return roles.select(tables)
+    except (TypeError, ValueError) as error:
+        if origin := next((table.origin for table in tables.values() if table.origin), None):
+            raise type(error)(f"{origin}: {error}") from None
+        raise
+
+
+def _rows_in_part(shape: tuple[int, ...]) -> int:
+    """Few enough that results which wait to be written take little memory."""
+    return max(1, MOST_VALUES // 2 // max(1, math.prod(shape)))

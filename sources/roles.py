@@ -1,0 +1,192 @@
+"""Which columns are X, y, weights and labels: the part of a call that holds no data."""
+
+import dataclasses
+import numbers
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from chanford.sources.schema import Name, Schema, difference, listing
+from chanford.sources.selection import Selection
+from chanford.sources.streams import Needs
+from chanford.sources.table import CATEGORIES, Table
+
+DATA = "data"  # the other roles are "y", "fweights", "aweights" and "keys"
+
+
+@dataclass(slots=True)
+class Roles:
+    omit: bool
+    references: dict[str, Any]  # the roles that columns of the data play, by name
+    columns: Sequence[Name] | None
+    like: Schema | None
+    categorical: Sequence[Name] | None
+    keep: Sequence[Name] | None
+    keys_argument: str
+    needs_y: bool
+    targets: Schema | None = None  # as `like`, for y
+
+    def name_of(self, role: str) -> str:
+        """An argument as an error message names it."""
+        return "the data" if role == DATA else self.keys_argument if role == "keys" else role
+
+    def select(self, tables: Mapping[str, Table]) -> Selection:
+        """Match up one table for each argument. They must hold the same rows."""
+        table, like = tables[DATA], self.like
+        picked = self.references or self.keep or self.columns is not None or self.categorical is not None
+        if picked or (table.schema.names is not None and like and like.names != table.schema.names):
+            selection, beside = self._pick(table)
+            tables = {**beside, **tables}
+        else:
+            selection = Selection(table.as_numbers("the data"), self.omit)
+        selection.index, schema = table.index, selection.data.schema
+        if schema.names:
+            _refuse_repeats(schema.names)
+        if like is not None and (order := like.order_in(schema)):
+            selection.data = selection.data.select(order).as_numbers("the data")
+        if self.columns is not None or (like is not None and like.chosen):
+            selection.data.schema = selection.data.schema._replace(chosen=True)
+        if len(tables) > 1 or self.needs_y:
+            self._add_beside(selection, {"y": table.paired, **tables} if table.paired else tables)
+        return selection
+
+    def following(self, first: Selection) -> "Roles":
+        """The roles for later pieces of the same call, which must match the `first`."""
+        schema, targets = first.data.schema, first.y.schema if first.y else None
+        if schema.names is None:
+            like = self.like if self.like and self.like.names else schema
+            return dataclasses.replace(self, like=like, targets=targets)
+        factors = None if self.categorical is None else list(first.factors or ())
+        return dataclasses.replace(self, columns=None, like=schema, categorical=factors, targets=targets)
+
+    def _pick(self, table: Table) -> tuple[Selection, dict[str, Table]]:
+        finder, like = _Finder(table), self.like
+        referred = {role: finder.find(name, self.name_of(role)) for role, name in self.references.items()}
+        kept, listed = (
+            finder.find(self.keep or [], "keep"),
+            finder.find(self.categorical or [], "categorical"),
+        )
+        by_name = like is not None and like.names is not None and table.schema.names is not None
+        if self.columns is not None:
+            left_out = set(referred.get("y", ()) if self.needs_y else ())
+            columns = [j for j in finder.find(self.columns, "columns") if j not in left_out]
+            columns += [j for j in listed if j not in columns]
+        else:
+            left_out = {j for positions in (kept, *referred.values()) for j in positions}.difference(listed)
+            columns = [j for j in range(table.schema.width) if j not in left_out]
+        factors = set(listed)
+        if self.categorical is not None and not (by_name and like and like.chosen and self.columns is None):
+            factors.update(j for j in columns if table.holds(j) == CATEGORIES)
+        numeric = [j for j in columns if j not in factors]
+        if by_name and like and self.columns is None:
+            numeric = finder.match(like, numeric)
+            columns = sorted({*numeric, *factors})
+        if not columns:
+            raise ValueError(
+                "no columns are left for X" if self.columns is None else "columns= chooses no columns"
+            )
+
+        whole = self.columns is None and numeric == list(range(table.schema.width))
+        selection = Selection((table if whole else table.select(numeric)).as_numbers("the data"), self.omit)
+        selection.factors = {finder.names[j]: table.select([j]) for j in columns if j in factors}
+        selection.kept = {finder.names[j]: table.select([j]) for j in kept}
+        selection.order = tuple([finder.names[j] for j in columns]) if factors else None
+        selection.needs = Needs(
+            numeric + [j for role, positions in referred.items() if role != "keys" for j in positions],
+            [*factors, *kept, *referred.get("keys", ())],
+            self.columns is not None or bool(like and like.chosen),
+        )
+        beside = {role: table.select(positions) for role, positions in referred.items()}
+        if "y" in beside and len(referred["y"]) == 1 and not isinstance(self.references["y"], list):
+            beside["y"].schema = beside["y"].schema._replace(shape=())
+        return selection, beside
+
+    def _add_beside(self, selection: Selection, tables: Mapping[str, Table]) -> None:
+        if self.needs_y and "y" not in tables:
+            raise TypeError(
+                "y is missing: pass its values or its column's name, or chunks that are (X, y) pairs"
+            )
+        indexed = DATA
+        for role, table in tables.items():
+            if role == DATA:
+                continue
+            argument = self.name_of(role)
+            check_length(argument, table.rows, selection.data.rows)
+            if selection.index is None:
+                selection.index, indexed = table.index, role
+            elif table.index is not None and not table.index.equals(selection.index):
+                raise ValueError(
+                    f"{argument} and {self.name_of(indexed)} have different indexes. Align them, "
+                    f"or pass {argument}.to_numpy() to match rows by position."
+                )
+            if role != "y" and table.schema.width != 1:
+                each = "label" if role == "keys" else "number"
+                raise ValueError(
+                    f"{argument} must hold one {each} for each row, but has {table.schema.width}"
+                )
+            if role == "y" and self.targets and (order := self.targets.order_in(table.schema)):
+                table = table.select(order)
+            setattr(selection, role, table if role == "keys" else table.as_numbers(argument))
+        selection.keys_argument = self.keys_argument
+
+
+class _Finder:
+    """Looks up columns by name, or by position where no name could be mistaken for one."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.names = table, table.schema.names or range(table.schema.width)
+        self.positions = {name: j for j, name in enumerate(table.schema.names or ())}
+
+    def find(self, names: Any, argument: str) -> list[int]:
+        if not isinstance(names, Iterable) or isinstance(names, str) or names_column(self.table, names):
+            names = [names]
+        return [j for name in names for j in self._find_one(name, argument)]
+
+    def match(self, like: Schema, available: list[int]) -> list[int]:
+        """The columns of earlier data. Unless those were chosen, no other may be `available`."""
+        assert like.names is not None
+        found = [name for name in like.names if name in self.positions]
+        others = [] if like.chosen else [self.names[j] for j in available]
+        if {*found, *others} != set(like.names):
+            raise ValueError(difference(like.names, found + others))
+        return self.find(found, "columns")
+
+    def _find_one(self, name: Any, argument: str) -> Sequence[int]:
+        width, named = len(self.names), self.table.schema.names is not None
+        if isinstance(name, bool) or type(name).__name__ == "bool" or not isinstance(name, Hashable):
+            raise TypeError(f"{argument} takes names or positions of columns; got {name!r:.40}")
+        if name in self.positions:
+            if len(self.positions) < width:
+                _refuse_repeats([each for each in self.names if each == name])
+            return [self.positions[name]]
+        if name in self.table.lists:
+            return self.table.lists[name]
+        if isinstance(name, numbers.Integral) and not any(isinstance(n, int) for n in self.positions):
+            if not -width <= int(name) < width:
+                raise ValueError(f"{argument} must be positions among {width} columns; got {name}")
+            return [int(name) % width]
+        if not named:
+            raise TypeError(f"{argument} names the column {name!r}, but the data has no column names")
+        origin = self.table.origin or "the data"
+        raise ValueError(f"{argument}: {origin} has no column {name!r}. It has {listing(self.names)}")
+
+
+def names_column(table: Table, value: Any) -> bool:
+    """Whether a single value, such as a number or a tuple, is the name of one of the columns."""
+    if not isinstance(value, (str, numbers.Number, tuple)) or table.schema.names is None:
+        return False
+    return any(type(value) is not tuple or type(name) is tuple for name in table.schema.names[:1]) and (
+        value in table.schema.names
+    )
+
+
+def check_length(argument: str, length: int | None, rows: int | None) -> None:
+    if length != rows and length is not None and rows is not None:
+        raise ValueError(f"{argument} has length {length}, but the data has {rows} rows")
+
+
+def _refuse_repeats(names: Sequence[Name]) -> None:
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise ValueError(f"columns are matched by name, but more than one is named {listing(repeated)}")

@@ -1,0 +1,26 @@
+"""Reading a source back, for the tests of every kind of input."""
+
+import operator
+
+import numpy as np
+
+from chanford.sources import open_source
+from chanford.sources.chunk import as_floats
+
+
+def cells(chunk):
+    return np.hstack([np.empty((chunk.rows, 0)), *map(as_floats, chunk.arrays)])
+
+
+def collect(source, read=cells):
+    """`read(chunk)` of every chunk, end to end."""
+    return np.concatenate(source.reduce(lambda chunk: [np.array(read(chunk))], operator.add))
+
+
+def values_of(*args, **kwargs):
+    """The columns of X and then y, as the kernels would see them."""
+    return collect(open_source(*args, **kwargs))
+
+
+def row_numbers(chunk, part):
+    part[:] = chunk.offset + np.arange(chunk.rows)
