@@ -8,17 +8,17 @@ from typing import Any, Literal
 
 import numpy as np
 
+from chanford.sources.aligned import LEAST_ROWS, MOST_VALUES, Aligned
 from chanford.sources.chunk import Chunk
 from chanford.sources.output import OUT_ADVICE, Output
 from chanford.sources.progress import Progress
 from chanford.sources.roles import DATA, Roles, check_length
-from chanford.sources.selection import LEAST_ROWS, MOST_VALUES, Selection
 from chanford.sources.source import Part, Parts, Result, Source
 from chanford.sources.streams import Needs, Stream, side_by_side
 from chanford.sources.table import Table
 from chanford.sources.threads import map_in_order, thread_count
 
-Span = tuple[Selection, int, int, int]  # a chunk's start and stop in a selection, and its offset
+Span = tuple[Aligned, int, int, int]  # a chunk's start and stop in some aligned tables, and its offset
 
 
 class LocalSource(Source):
@@ -98,8 +98,8 @@ class LocalSource(Source):
         """The task's result for every chunk, in order. If chunks run `in_turn`, each gets the threads."""
 
         def run(span: Span) -> tuple[int, Result]:
-            selection, start, stop, offset = span
-            return stop - start, task(selection.chunk(start, stop, offset, self.threads if in_turn else 1))
+            aligned, start, stop, offset = span
+            return stop - start, task(aligned.chunk(start, stop, offset, self.threads if in_turn else 1))
 
         with Progress(self.progress, self._began, self.rows) as progress:
             for spans in self._rounds(least_rows, most_rows):
@@ -160,12 +160,11 @@ class StreamSource(LocalSource):
     ) -> Iterator[list[Span]]:
         done = 0
         for tables in side_by_side(pieces, self._roles.name_of):
-            selection = select_piece(self._following, tables)
+            aligned = select_piece(self._following, tables)
             yield [
-                (selection, start, stop, done + start)
-                for start, stop in selection.bounds(least_rows, most_rows)
+                (aligned, start, stop, done + start) for start, stop in aligned.bounds(least_rows, most_rows)
             ]
-            done += selection.data.rows
+            done += aligned.data.rows
         if self.rows not in (None, done):
             raise ValueError(
                 f"the data had {self.rows} rows, but now gave {done}. It must be the same on every pass: "
@@ -176,7 +175,7 @@ class StreamSource(LocalSource):
             yield [(self._first, 0, 0, 0)]
 
 
-def select_piece(roles: Roles, tables: Mapping[str, Table]) -> Selection:
+def select_piece(roles: Roles, tables: Mapping[str, Table]) -> Aligned:
     """`roles.select` for a later piece, whose errors say which."""
     try:
         return roles.select(tables)

@@ -7,8 +7,8 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from chanford.sources.aligned import Aligned
 from chanford.sources.schema import Name, Schema, difference, listing
-from chanford.sources.selection import Selection
 from chanford.sources.streams import Needs
 from chanford.sources.table import CATEGORIES, Table
 
@@ -31,27 +31,27 @@ class Roles:
         """An argument as an error message names it."""
         return "the data" if role == DATA else self.keys_argument if role == "keys" else role
 
-    def select(self, tables: Mapping[str, Table]) -> Selection:
+    def select(self, tables: Mapping[str, Table]) -> Aligned:
         """Match up one table for each argument. They must hold the same rows."""
         table, like = tables[DATA], self.like
         picked = self.references or self.keep or self.columns is not None or self.categorical is not None
         if picked or (table.schema.names is not None and like and like.names != table.schema.names):
-            selection, beside = self._pick(table)
+            aligned, beside = self._pick(table)
             tables = {**beside, **tables}
         else:
-            selection = Selection(table.as_numbers("the data"), self.omit)
-        selection.index, schema = table.index, selection.data.schema
+            aligned = Aligned(table.as_numbers("the data"), self.omit)
+        aligned.index, schema = table.index, aligned.data.schema
         if schema.names:
             _refuse_repeats(schema.names)
         if like is not None and (order := like.order_in(schema)):
-            selection.data = selection.data.select(order).as_numbers("the data")
+            aligned.data = aligned.data.select(order).as_numbers("the data")
         if self.columns is not None or (like is not None and like.chosen):
-            selection.data.schema = selection.data.schema._replace(chosen=True)
+            aligned.data.schema = aligned.data.schema._replace(chosen=True)
         if len(tables) > 1 or self.needs_y:
-            self._add_beside(selection, {"y": table.paired, **tables} if table.paired else tables)
-        return selection
+            self._add_beside(aligned, {"y": table.paired, **tables} if table.paired else tables)
+        return aligned
 
-    def following(self, first: Selection) -> "Roles":
+    def following(self, first: Aligned) -> "Roles":
         """The roles for later pieces of the same call, which must match the `first`."""
         schema, targets = first.data.schema, first.y.schema if first.y else None
         if schema.names is None:
@@ -60,7 +60,7 @@ class Roles:
         factors = None if self.categorical is None else list(first.factors or ())
         return dataclasses.replace(self, columns=None, like=schema, categorical=factors, targets=targets)
 
-    def _pick(self, table: Table) -> tuple[Selection, dict[str, Table]]:
+    def _pick(self, table: Table) -> tuple[Aligned, dict[str, Table]]:
         finder, like = _Finder(table), self.like
         referred = {role: finder.find(name, self.name_of(role)) for role, name in self.references.items()}
         kept, listed = (
@@ -88,11 +88,11 @@ class Roles:
             )
 
         whole = self.columns is None and numeric == list(range(table.schema.width))
-        selection = Selection((table if whole else table.select(numeric)).as_numbers("the data"), self.omit)
-        selection.factors = {finder.names[j]: table.select([j]) for j in columns if j in factors}
-        selection.kept = {finder.names[j]: table.select([j]) for j in kept}
-        selection.order = tuple([finder.names[j] for j in columns]) if factors else None
-        selection.needs = Needs(
+        aligned = Aligned((table if whole else table.select(numeric)).as_numbers("the data"), self.omit)
+        aligned.factors = {finder.names[j]: table.select([j]) for j in columns if j in factors}
+        aligned.kept = {finder.names[j]: table.select([j]) for j in kept}
+        aligned.order = tuple([finder.names[j] for j in columns]) if factors else None
+        aligned.needs = Needs(
             numeric + [j for role, positions in referred.items() if role != "keys" for j in positions],
             [*factors, *kept, *referred.get("keys", ())],
             self.columns is not None or bool(like and like.chosen),
@@ -100,9 +100,9 @@ class Roles:
         beside = {role: table.select(positions) for role, positions in referred.items()}
         if "y" in beside and len(referred["y"]) == 1 and not isinstance(self.references["y"], list):
             beside["y"].schema = beside["y"].schema._replace(shape=())
-        return selection, beside
+        return aligned, beside
 
-    def _add_beside(self, selection: Selection, tables: Mapping[str, Table]) -> None:
+    def _add_beside(self, aligned: Aligned, tables: Mapping[str, Table]) -> None:
         if self.needs_y and "y" not in tables:
             raise TypeError(
                 "y is missing: pass its values or its column's name, or chunks that are (X, y) pairs"
@@ -112,10 +112,10 @@ class Roles:
             if role == DATA:
                 continue
             argument = self.name_of(role)
-            check_length(argument, table.rows, selection.data.rows)
-            if selection.index is None:
-                selection.index, indexed = table.index, role
-            elif table.index is not None and not table.index.equals(selection.index):
+            check_length(argument, table.rows, aligned.data.rows)
+            if aligned.index is None:
+                aligned.index, indexed = table.index, role
+            elif table.index is not None and not table.index.equals(aligned.index):
                 raise ValueError(
                     f"{argument} and {self.name_of(indexed)} have different indexes. Align them, "
                     f"or pass {argument}.to_numpy() to match rows by position."
@@ -127,8 +127,8 @@ class Roles:
                 )
             if role == "y" and self.targets and (order := self.targets.order_in(table.schema)):
                 table = table.select(order)
-            setattr(selection, role, table if role == "keys" else table.as_numbers(argument))
-        selection.keys_argument = self.keys_argument
+            setattr(aligned, role, table if role == "keys" else table.as_numbers(argument))
+        aligned.keys_argument = self.keys_argument
 
 
 class _Finder:

@@ -9,12 +9,12 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from chanford.sources.aligned import LEAST_ROWS, Aligned
 from chanford.sources.atomic import Path
 from chanford.sources.chunk import Chunk
 from chanford.sources.output import OUT_ADVICE
 from chanford.sources.roles import Roles
 from chanford.sources.schema import Name, Schema
-from chanford.sources.selection import LEAST_ROWS, Selection
 
 Result = TypeVar("Result")
 Part = NDArray[np.float64]
@@ -32,7 +32,7 @@ class Source(ABC):
     lazy = False  # whether per-row results are Dask collections
 
     def __init__(
-        self, first: Selection, roles: Roles, rows: int | None, threads: int | None, progress: bool | None
+        self, first: Aligned, roles: Roles, rows: int | None, threads: int | None, progress: bool | None
     ) -> None:
         self.schema: Schema = first.data.schema
         self.targets: Schema | None = first.y.schema if first.y else None

@@ -1,0 +1,86 @@
+"""The tables of X, y, the weights and the labels for the same rows, cut into chunks."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from chanford.sources.chunk import Chunk
+from chanford.sources.labels import BadRow
+from chanford.sources.schema import Name
+from chanford.sources.streams import Needs
+from chanford.sources.table import Table
+
+# Values in a chunk. Below the least, handing it to a thread costs more than it saves.
+LEAST_VALUES, MOST_VALUES, _MOST_COPIED = 1 << 18, 1 << 21, 1 << 19
+LEAST_ROWS = 4096  # a merge costs about as much as a hundred rows
+
+
+@dataclass(slots=True)
+class Aligned:
+    data: Table
+    omit: bool
+    y: Table | None = None
+    fweights: Table | None = None
+    aweights: Table | None = None
+    keys: Table | None = None
+    keys_argument: str = "by"
+    factors: dict[Name, Table] | None = None
+    kept: dict[Name, Table] | None = None
+    order: tuple[Name, ...] | None = None  # the columns of X, factors included
+    needs: Needs | None = None  # what was taken from the data, if not all of it
+    index: Any = None
+
+    def bounds(self, least_rows: int = LEAST_ROWS, most_rows: int | None = None) -> list[tuple[int, int]]:
+        """Where each chunk starts and stops. This depends on the data alone, never on the threads."""
+        data, y = self.data, self.y
+        rows, width = data.rows, data.schema.width + (y.schema.width if y else 0) + len(self.factors or ())
+        if rows * width <= LEAST_VALUES and most_rows is None:
+            return [(0, rows)]
+        if data.copies or (y and y.copies):
+            most = max(_MOST_COPIED // width, min(LEAST_ROWS, MOST_VALUES // width), 1)
+        else:
+            most = max(min(max(rows * width >> 4, LEAST_VALUES), MOST_VALUES) // width, least_rows)
+        breaks = [row - data.first for row in data.breaks if 0 < row - data.first < rows]
+        if len(breaks) * LEAST_VALUES > rows * width:  # so many that copying across them is cheaper
+            breaks = []
+        bounds = []
+        for start, stop in itertools.pairwise([0, *breaks, rows]):
+            count = -(-(stop - start) // min(most, most_rows or most))
+            size = -(-(stop - start) // (count or 1))  # equal parts
+            bounds += [(first, min(first + size, stop)) for first in range(start, stop, size or 1)]
+        return bounds or [(0, 0)]
+
+    def chunk(self, start: int, stop: int, offset: int, threads: int | None = 1) -> Chunk:
+        """Rows `start` to `stop`, the first of which is row `offset` of the source."""
+        data = self.data
+        chunk = Chunk([], data.schema, None, None, None, offset, self.omit, threads)
+        if data.locate:
+            chunk.locate = _shifted(data.locate, data.first + start)
+        argument = "the data"
+        try:
+            chunk.arrays = data.read(start, stop)
+            if self.factors:
+                chunk.factors = {name: table.factor(start, stop) for name, table in self.factors.items()}
+            if self.kept:
+                chunk.kept = {name: table.labels(start, stop) for name, table in self.kept.items()}
+            if self.y:
+                argument, chunk.targets = "y", self.y.schema
+                chunk.arrays += self.y.read(start, stop)
+            if self.fweights:
+                argument = "fweights"
+                chunk.fweights = self.fweights.read(start, stop)[0]
+            if self.aweights:
+                argument = "aweights"
+                chunk.aweights = self.aweights.read(start, stop)[0]
+            if self.keys:
+                argument = self.keys_argument
+                chunk.keys = self.keys.keys(start, stop)
+        except BadRow as bad:
+            advice = f". {bad.advice}." if bad.advice else ""
+            raise bad.kind(f"{argument} has {bad.found} at {chunk.place(bad.row)}{advice}") from None
+        return chunk
+
+
+def _shifted(locate: Callable[[int], str], first: int) -> Callable[[int], str]:
+    return lambda row: locate(first + row)
