@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from chanford.sources import Chunk, Source, require_memory
 from chanford.sources.chunk import as_floats
 from chanford.sources.threads import thread_count
 
+Result = TypeVar("Result")
+
 _WIDE = 640  # beyond this many columns a block outgrows the cache, and panels are faster
 _THREAD_ENTRIES = 1 << 20  # scatter entries on all threads together, beyond which they share one state
 _STRIP = 256  # columns in a task that centres
@@ -23,13 +27,13 @@ _PANEL_VALUES = gram.BLOCKS_PER_SUM * 256 * _WIDE
 
 def summarise_variances(source: Source, spread: bool = True) -> Moments:
     """One state for each column. Without `spread`, only the means have to be finite."""
-    summarise = functools.partial(_column_moments, spread=spread)
+    summarise = functools.partial(column_moments, spread=spread)
     if source.schema.width > _WIDE:
         return source.reduce(summarise, Moments.absorb, least_rows=32768, split="columns")
     return source.reduce(summarise, Moments.absorb)
 
 
-def _column_moments(chunk: Chunk, spread: bool) -> Moments:
+def column_moments(chunk: Chunk, spread: bool = True) -> Moments:
     states, layout = scatter.new_stack(chunk.width, 1), chunk.layout()
     rows = block_rows(min(chunk.width, 12), chunk.rows)
     strip = chunk.width if chunk.threads == 1 else max(64, (1 << 19) // (chunk.rows or 1))
@@ -44,16 +48,29 @@ def _column_moments(chunk: Chunk, spread: bool) -> Moments:
 
 def summarise_covariance(source: Source, split: int = 0) -> Moments:
     """One state for the columns of X and y. With a `split`, only the block that pairs its two sides."""
-    width = source.schema.width + (source.targets.width if source.targets else 0)
+    width = width_of(source)
     if width > _WIDE:
         advice = (
             "Rows are observations: if the data has variables in its rows, pass rowvar=True or transpose it."
         )
         require_memory(32 * scatter.entry_count(width, split), f"the covariance of {width:,} columns", advice)
+    summarise = functools.partial(chunk_moments, split=split) if split else chunk_moments
+    return reduce_scatter(source, summarise, Moments.absorb)
+
+
+def width_of(source: Source) -> int:
+    """The number of columns of X and y."""
+    return source.schema.width + (source.targets.width if source.targets else 0)
+
+
+def reduce_scatter(
+    source: Source, summarise: Callable[[Chunk], Result], merge: Callable[[Result, Result], Result]
+) -> Result:
+    """`source.reduce`, with the chunks and threads that suit a `summarise` which calls `chunk_moments`."""
+    width = width_of(source)
     # Panels give the same bits as blocks, so this choice may depend on the threads.
     shared = width > _WIDE or (width > 256 and thread_count(source.threads) * width**2 > _THREAD_ENTRIES)
-    summarise = functools.partial(chunk_moments, split=split) if split else chunk_moments
-    return source.reduce(summarise, Moments.absorb, max(4096, 16 * width), "columns" if shared else "rows")
+    return source.reduce(summarise, merge, max(4096, 24 * width), "columns" if shared else "rows")
 
 
 def chunk_moments(chunk: Chunk, split: int = 0) -> Moments:

@@ -7,7 +7,7 @@ The mean is such a pair too, since one double would cost log10(mean / spread) di
 These functions have no branches, so a state of Vectors merges LANES states at once.
 """
 
-from chanford.kernels.jit import inline, inner
+from chanford.kernels.jit import inline, inner, shared
 from chanford.kernels.simd.memory import scratch
 from chanford.kernels.simd.primitive import Number, Pointer
 from chanford.kernels.simd.vectors import where
@@ -22,7 +22,7 @@ DIVISOR = 7  # W - sum(w a) / W, which divides the scatter when ddof is 1; a pai
 MEAN = 9  # `width` rounded values, then `width` remainders
 
 
-@inline
+@shared
 def two_sum(a: Number, b: Number) -> tuple[Number, Number]:
     """a + b rounded, and the exact error of that rounding (Knuth)."""
     rounded = a + b

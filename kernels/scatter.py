@@ -20,9 +20,9 @@ from chanford.kernels.chan import (
     welford_step,
 )
 from chanford.kernels.jit import Floats, Matrix, entry, inline, inner, shared
-from chanford.kernels.simd.memory import address, scratch
+from chanford.kernels.simd.memory import address, allocate, release, scratch
 from chanford.kernels.simd.primitive import Pointer
-from chanford.kernels.simd.vectors import sqrt
+from chanford.kernels.simd.vectors import sqrt, where
 
 
 @shared
@@ -66,8 +66,13 @@ def _add_outer(state: Pointer, factor: float, delta: Pointer) -> None:
 @inner
 def merge_scatter(state: Pointer, other: Pointer) -> None:
     """Merge `other` into `state`."""
+    _merge(state, other, scratch(state, int(state[WIDTH])))
+
+
+@inner
+def _merge(state: Pointer, other: Pointer, delta: Pointer) -> None:
     width = int(state[WIDTH])
-    delta, entries = scratch(state, width), entry_count(width, int(state[SPLIT]))
+    entries = entry_count(width, int(state[SPLIT]))
     factor = combine(state, other, width, delta)
     for high in range(MEAN + 2 * width, MEAN + 2 * width + entries):
         low = high + entries
@@ -87,7 +92,7 @@ def step_scatter(state: Pointer, row: Pointer, frequency: float, precision: floa
 def divisor_for(state: Pointer, ddof: float) -> float:
     """What turns the scatter into a covariance, as in `np.cov`; NaN if there are too few rows."""
     divisor = (1.0 - ddof) * state[WEIGHT] + ddof * state[DIVISOR]
-    return divisor if divisor > 0.0 else np.nan
+    return where(divisor > 0.0, divisor, np.nan)
 
 
 @inner
@@ -108,8 +113,12 @@ def read_scatter(state: Pointer, divisor: float, out: Pointer) -> None:
 def merge_stacks(states: Matrix, others: Matrix) -> bool:
     """Merge `others` into `states`. Returns whether the result is finite."""
     count, size = states.shape
+    delta = allocate(
+        int(states[0, WIDTH]) if count else 0
+    )  # a cross covariance can be too wide for the stack
     for k in range(count):
-        merge_scatter(address(states) + k * size, address(others) + k * size)
+        _merge(address(states) + k * size, address(others) + k * size, delta)
+    release(delta)
     return all_finite(address(states), states.size)
 
 
@@ -133,12 +142,12 @@ def to_correlation(matrix: Pointer, width: int) -> None:
     """Turn a dense scatter or covariance into correlations, with NaN where a column is constant."""
     spreads = scratch(matrix, width)
     for j in range(width):
-        spreads[j] = sqrt(matrix[j * width + j]) if matrix[j * width + j] > 0.0 else np.nan
+        spreads[j] = sqrt(where(matrix[j * width + j] > 0.0, matrix[j * width + j], np.nan))
     for i in range(width):
         row = matrix + i * width
         for j in range(width):
             value = row[j] / (spreads[i] * spreads[j])
-            row[j] = 1.0 if value > 1.0 else -1.0 if value < -1.0 else value
+            row[j] = where(value > 1.0, 1.0, where(value < -1.0, -1.0, value))
         row[i] = spreads[i] / spreads[i]
 
 

@@ -9,7 +9,7 @@ _features = config.CPU_FEATURES if config.CPU_FEATURES is not None else codegen.
 _flags = _features.split(",")
 
 CPU = f"{config.CPU_NAME or binding.get_host_cpu_name()} {_features}"
-LANES = 8 if "+avx512f" in _flags else 4 if "+avx" in _flags else 2
+LANES = 8 if "+avx512f" in _flags else 4 if {"+avx", "+avx2"} & set(_flags) else 2
 REGISTERS = 32 if LANES == 8 or platform.machine().lower() in ("aarch64", "arm64") else 16
 LINE = 64  # bytes in a cache line
 

@@ -72,6 +72,12 @@ def add_each(builder: Builder, tile: Value, left: Value, right: Value) -> Value:
     return sums
 
 
+@primitive(lambda tile, left, matrix: tile)
+def add_product(builder: Builder, tile: Value, left: Value, matrix: Value) -> Value:
+    """tile[j] + left[i] * matrix[i * len(tile) + j], over every i."""
+    return add_each(builder, tile, [value for value in left for _ in tile], matrix)
+
+
 @primitive(lambda tile, value: tile)
 def subtract(builder: Builder, tile: Value, value: Value) -> Value:
     """tile[k] - value, for a float."""

@@ -1,0 +1,265 @@
+"""`Fit`: the result of a regression, and the passes that apply it to rows."""
+
+import functools
+import warnings
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from chanford.accumulators.base import NO_ROWS
+from chanford.accumulators.estimates import Estimates
+from chanford.accumulators.influence import Influence
+from chanford.accumulators.moments import Moments
+from chanford.accumulators.passes import column_moments
+from chanford.accumulators.projection import Projection, pieces
+from chanford.accumulators.report import Report, report_on
+from chanford.accumulators.solution import CollinearityWarning, Solution
+from chanford.kernels.jit import Floats
+from chanford.kernels.scatter import new_stack
+from chanford.sources import Chunk, Data, Name, NanPolicy, Schema, Source, open_source
+from chanford.sources.chunk import as_floats
+
+
+class Fit(Estimates):
+    """A least squares fit, from `cf.ols` or `Regression.fit`. It is immutable, and holds no rows.
+
+    >>> import chanford as cf
+    >>> fit = cf.ols([0, 1, 2, 3], [1, 3, 2, 5])
+    >>> fit.params, fit.bse.round(3), round(fit.rsquared, 3)
+    (array([1.1, 1.1]), array([0.972, 0.52 ]), 0.691)
+    >>> fit.predict([10])
+    array([12.1])
+    """
+
+    _nan_policy: NanPolicy
+    _inputs: Schema  # of the rows that were added
+    _kept: list[int] | None  # which of their columns are predictors, if not all
+
+    def __init__(
+        self,
+        solution: Solution,
+        inputs: Schema,
+        targets: Schema,
+        nan_policy: NanPolicy,
+        kept: list[int] | None = None,
+    ) -> None:
+        schema = inputs
+        if kept is not None:
+            names = tuple(inputs.names[j] if inputs.names else f"x{j}" for j in kept)
+            schema = inputs._replace(shape=(len(kept),), names=names)
+        vars(self).update(
+            _solution=solution,
+            _schema=schema,
+            _targets=targets,
+            _nan_policy=nan_policy,
+            _inputs=inputs,
+            _kept=kept,
+        )
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("a Fit cannot be changed")
+
+    def __repr__(self) -> str:
+        quality = f"{len(self._params)} targets" if self._targets.shape else f"R^2 = {self.rsquared:.4g}"
+        return f"<Fit: {self.nobs:,} rows, {len(self.names)} parameters, {quality}>"
+
+    def target(self, which: Name) -> "Fit":
+        """The fit to one of several targets, by name or position."""
+        solution, targets = self._solution, self._targets
+        names = list(targets.names or ())
+        if which not in names and which not in range(targets.width):
+            raise ValueError(f"no target {which!r}: the targets are {names or list(range(targets.width))}")
+        k = names.index(which) if which in names else range(targets.width).index(which)  # type: ignore[arg-type]
+        triangle = solution.triangle.take([*range(solution.predictors), solution.predictors + k])
+        one = solution._replace(
+            triangle=triangle, params=solution.params[k : k + 1], ssr=solution.ssr[k : k + 1]
+        )
+        schema = Schema((), tuple(names[k : k + 1]) or None, targets.pandas, targets.chosen)
+        return Fit(one, self._inputs, schema, self._nan_policy, self._kept)
+
+    def summary(self) -> Report:
+        """The coefficients and the quality of the fit: text, or tables in a notebook."""
+        fits = (
+            [self.target(k) for k in self._targets.names or range(len(self._params))]
+            if self._targets.shape
+            else [self]
+        )
+        return report_on(fits)
+
+    def predict(
+        self, X: Data, *, out: Any = None, threads: int | None = None, progress: bool | None = None
+    ) -> Any:
+        """The fitted value of each row of X: shape (n,), or (n, targets)."""
+        source = self._open(X, threads=threads, progress=progress)
+        return self._map_targets(source, self._solution.predictions(), out)
+
+    def predict_interval(
+        self,
+        X: Data,
+        alpha: float = 0.05,
+        *,
+        of: str = "observation",
+        aweights: Data = None,
+        out: Any = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Any:
+        """Lower and upper limits for each row of X: shape (n, 2), or (n, targets, 2).
+
+        They are limits `of` a new "observation", whose precision is `aweights` or 1, or of its "mean".
+        """
+        if of not in ("observation", "mean"):
+            raise ValueError(f'of must be "observation" or "mean"; got {of!r}')
+        margins = self._critical_value(alpha) * np.sqrt(self._classical_scales)
+        source = self._open(X, aweights=aweights, threads=threads, progress=progress)
+        fill = functools.partial(
+            _fill_limits, self._solution.predictions(), margins, float(of == "observation")
+        )
+        limits = source.map(fill, (*self._targets.shape, 2), out)
+        return limits if self._targets.shape else source.label_rows(limits, ["lower", "upper"])
+
+    def residuals(
+        self,
+        X: Data,
+        y: Data = None,
+        *,
+        out: Any = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Any:
+        """y less its fitted value, for each row: shape (n,), or (n, targets)."""
+        source = self._open_with_targets(X, y, threads=threads, progress=progress)
+        return self._map_targets(source, self._residuals_in(source), out)
+
+    def score(
+        self,
+        X: Data,
+        y: Data = None,
+        fweights: Data = None,
+        aweights: Data = None,
+        *,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Any:
+        """R^2 on these rows, always about their own mean, and weighted only by the weights given here."""
+        source = self._open_with_targets(
+            X, y, fweights=fweights, aweights=aweights, threads=threads, progress=progress
+        )
+        residuals, k = self._residuals_in(source), len(self._params)
+        both = np.hstack([residuals.matrix, residuals.matrix])
+        both[: self._solution.predictors, k:] = 0  # which leaves y itself
+        origin = residuals.origin
+        summarise = functools.partial(
+            _product_moments, Projection(origin, matrix=both, offsets=np.zeros(2 * k))
+        )
+        moments = source.reduce(summarise, Moments.absorb)
+        if moments.is_empty():
+            raise ValueError(NO_ROWS)
+        variances, bias = moments.variances(ddof=0), moments.means()[:k]
+        return self._per_target(
+            1 - (variances[:k] + bias**2) / np.where(variances[k:] > 0, variances[k:], np.nan)
+        )
+
+    def influence(
+        self,
+        X: Data,
+        y: Data = None,
+        fweights: Data = None,
+        aweights: Data = None,
+        *,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Influence:
+        """Leverage and deletion diagnostics for any rows of the fit, which need the weights that they had."""
+        if len(self._params) > 1:
+            raise ValueError(
+                "influence is for one target at a time: use fit.target(name or position).influence(X, y)"
+            )
+        weights = self._weights_again("influence", fweights, aweights)
+        reopen = functools.partial(
+            self._open_with_targets, X, y, **weights, threads=threads, progress=progress
+        )
+        return Influence(self._solution, self.names, float(self._classical_scales[0]), self.df_resid, reopen)
+
+    def warn_if_collinear(self) -> Self:
+        if self.rank < len(self.names):
+            variances = self._solution.variances[1 - self._solution.intercept :]
+            names = [
+                repr(name) for name, variance in zip(self.names, variances, strict=True) if np.isnan(variance)
+            ]
+            listed = ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
+            warnings.warn(
+                f"the rank is {self.rank} of {len(self.names)}, because these depend on each other: {listed}. "
+                "The coefficients have the least norm, and those standard errors are NaN.",
+                CollinearityWarning,
+                stacklevel=3,
+            )
+        return self
+
+    def _weights_again(self, method: str, fweights: Data, aweights: Data) -> dict[str, Data]:
+        """The weights given, or else the columns that held the fit's."""
+        weights, known = {"fweights": fweights, "aweights": aweights}, self._solution.triangle.weighted_by
+        for kind, given in weights.items():
+            if given is None and kind in known:
+                if known[kind] is None:
+                    raise ValueError(f"this fit has {kind}, so {method} needs them too: pass {kind}=")
+                weights[kind] = known[kind]
+            elif given is not None and kind not in known:
+                raise ValueError(f"this fit has no {kind}, so {method} cannot take any")
+        return weights
+
+    def _open(self, X: Data, y: Data = None, **options: Any) -> Source:
+        """The predictors in X, by name or by position."""
+        like: Schema | None = self._schema._replace(chosen=True)
+        # Rows without names may hold the predictors alone, or every column that was added.
+        if self._kept is not None and (self._inputs.names is None or isinstance(X, np.ndarray)):
+            whole = (self._inputs.width,)
+            if tuple(getattr(X, "shape", (0, *whole))[1:]) == whole:
+                like, options["columns"] = None, self._kept
+        return open_source(X, y, like=like, nan_policy=self._nan_policy, **options)
+
+    def _open_with_targets(self, X: Data, y: Data, **options: Any) -> Source:
+        if y is None and self._targets.chosen and (names := self._targets.names):
+            y = list(names) if self._targets.shape else names[0]
+        source = self._open(X, y, needs_y=True, **options)
+        if source.targets is None or source.targets.width != self._targets.width:
+            found = source.targets.width if source.targets else "none"
+            raise ValueError(f"the fit has {self._targets.width} target column(s), but y has {found}")
+        return source
+
+    def _residuals_in(self, source: Source) -> Projection:
+        """The residuals of the source's rows, whose named targets may come in another order."""
+        residuals, p = self._solution.residuals(), self._solution.predictors
+        if source.targets and source.targets.width > 1 and (order := source.targets.order_in(self._targets)):
+            rows = [*range(p), *(p + k for k in order)]
+            return residuals._replace(origin=residuals.origin[:, rows], matrix=residuals.matrix[rows])
+        return residuals
+
+    def _map_targets(self, source: Source, projection: Projection, out: Any) -> Any:
+        values, names = source.map(projection.products, self._targets.shape, out), self._targets.names
+        return source.label_rows(values, names and list(names), names and names[0])
+
+
+def _fill_limits(predictions: Projection, margins: Floats, noise: float, chunk: Chunk, out: Any) -> None:
+    out = out.reshape(chunk.rows, len(margins), 2)
+    for rows, piece in pieces(chunk):
+        leverage, fitted = np.empty(piece.rows), np.empty((piece.rows, len(margins)))
+        predictions.both(piece, leverage, fitted)
+        with np.errstate(all="ignore"):
+            spread = np.sqrt(
+                (leverage + noise)[:, None] / (1 if piece.aweights is None else as_floats(piece.aweights))
+            )
+        out[rows, :, 0], out[rows, :, 1] = fitted - margins * spread, fitted + margins * spread
+
+
+def _product_moments(projection: Projection, chunk: Chunk) -> Moments:
+    outputs = projection.matrix.shape[1]
+    total = Moments(new_stack(outputs, 1))
+    for _, piece in pieces(chunk):
+        products = np.empty((piece.rows, outputs))
+        projection.products(piece, products)
+        rows = Chunk(
+            [products], Schema((outputs,)), None, piece.fweights, piece.aweights, piece.offset, piece.omit
+        )
+        total.absorb(column_moments(rows))
+    return total

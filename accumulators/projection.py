@@ -1,0 +1,53 @@
+"""Per-row linear results of a chunk: predictions, residuals, leverage and the like."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chanford.kernels.blocks import block_rows
+from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.project import project_rows
+from chanford.sources import Chunk
+from chanford.sources.selection import select_rows
+
+_NO_VALUES, _NO_MATRIX = np.empty(0), np.empty((0, 0))
+_PIECE_ROWS = 1 << 15
+
+
+class Projection(NamedTuple):
+    """With z = row - origin: `a * (base + |z @ whitener|^2)`, and `offsets + z @ matrix`.
+
+    Either matrix may have fewer rows than the chunk has columns. Omitted rows give NaN.
+    """
+
+    origin: Matrix  # (2, columns): the values above their remainders
+    whitener: Matrix = _NO_MATRIX
+    base: float = 0.0
+    matrix: Matrix = _NO_MATRIX
+    offsets: Floats = _NO_VALUES
+
+    def squares(self, chunk: Chunk, out: Floats) -> None:
+        self.both(chunk, out, _NO_MATRIX)
+
+    def products(self, chunk: Chunk, out: Any) -> None:
+        self.both(chunk, _NO_VALUES, out.reshape(chunk.rows, self.matrix.shape[1]))
+
+    def both(self, chunk: Chunk, squares: Floats, products: Matrix) -> None:
+        """Fill `squares`, shape (rows,), and `products`, shape (rows, outputs), in one reading."""
+        origin = np.array(self.origin[:, : chunk.width], order="C").ravel()
+        whitener, matrix, offsets = (
+            np.require(a, float, "CW") for a in (self.whitener, self.matrix, self.offsets)
+        )
+        rows = min(block_rows(chunk.width, chunk.rows), 256 if chunk.width <= 12 else 128)
+        if not project_rows(
+            chunk.layout(), rows, origin, whitener, self.base, squares, matrix, offsets, products
+        ):
+            chunk.refuse()
+
+
+def pieces(chunk: Chunk, size: int = _PIECE_ROWS) -> Iterator[tuple[slice, Chunk]]:
+    """The chunk in runs short enough for NumPy's temporaries to stay in cache."""
+    for start in range(0, chunk.rows, size):
+        rows = slice(start, start + size)
+        yield rows, select_rows(chunk, rows)

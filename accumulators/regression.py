@@ -1,0 +1,224 @@
+"""`Regression` and `Leverage`."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from chanford.accumulators.base import Accumulator, Held, as_number
+from chanford.accumulators.covariance import require_table
+from chanford.accumulators.fit import Fit
+from chanford.accumulators.solution import Solution
+from chanford.accumulators.triangle import Triangle, epsilon_of, summarise_triangle
+from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
+from chanford.sources.arrays import as_real_array
+
+
+class _TriangleAccumulator(Accumulator[Triangle]):
+    def __init__(
+        self, intercept: bool = True, nan_policy: NanPolicy = "raise", *, halflife: float | None = None
+    ) -> None:
+        super().__init__(nan_policy, halflife=halflife)
+        self.intercept = check_intercept(intercept)
+
+    def _settings(self) -> dict[str, Any]:
+        return {"intercept": self.intercept} | super()._settings()
+
+    def _open(self, X: Data, y: Data = None, **options: Any) -> Source:
+        return open_source(X, y, like=self._held and self._held.schema, nan_policy=self.nan_policy, **options)
+
+    def _add(self, source: Source, schema: Schema, elapsed: float | None) -> None:
+        summarise = functools.partial(summarise_triangle, one_pass=self.halflife is not None)
+        triangle, span = self._summarise_in_time(summarise, source, elapsed)
+        self._absorb(Held(triangle, schema, source.targets and require_regression(source)), span=span)
+
+    def _add_row(
+        self, row: Any, y: Any, fweights: float, aweights: float, elapsed: float | None = None
+    ) -> None:
+        values, names = self._open_row(row)
+        if values.ndim > 1:
+            raise ValueError(
+                f"update_one takes one row, but got shape {values.shape}. Use update for several rows."
+            )
+        f, a, held = as_number(fweights, "fweights"), as_number(aweights, "aweights"), self._held
+        weights = {kind: [w] for kind, w in (("fweights", f), ("aweights", a)) if w != 1}
+        targets = None if y is None else np.asarray(as_real_array(_in_order(y, held), "y"))
+        if (
+            held
+            and values.size == held.schema.width
+            and (targets is None or (held.targets and targets.size == held.targets.width))
+            and weights.keys() <= held.summary.weighted_by.keys()
+            and epsilon_of(values.dtype) <= held.summary.resolution[0]
+        ):
+            joined = values.ravel() if targets is None else np.concatenate((values, targets), axis=None)
+            if self._step(joined.astype(np.float64), held.schema.shape, f, a, elapsed):
+                return
+        source = self._open(values.reshape(1, -1), None if targets is None else targets[None], **weights)
+        schema = source.schema._replace(names=names, pandas=hasattr(row, "iloc"))
+        self._add(source, schema, elapsed)
+
+
+class Regression(_TriangleAccumulator):
+    """Least squares that takes rows in any number of updates, in O(d^2) memory, and fits at any time.
+
+    >>> import chanford as cf
+    >>> r = cf.Regression().update([0, 1], [1, 3]).update([2, 3], [2, 5])
+    >>> r.fit().params
+    array([1.1, 1.1])
+    """
+
+    def update(
+        self,
+        X: Data,
+        y: Data = None,
+        fweights: Data = None,
+        aweights: Data = None,
+        *,
+        columns: Sequence[Name] | None = None,
+        elapsed: float | None = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """Add rows: X of shape (n, d) or (n,), y of shape (n,) or (n, targets), weights of shape (n,).
+
+        `y` is left out if X yields (X, y) pairs. With a halflife, rows are one unit of time apart, unless
+        all come after the time `elapsed`. Returns this accumulator.
+        """
+        source = self._open(
+            X,
+            y,
+            fweights=fweights,
+            aweights=aweights,
+            columns=columns,
+            threads=threads,
+            progress=progress,
+            needs_y=True,
+        )
+        require_regression(source)
+        self._add(source, source.schema, elapsed)
+        return self
+
+    def update_one(
+        self, row: Any, y: Any, fweights: float = 1.0, aweights: float = 1.0, *, elapsed: float | None = None
+    ) -> Self:
+        """Add one row, shape (d,) or a mapping, and its target or targets, in O(d^2). Returns this accumulator."""
+        self._add_row(row, np.nan if y is None else y, fweights, aweights, elapsed)
+        return self
+
+    def fit(self, ridge: float = 0.0, columns: Sequence[Name] | None = None) -> Fit:
+        """The fit to the rows so far, of all predictors or of `columns` (names or positions).
+
+        `ridge` adds `ridge * |coef|^2` to the sum of squares; the intercept is free.
+        """
+        triangle, schema, targets = self._read()
+        assert targets is not None
+        kept = None if columns is None else _positions(schema, columns)
+        if kept is not None:
+            triangle = triangle.take([*kept, *range(schema.width, triangle.width)])
+        solution = Solution.of(triangle, triangle.width - targets.width, self.intercept, ridge)
+        solution = solution._replace(forgets=self.halflife is not None)
+        return Fit(solution, schema, targets, self.nan_policy, kept).warn_if_collinear()
+
+
+class Leverage(_TriangleAccumulator):
+    """What the hat matrix's diagonal needs, in O(d^2) memory: no n x n matrix is ever formed.
+
+    >>> import chanford as cf
+    >>> X = [[0], [1], [2], [3]]
+    >>> cf.Leverage().update(X).hat_diagonal(X)
+    array([0.7, 0.3, 0.3, 0.7])
+    """
+
+    def update(
+        self,
+        X: Data,
+        fweights: Data = None,
+        aweights: Data = None,
+        *,
+        columns: Sequence[Name] | None = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """Add the rows of X, shape (n, d), with optional weights, shape (n,). Returns this accumulator."""
+        source = self._open(
+            X, fweights=fweights, aweights=aweights, columns=columns, threads=threads, progress=progress
+        )
+        require_table(source.schema)
+        self._add(source, source.schema, None)
+        return self
+
+    def update_one(self, row: Any, fweights: float = 1.0, aweights: float = 1.0) -> Self:
+        """Add one row, shape (d,) or a mapping, in O(d^2). Returns this accumulator."""
+        self._add_row(row, None, fweights, aweights)
+        return self
+
+    def hat_diagonal(
+        self,
+        X: Data,
+        fweights: Data = None,
+        aweights: Data = None,
+        *,
+        out: Any = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Any:
+        """The leverage of each row of X, shape (n,), whether it was added or is new.
+
+        It is in proportion to the row's `aweights`. A row with `fweights` has the leverage of one of its copies.
+        """
+        triangle, schema, _ = self._read()
+        source = open_source(
+            X,
+            fweights=fweights,
+            aweights=aweights,
+            like=schema._replace(chosen=True),
+            nan_policy=self.nan_policy,
+            threads=threads,
+            progress=progress,
+        )
+        return hat_diagonal(triangle, self.intercept, source, out)
+
+
+def hat_diagonal(triangle: Triangle, intercept: bool, source: Source, out: Any) -> Any:
+    leverages = Solution.of(triangle, triangle.width, intercept).leverages()
+    return source.label_rows(source.map(leverages.squares, out=out), name="leverage")
+
+
+def require_regression(source: Source) -> Schema:
+    """The schema of y, once X and y are known to be tables."""
+    if source.targets is None:
+        raise TypeError("y is required: pass an array, a column's name, or data that yields (X, y) pairs")
+    for argument, schema in (("X", source.schema), ("y", source.targets)):
+        if len(schema.shape) > 1:
+            raise ValueError(f"{argument} must be 1-D or 2-D, but its rows have shape {schema.shape}")
+    return source.targets._replace(chosen="y" in source.references)
+
+
+def check_intercept(intercept: bool) -> bool:
+    if not isinstance(intercept, (bool, np.bool_)):
+        raise TypeError(f"intercept must be True or False; got {intercept!r:.60}")
+    return bool(intercept)
+
+
+def _in_order(y: Any, held: Held[Triangle] | None) -> Any:
+    """Targets that came as a mapping, in the order of those held."""
+    if not hasattr(y, "keys"):
+        return y
+    return [y[name] for name in (held and held.targets and held.targets.names) or y.keys()]
+
+
+def _positions(schema: Schema, columns: Sequence[Name]) -> list[int]:
+    """Where `columns`, which are names or else positions, are in the schema."""
+    known: dict[Name, int] = {j: j for j in range(schema.width)}
+    known |= {name: j for j, name in enumerate(schema.names or ())}
+    wanted = [columns] if isinstance(columns, str) else list(columns)
+    if unknown := [
+        column for column in wanted if column not in known or isinstance(column, (bool, np.bool_))
+    ]:
+        have = list(schema.names) if schema.names else f"0 to {schema.width - 1}"
+        raise ValueError(f"no column {unknown[0]!r}: the columns are {have}")
+    positions = [known[column] for column in wanted]
+    if len(set(positions)) < len(positions):
+        raise ValueError(f"columns lists a column twice: {wanted}")
+    return positions

@@ -1,0 +1,96 @@
+"""The numbers of a least squares fit, without names or labels."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from chanford.accumulators.base import as_number
+from chanford.accumulators.projection import Projection
+from chanford.accumulators.triangle import Triangle
+from chanford.kernels import solve
+from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.solve import PARAMS, RESIDUAL, VARIANCES
+
+
+class CollinearityWarning(UserWarning):
+    """Some columns depend on others, so the fit is the one whose coefficients have the least norm."""
+
+
+class Solution(NamedTuple):
+    """A fit of p predictors to k targets. Slot 0 is the intercept's, and holds 0 if there is none."""
+
+    triangle: Triangle
+    intercept: bool
+    ridge: float
+    params: Matrix  # (k, 1 + p)
+    ssr: Floats  # (k,)
+    variances: Floats  # (1 + p,): the diagonal of (X'WX)^-1, with NaN where it is not identified
+    whitener: Matrix  # (p, r): M, such that M M' inverts the scatter of X on its r independent columns
+    forgets: bool = False  # whether the weights come from a halflife
+
+    @classmethod
+    def of(cls, triangle: Triangle, predictors: int, intercept: bool, ridge: float = 0.0) -> "Solution":
+        p, targets, ridge = predictors, triangle.width - predictors, check_ridge(ridge)
+        out = np.empty(solve.solution_shape(triangle.width))
+        rank = solve.solve_state(triangle.states, triangle.resolution[:p].copy(), intercept, ridge, out)
+        params, ssr = out[PARAMS : PARAMS + targets, : 1 + p].copy(), out[RESIDUAL, :targets].copy()
+        variances, whitener = out[VARIANCES, : 1 + p].copy(), out[PARAMS + targets :, :rank].copy()
+        return cls(triangle, intercept, ridge, params, ssr, variances, whitener)
+
+    @property
+    def predictors(self) -> int:
+        return len(self.whitener)
+
+    @property
+    def rank(self) -> int:
+        return self.whitener.shape[1] + self.intercept
+
+    @property
+    def origin(self) -> Matrix:
+        """The point of [X y] that the fit passes through, as a pair."""
+        return self.triangle.mean_pair() if self.intercept else np.zeros((2, self.triangle.width))
+
+    @property
+    def base(self) -> float:
+        """The leverage of a row at the origin."""
+        return 1 / self.triangle.weight if self.intercept else 0.0
+
+    def squares(self) -> Floats:
+        """The sum of squares about the origin of each column of [X y]."""
+        factor = self.triangle.factor(self.intercept)
+        return np.einsum("ij,ij->j", factor, factor)
+
+    def inflation(self) -> Floats:
+        """Each predictor's variance inflation factor among the independent ones; 0 for the others."""
+        return self.squares()[: self.predictors] * np.einsum("ij,ij->i", self.whitener, self.whitener)
+
+    def root(self) -> Matrix:
+        """L, shape (1 + p, 1 + r), with L L' = (X'WX)^-1, the intercept's column included in X."""
+        root = np.zeros((1 + self.predictors, 1 + self.whitener.shape[1]))
+        root[0, 0], root[1:, 1:] = math.sqrt(self.base), self.whitener
+        root[0, 1:] = -self.origin[0, : self.predictors] @ self.whitener
+        return root
+
+    def leverages(self) -> Projection:
+        """The leverage of a row: a (1 / W + |(x - mean) M|^2), where M is R^-1 at full rank."""
+        return Projection(self.origin, self.whitener, self.base)
+
+    def predictions(self) -> Projection:
+        """Fitted values, and leverage too."""
+        return self.leverages()._replace(
+            matrix=self.params[:, 1:].T, offsets=self.origin[0, self.predictors :]
+        )
+
+    def residuals(self) -> Projection:
+        """Residuals, for chunks that hold y, and leverage too."""
+        targets = len(self.params)
+        matrix = np.vstack([-self.params[:, 1:].T, np.eye(targets)])
+        return self.leverages()._replace(matrix=matrix, offsets=np.zeros(targets))
+
+
+def check_ridge(ridge: float) -> float:
+    value = as_number(ridge, "ridge")
+    if not 0 <= value < math.inf:
+        raise ValueError(f"ridge must be a finite penalty, at least 0; got {ridge}")
+    return value

@@ -1,0 +1,161 @@
+"""The summary behind `Regression` and `Leverage`, and how a source becomes one."""
+
+import functools
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from chanford.accumulators.moments import Moments
+from chanford.accumulators.passes import chunk_moments, reduce_scatter, width_of
+from chanford.accumulators.projection import pieces
+from chanford.accumulators.summary import OVERFLOW, Summary
+from chanford.kernels import cholesky, forgetting, householder, panels, triangle
+from chanford.kernels.blocks import MOST_ROWS, block_rows
+from chanford.kernels.chan import MEAN, OMITTED, WEIGHT
+from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.layout import BFLOAT16
+from chanford.kernels.triangle import LOG_PRECISION, triangle_start
+from chanford.sources import Chunk, Name, Source, require_memory
+from chanford.sources.chunk import as_floats
+
+_EPSILON = 2.0**-52
+
+
+class Triangle(Summary):
+    """One state holding R, the triangular factor of the centred [X y]."""
+
+    __slots__ = ("resolution", "weighted_by")
+
+    def __init__(
+        self, states: Matrix, resolution: Floats, weighted_by: dict[str, Name] | None = None
+    ) -> None:
+        self.states = states
+        self.resolution = resolution  # the epsilon of the coarsest dtype that each column came in
+        self.weighted_by = weighted_by or {}  # "fweights" and "aweights": a column's name, or None for arrays
+
+    @property
+    def weight(self) -> float:
+        return float(self.states[0, WEIGHT])
+
+    @property
+    def log_precision(self) -> float:
+        return float(self.states[0, triangle_start(self.width) + LOG_PRECISION])
+
+    def mean_pair(self) -> Matrix:
+        """The rounded means above their remainders, shape (2, width)."""
+        return self.states[0, MEAN : MEAN + 2 * self.width].reshape(2, -1)
+
+    def factor(self, centred: bool = True) -> Matrix:
+        """A matrix F with F'F = the scatter. If not `centred`, a last row adds the mean back."""
+        r = self.states[0, triangle_start(self.width) :].reshape(self.width, -1)
+        return r if centred else np.vstack([r, self.weight**0.5 * self.mean_pair()[0]])
+
+    def copy(self) -> Self:
+        return type(self)(self.states.copy(), self.resolution, self.weighted_by)
+
+    def absorb(self, other: Self) -> Self:
+        if not triangle.merge_triangles(self.states, other.states):
+            raise ValueError(OVERFLOW)
+        self.resolution = np.maximum(self.resolution, other.resolution)
+        ours, theirs = self.weighted_by, other.weighted_by
+        self.weighted_by = {
+            kind: name if ours.get(kind, name) == name else None for kind, name in (ours | theirs).items()
+        }
+        return self
+
+    def step(self, row: Floats, frequency: float, precision: float) -> bool:
+        return triangle.add_row(self.states, row, frequency, precision)
+
+    def age(self, spans: Floats, halflife: float) -> None:
+        forgetting.age_triangles(self.states, spans, halflife)
+
+    def take(self, columns: list[int]) -> Self:
+        """The summary of these columns, in this order. Column -1 is a new one, of zeros."""
+        states = triangle.new_triangles(1, len(columns))
+        triangle.take_columns(self.states, np.array(columns, np.int64), states)
+        return type(self)(states, np.append(self.resolution, _EPSILON)[columns], self.weighted_by)
+
+
+class _Scatter(NamedTuple):
+    """What the fast route gathers."""
+
+    moments: Moments
+    resolution: Floats
+    log_precision: float
+
+    def absorb(self, other: "_Scatter") -> "_Scatter":
+        resolution = np.maximum(self.resolution, other.resolution)
+        return _Scatter(
+            self.moments.absorb(other.moments), resolution, self.log_precision + other.log_precision
+        )
+
+
+def summarise_triangle(source: Source, one_pass: bool = False) -> Triangle:
+    """The triangle of [X y]: by Cholesky from the scatter if that is as good, and else by Householder.
+
+    The scatter takes under half the time, but whether it serves shows only afterwards. So it is tried
+    only on data that can be read again.
+    """
+    width = width_of(source)
+    require_memory(
+        48 * width**2, f"least squares on {width:,} columns", "Rows are observations: is X transposed?"
+    )
+    summary = None
+    if source.repeatable and not one_pass and (source.rows is None or source.rows > 4 * width + 500):
+        moments, resolution, log_precision = reduce_scatter(source, _chunk_scatter, _Scatter.absorb)
+        states = triangle.new_triangles(1, width)
+        if cholesky.factor_stack(moments.states, states):
+            states[0, triangle_start(width) + LOG_PRECISION] = log_precision
+            summary = Triangle(states, resolution)
+    summary = summary or source.reduce(chunk_triangle, Triangle.absorb, max(4096, 32 * width))
+    given = {"fweights": source.has_fweights, "aweights": source.has_aweights}
+    summary.weighted_by = {kind: source.references.get(kind) for kind in given if given[kind]}
+    return summary
+
+
+def _chunk_scatter(chunk: Chunk) -> _Scatter:
+    moments = chunk_moments(chunk)
+    return _Scatter(moments, resolution_of(chunk), _log_precision(chunk, moments.states))
+
+
+def chunk_triangle(chunk: Chunk) -> Triangle:
+    width = chunk.width
+    states = triangle.new_triangles(1, width)
+    rows = min(block_rows(1, chunk.rows), 256 if 8 < width <= 20 or width > 200 else MOST_ROWS)
+    if not householder.add_chunk(states, chunk.layout(), rows):
+        chunk.refuse()
+    states[0, triangle_start(width) + LOG_PRECISION] = _log_precision(chunk, states)
+    return Triangle(states, resolution_of(chunk))
+
+
+def resolution_of(chunk: Chunk) -> Floats:
+    """The epsilon of each column's dtype."""
+    resolution, start = np.empty(chunk.width), 0
+    for array in chunk.arrays:
+        resolution[start : start + array.shape[1]] = epsilon_of(array.dtype)
+        start += array.shape[1]
+    return resolution
+
+
+@functools.cache
+def epsilon_of(dtype: np.dtype[Any]) -> float:
+    if dtype == BFLOAT16:
+        return 2.0**-7
+    return max(float(np.finfo(dtype).eps), _EPSILON) if dtype.kind == "f" else _EPSILON
+
+
+def _log_precision(chunk: Chunk, states: Matrix) -> float:
+    """sum f log a, over the rows that went into `states`."""
+    if chunk.aweights is None:
+        return 0.0
+    total = 0.0
+    for _, piece in pieces(chunk):
+        assert piece.aweights is not None
+        f = np.ones(piece.rows) if piece.fweights is None else as_floats(piece.fweights).flatten()
+        if states[0, OMITTED]:
+            panels.mark_incomplete_rows(piece.layout(), MOST_ROWS, f)
+        a = as_floats(piece.aweights).ravel()
+        present = (f > 0) & (a > 0)
+        f, a = (f, a) if present.all() else (f[present], a[present])
+        total += float((f * np.log(a)).sum())
+    return total

@@ -1,0 +1,126 @@
+"""Per-row results: (x - origin) times a matrix, and the squared length of that product.
+
+With the whitener as the matrix, the squared length is Mahalanobis's distance and the heart of leverage.
+With coefficients, the products are predictions or residuals.
+"""
+
+import numpy as np
+
+from chanford.kernels.ahead import NEXT, fetch_ahead
+from chanford.kernels.blocks import STEP, Block, load_block, new_block, weigh
+from chanford.kernels.chan import WEIGHT
+from chanford.kernels.jit import Floats, Integers, Matrix, entry, inline, inner
+from chanford.kernels.layout import AWEIGHTS, COLUMNS, FWEIGHTS, OMIT, ROWS
+from chanford.kernels.simd.memory import address, allocate, release
+from chanford.kernels.simd.primitive import Pointer, Tile
+from chanford.kernels.simd.target import LANES, REGISTERS
+from chanford.kernels.simd.tiles import (
+    add_each,
+    add_outer,
+    load_tile,
+    splat_tile,
+    store_tile,
+    subtract,
+    sum_tile,
+    zero_tile,
+)
+from chanford.kernels.simd.vectors import total
+
+_GROUP = 6 if REGISTERS == 32 else 3  # columns of the matrix in one tile, by STEP rows
+_TILE = 4 * _GROUP
+
+
+@inner
+def _pack(matrix: Matrix) -> Pointer:
+    """The matrix in groups of columns, each after its depth: the rows down to its last that is not zero."""
+    height, width = matrix.shape
+    packed = group = allocate((height * _GROUP + 1) * (width // _GROUP + 1))
+    for left in range(0, width, _GROUP):
+        for i in range(height):
+            for j in range(min(_GROUP, width - left)):
+                group[1 + i * _GROUP + j] = matrix[i, left + j]
+                group[0] = i + 1.0 if matrix[i, left + j] != 0.0 else group[0]
+        group += 1 + int(group[0]) * _GROUP
+    return packed
+
+
+@inline
+def _multiply(block: Block, first: int, group: Pointer) -> tuple[Tile, Pointer]:
+    """STEP rows of the block times one group of columns, and the next group."""
+    tile, ahead, depth = zero_tile(_TILE), block.queue[NEXT], int(group[0])
+    for i in range(depth):
+        ahead = fetch_ahead(block.queue, ahead, 2)
+        entries = splat_tile(group + (1 + i * _GROUP), 1, _GROUP)
+        tile = add_outer(tile, entries, load_tile(block.values + (i * block.pitch + first), LANES, 4))
+    block.queue[NEXT] = ahead
+    return tile, group + (1 + depth * _GROUP)
+
+
+@inner
+def _subtract_origin(block: Block, rows: int, origin: Pointer) -> bool:
+    """Subtract a pair from each column. Returns whether every value is finite."""
+    poison, ahead = zero_tile(4), block.queue[NEXT]
+    for j in range(block.width):
+        column = block.values + j * block.pitch
+        for i in range(0, rows, STEP):
+            ahead = fetch_ahead(block.queue, ahead, 1)
+            tile = subtract(subtract(load_tile(column + i, LANES, 4), origin[j]), origin[block.width + j])
+            store_tile(column + i, LANES, tile)
+            poison = add_each(poison, tile, zero_tile(4))
+    block.queue[NEXT] = ahead
+    return total(sum_tile(poison)) + 0.0 * block.summary[WEIGHT] == 0.0
+
+
+@entry
+def project_rows(
+    chunk: Integers,
+    block_rows: int,
+    origin: Floats,
+    whitener: Matrix,
+    base: float,
+    squares: Floats,
+    matrix: Matrix,
+    offsets: Floats,
+    products: Matrix,
+) -> bool:
+    """With z = x - origin: squares = a (base + |z whitener|^2), and products = offsets + z matrix.
+
+    With base = 1 / W the first is leverage. Either output may be empty. `origin` is the values and then
+    the remainders. An omitted row gives NaN; one of weight zero, squares of 0 and NaN products.
+    Returns whether the input was finite.
+    """
+    layout, outputs, finite = address(chunk), products.shape[1], True
+    block, room = new_block(layout[COLUMNS], block_rows), allocate(_GROUP * STEP)
+    first_whitener, first_matrix = _pack(whitener), _pack(matrix)
+    plain = layout[OMIT] + layout[FWEIGHTS] + layout[AWEIGHTS] == 0
+    for first in range(0, layout[ROWS], block_rows):
+        rows, count = load_block(block, layout, first, 0), min(block_rows, layout[ROWS] - first)
+        weigh(block, layout, rows)
+        finite &= _subtract_origin(block, rows, address(origin))
+        for start in range(0, rows, STEP):
+            live = min(STEP, count - start)
+            if squares.size:
+                sums, group, target = zero_tile(4), first_whitener, address(squares) + (first + start)
+                for _ in range(0, whitener.shape[1], _GROUP):
+                    tile, group = _multiply(block, start, group)
+                    sums = add_each(sums, tile, tile)
+                store_tile(room, LANES, sums)
+                for i in range(live):
+                    target[i] = block.precisions[start + i] * (base + room[i])
+            group, target = first_matrix, address(products) + (first + start) * outputs
+            for left in range(0, outputs if products.size else 0, _GROUP):
+                tile, group = _multiply(block, start, group)
+                store_tile(room, LANES, tile)
+                for j in range(min(_GROUP, outputs - left)):
+                    for i in range(live):
+                        target[i * outputs + left + j] = offsets[left + j] + room[j * STEP + i]
+        for i in range(0 if plain else count):
+            if block.weights[i] == 0.0:
+                if squares.size:
+                    absent = block.frequencies[i] == 0.0 or block.precisions[i] == 0.0
+                    squares[first + i] = 0.0 if absent else np.nan
+                for j in range(outputs if products.size else 0):
+                    products[first + i, j] = np.nan
+    for pointer in (block.values, room, first_whitener, first_matrix):
+        release(pointer)
+    return finite

@@ -1,0 +1,93 @@
+"""Polishing a least squares solution by reading the data again.
+
+Residuals and X'W r are formed in twice the working precision, and the correction comes through R
+(Bjorck's corrected seminormal equations). Each step gains the digits that R itself has, so one or two
+reach the exact solution for the float64 inputs.
+"""
+
+import functools
+
+import numpy as np
+
+from chanford.accumulators.solution import Solution
+from chanford.kernels import refine
+from chanford.kernels.blocks import block_rows
+from chanford.kernels.chan import two_sum
+from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.solve import ROUNDOFF
+from chanford.sources import Chunk, Source
+
+_CHEAP_VALUES = 1 << 16  # up to here, always polish
+_GOOD_ENOUGH, _POLISHED = 1e-11, 1e-14  # relative errors: to leave larger data alone, and to stop
+_MOST_STEPS = 5
+
+
+@np.errstate(all="ignore")
+def refined(solution: Solution, source: Source) -> Solution:
+    """The solution, polished if that is cheap or if it may have under 11 correct digits."""
+    cheap = source.rows is not None and source.rows * source.schema.width <= _CHEAP_VALUES
+    if not source.repeatable or not (cheap or _may_err_by(_GOOD_ENOUGH, solution)):
+        return solution
+    previous = np.inf
+    for _ in range(_MOST_STEPS):
+        better, moves = _step(solution, source)
+        if not moves.max() < previous:  # nothing is left to gain, or the products overflowed
+            break
+        settled = (abs(better.params - solution.params) <= _GOOD_ENOUGH * abs(better.params)).all()
+        solution, previous = better, moves.max()
+        if settled or not _may_err_by(_POLISHED, solution, moves):
+            break
+    return solution
+
+
+def _may_err_by(tolerance: float, solution: Solution, moves: Floats | None = None) -> bool:
+    """Whether the relative error may exceed `tolerance`: as solved from R, or after a step of size `moves`.
+
+    Coefficients are measured with every column scaled to unit length. The intercept inherits their
+    errors, in proportion to how far the mean is from zero.
+    """
+    p, norms = solution.predictors, np.sqrt(solution.squares())
+    condition = np.sqrt(solution.inflation().max(initial=1.0))
+    sizes = np.linalg.norm(solution.params[:, 1:] * norms[:p], axis=1)
+    if moves is None:
+        errors = ROUNDOFF * condition * (sizes + norms[p:] + condition * np.sqrt(solution.ssr))
+    else:
+        errors = 8 * ROUNDOFF * condition**2 * moves
+    reach = np.linalg.norm(solution.origin[0, :p] / np.where(norms[:p] > 0, norms[:p], np.inf))
+    intercepts = np.maximum(abs(solution.params[:, 0]), np.sqrt(solution.ssr) * reach * solution.base**0.5)
+    return bool(((errors > tolerance * sizes) | (errors * reach > tolerance * intercepts)).any())
+
+
+def _step(solution: Solution, source: Source) -> tuple[Solution, Floats]:
+    """The corrected solution, and how far each target's fitted values moved."""
+    mean, coef = solution.origin[:, : solution.predictors], solution.params[:, 1:]
+    pairs = source.reduce(functools.partial(_sum_residuals, solution.params, mean.flatten()), _add_pairs)
+    sums = pairs[:, ::2] + pairs[:, 1::2]
+    squares, total, gradient = sums[:, 0], sums[:, 1], sums[:, 2:]
+    whitened = np.einsum("kp,pr->kr", gradient - solution.ridge * coef, solution.whitener)
+    steps = np.einsum("kr,pr->kp", whitened, solution.whitener)
+    params = solution.params.copy()
+    params[:, 0] += total * solution.base - (steps * mean[0]).sum(axis=1)
+    params[:, 1:] += steps
+    moved = (whitened**2).sum(axis=1)
+    ssr = (
+        squares
+        - total * (total * solution.base)
+        - moved
+        - solution.ridge * (steps * (2 * coef + steps)).sum(axis=1)
+    )
+    return solution._replace(params=params, ssr=np.maximum(ssr, 0.0)), np.sqrt(moved) + 0 * ssr
+
+
+def _sum_residuals(params: Matrix, mean: Floats, chunk: Chunk) -> Matrix:
+    pairs = np.empty((len(params), 2 * (params.shape[1] + 1)))
+    refine.sum_residuals(
+        chunk.layout(), min(block_rows(chunk.width, chunk.rows), 256), params.copy(), mean.copy(), pairs
+    )
+    return pairs
+
+
+def _add_pairs(pairs: Matrix, others: Matrix) -> Matrix:
+    pairs[:, ::2], error = two_sum(pairs[:, ::2], others[:, ::2])
+    pairs[:, 1::2] += others[:, 1::2] + error
+    return pairs
