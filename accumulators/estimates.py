@@ -162,7 +162,7 @@ class Estimates:
 
     @statistic
     def condition_number(self) -> float:
-        """The ratio of the extreme singular values of the weighted X, with its column of ones. It has units."""
+        """The ratio of the extreme singular values of the weighted [1 X], so it depends on the units."""
         solution = self._solution
         if solution.rank < len(self.names):
             return math.inf

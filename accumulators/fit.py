@@ -189,8 +189,8 @@ class Fit(Estimates):
             ]
             listed = ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
             warnings.warn(
-                f"the rank is {self.rank} of {len(self.names)}, because these depend on each other: {listed}. "
-                "The coefficients have the least norm, and those standard errors are NaN.",
+                f"the rank is {self.rank} of {len(self.names)}, because these depend on each other: "
+                f"{listed}. The coefficients have the least norm, and those standard errors are NaN.",
                 CollinearityWarning,
                 stacklevel=3,
             )
@@ -237,7 +237,7 @@ class Fit(Estimates):
 
     def _map_targets(self, source: Source, projection: Projection, out: Any) -> Any:
         values, names = source.map(projection.products, self._targets.shape, out), self._targets.names
-        return source.label_rows(values, names and list(names), names and names[0])
+        return source.label_rows(values, list(names) if names else None, names[0] if names else None)
 
 
 def _fill_limits(predictions: Projection, margins: Floats, noise: float, chunk: Chunk, out: Any) -> None:

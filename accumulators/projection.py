@@ -37,7 +37,7 @@ class Projection(NamedTuple):
         """Fill `squares`, shape (rows,), and `products`, shape (rows, outputs), in one reading."""
         origin = np.array(self.origin[:, : chunk.width], order="C").ravel()
         whitener, matrix, offsets = (
-            np.require(a, float, "CW") for a in (self.whitener, self.matrix, self.offsets)
+            np.require(a, float, ["C", "W"]) for a in (self.whitener, self.matrix, self.offsets)
         )
         rows = min(block_rows(chunk.width, chunk.rows), 256 if chunk.width <= 12 else 128)
         if not project_rows(

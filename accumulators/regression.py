@@ -102,7 +102,7 @@ class Regression(_TriangleAccumulator):
     def update_one(
         self, row: Any, y: Any, fweights: float = 1.0, aweights: float = 1.0, *, elapsed: float | None = None
     ) -> Self:
-        """Add one row, shape (d,) or a mapping, and its target or targets, in O(d^2). Returns this accumulator."""
+        """Add one row, shape (d,) or a mapping, and its targets, in O(d^2). Returns this accumulator."""
         self._add_row(row, np.nan if y is None else y, fweights, aweights, elapsed)
         return self
 
@@ -165,7 +165,7 @@ class Leverage(_TriangleAccumulator):
     ) -> Any:
         """The leverage of each row of X, shape (n,), whether it was added or is new.
 
-        It is in proportion to the row's `aweights`. A row with `fweights` has the leverage of one of its copies.
+        It is in proportion to the row's `aweights`. With `fweights`, it is that of one copy of the row.
         """
         triangle, schema, _ = self._read()
         source = open_source(

@@ -2,6 +2,7 @@
 
 import html
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -51,7 +52,8 @@ def _as_html(section: Section) -> str:
 
     header, *body = section.table
     rows = "".join(f"<tr>{cells('th', row[:1])}{cells('td', row[1:])}</tr>" for row in body)
-    table = f"{cells('caption', [section.title])}<thead><tr>{cells('th', header)}</tr></thead><tbody>{rows}</tbody>"
+    head = f"{cells('caption', [section.title])}<thead><tr>{cells('th', header)}</tr></thead>"
+    table = f"{head}<tbody>{rows}</tbody>"
     return f"<table>{table}</table><p>{'<br>'.join(map(html.escape, section.notes))}</p>"
 
 
@@ -68,7 +70,7 @@ def coefficient_table(names: list, *columns: np.ndarray, statistic: str = "t") -
     return table
 
 
-def report_on(fits: "list[Estimates]") -> Report:
+def report_on(fits: "Sequence[Estimates]") -> Report:
     return Report.of([_describe(fit, k if len(fits) > 1 else None) for k, fit in enumerate(fits)])
 
 

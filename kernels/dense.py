@@ -58,7 +58,7 @@ def cholesky(matrix: Pointer, pitch: int, width: int) -> None:
 
 @inner
 def invert_triangle(r: Pointer, pitch: int, width: int, inverse: Pointer) -> None:
-    """inverse = R^-1, for the first `width` rows and columns. A zero pivot spoils its own and later columns."""
+    """inverse = R^-1, for the first `width` rows and columns. A zero pivot gives huge values."""
     clear(inverse, width * pitch)
     for left in range(0, width, STEP):
         bottom = min(left + STEP, width)

@@ -59,8 +59,9 @@ def _add_block(
 
 @entry
 def sum_residuals(chunk: Integers, block_rows: int, params: Matrix, mean: Floats, out: Matrix) -> None:
-    """For each row of `params` (an intercept and coefficients) and its target's residuals r, set a row of
-    `out` to pairs: sum w r^2, sum w r, and sum w r (x - mean) for each x. `mean` is p values and p remainders.
+    """Set each target's row of `out` to pairs: sum w r^2, sum w r, and sum w r (x - mean) for each x.
+
+    Its row of `params` is an intercept and p coefficients. `mean` is p values and p remainders.
     """
     layout, targets, p = address(chunk), len(params), params.shape[1] - 1
     block, size = new_block(layout[COLUMNS], block_rows), 2 * (p + 2)

@@ -44,6 +44,7 @@ class _VectorModel(models.PrimitiveModel):
 register_model(PointerType)(models.PointerModel)
 vector, mask = VectorType(DOUBLE), VectorType(ir.IntType(1))
 floats, integers = PointerType(types.float64), PointerType(types.int64)
+_ANY_OPERANDS = [(types.VarArg(types.Any),)]
 
 
 def tile_of(count: Any) -> Any:
@@ -51,7 +52,7 @@ def tile_of(count: Any) -> Any:
 
 
 def primitive(
-    result: Any, operator: Any = None, operands: Any = ((types.VarArg(types.Any),),)
+    result: Any, operator: Any = None, operands: Any = _ANY_OPERANDS
 ) -> Callable[[Callable[..., Value]], Callable[..., Any]]:
     """Turn `emit(builder, *values)` into a function that kernels call, or an `operator` on `operands`.
 
