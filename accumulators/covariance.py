@@ -42,7 +42,10 @@ class _MomentAccumulator(Accumulator[Moments]):
         """Add one row: shape (d,), or a mapping from names to values. Returns this accumulator."""
         values, names = self._open_row(row)
         f, a = as_number(fweights, "fweights"), as_number(aweights, "aweights")
-        if not self._step(values.astype(np.float64, order="C").ravel(), values.shape, f, a, elapsed):
+        brings_names = names is not None and self.columns is None
+        if brings_names or not self._step(
+            values.astype(np.float64, order="C").ravel(), values.shape, f, a, elapsed
+        ):
             new, span = self._summarise_rows(self._as_rows(values), [f], [a], elapsed)
             schema = new.schema._replace(names=names, pandas=hasattr(row, "iloc"))
             self._absorb(new._replace(schema=schema), span=span)

@@ -80,6 +80,18 @@ def sort_rows(keys: Keys) -> Runs:
     return Runs(ordered[bounds[:-1]], order, bounds)
 
 
+def find_keys(keys: Keys, wanted: Keys) -> Integers:
+    """The position of each of `wanted` among sorted `keys`, or -1 if it is not there."""
+    if not len(keys) or wanted.ndim != 1:
+        return np.full(len(wanted), -1)
+    try:
+        with np.errstate(invalid="ignore"):
+            positions = keys.searchsorted(wanted.astype(keys.dtype)).clip(max=len(keys) - 1)
+    except (TypeError, ValueError, OverflowError):  # keys of another type
+        return np.full(len(wanted), -1)
+    return np.where(keys[positions] == wanted, positions, -1)
+
+
 def _stable_order(keys: Keys) -> Integers:
     bits = len(keys).bit_length()
     if keys.dtype.kind in "iu" and len(keys) and int(keys.max()) - int(keys.min()) < 1 << (63 - bits):

@@ -1,16 +1,19 @@
 """Moments in one call."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from chanford.accumulators.base import NO_ROWS
+from chanford.accumulators.base import NO_ROWS, as_number
 from chanford.accumulators.covariance import check_ddof
 from chanford.accumulators.moments import Moments
 from chanford.accumulators.passes import summarise_covariance, summarise_variances
 from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
 from chanford.sources.arrays import as_real_array
+
+if TYPE_CHECKING:
+    from chanford.accumulators.pairwise import Pairs
 
 
 def mean(
@@ -90,7 +93,8 @@ def cov(
     fweights: Data = None,
     aweights: Data = None,
     columns: Sequence[Name] | None = None,
-    nan_policy: NanPolicy = "raise",
+    nan_policy: NanPolicy | Literal["pairwise"] = "raise",
+    min_periods: int | None = None,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Any:
@@ -99,15 +103,20 @@ def cov(
     Rows are observations, unless `rowvar` asks for NumPy's orientation. The columns of `y` follow
     those of X, so two 1-D arrays give a 2 x 2 matrix.
 
+    With `nan_policy="pairwise"`, each entry uses the rows that have both its columns, and is NaN if
+    there are fewer than `min_periods`. Such a matrix need not be positive semidefinite.
+
     >>> import chanford as cf
     >>> cf.cov([[1e9 + 1, 3], [1e9 + 2, 1], [1e9 + 3, 2]])
     array([[ 1. , -0.5],
            [-0.5,  1. ]])
     """
-    ddof, source = (
-        check_ddof(ddof),
-        _open(X, y, rowvar, fweights, aweights, columns, nan_policy, threads, progress),
+    ddof, least = check_ddof(ddof), _check_pairwise(nan_policy, min_periods)
+    source = _open(
+        X, y, rowvar, fweights, aweights, columns, nan_policy if least is None else "omit", threads, progress
     )
+    if least is not None:
+        return _joint_schema(source).matrix(_pairs(source).covariance(ddof, least))
     return _joint_schema(source).matrix(_not_empty(summarise_covariance(source)).covariance(ddof))
 
 
@@ -119,7 +128,8 @@ def corr(
     fweights: Data = None,
     aweights: Data = None,
     columns: Sequence[Name] | None = None,
-    nan_policy: NanPolicy = "raise",
+    nan_policy: NanPolicy | Literal["pairwise"] = "raise",
+    min_periods: int | None = None,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Any:
@@ -130,7 +140,12 @@ def corr(
     array([[ 1. , -0.5],
            [-0.5,  1. ]])
     """
-    source = _open(X, y, rowvar, fweights, aweights, columns, nan_policy, threads, progress)
+    least = _check_pairwise(nan_policy, min_periods)
+    source = _open(
+        X, y, rowvar, fweights, aweights, columns, nan_policy if least is None else "omit", threads, progress
+    )
+    if least is not None:
+        return _joint_schema(source).matrix(_pairs(source).correlation(least))
     return _joint_schema(source).matrix(_not_empty(summarise_covariance(source)).correlation())
 
 
@@ -190,6 +205,25 @@ def _open(
         threads=threads,
         progress=progress,
     )
+
+
+def _check_pairwise(nan_policy: str, min_periods: int | None) -> float | None:
+    """The fewest rows that a pair needs, or None unless deletion is pairwise."""
+    if nan_policy not in ("raise", "omit", "pairwise"):
+        raise ValueError(f'nan_policy must be "raise", "omit" or "pairwise"; got {nan_policy!r}')
+    if min_periods is None:
+        return 0.0 if nan_policy == "pairwise" else None
+    if nan_policy != "pairwise":
+        raise ValueError('min_periods needs nan_policy="pairwise"')
+    if not as_number(min_periods, "min_periods") >= 0:
+        raise ValueError(f"min_periods must be at least 0; got {min_periods}")
+    return min_periods
+
+
+def _pairs(source: Source) -> "Pairs":
+    from chanford.accumulators.pairwise import summarise_pairs  # other calls need not load its kernels
+
+    return summarise_pairs(source, _joint_schema(source).width)
 
 
 def _transposed(data: Data, argument: str) -> Data:

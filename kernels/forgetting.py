@@ -8,7 +8,8 @@ from chanford.kernels.jit import Floats, Matrix, entry, inline, inner
 from chanford.kernels.scatter import entry_count
 from chanford.kernels.simd.memory import address
 from chanford.kernels.simd.primitive import Number, Pointer
-from chanford.kernels.simd.vectors import fused_multiply_add, magnitude, where
+from chanford.kernels.simd.vectors import fused_multiply_add, magnitude, sqrt, where
+from chanford.kernels.triangle import CHAIN, triangle_start
 
 # Constant input shrinks these for ever. They stop at zero, short of the slow and inexact subnormals.
 _LEAST_SQUARE, _LEAST_VALUE = 1e-290, 1e-145
@@ -46,6 +47,15 @@ def age_scatter(state: Pointer, width: int, decay: Number) -> None:
         high[k], low[k] = _scale_pair(high[k], low[k], decay)
 
 
+@inner
+def age_triangle(state: Pointer, width: int, decay: Number) -> None:
+    _age_totals(state, width, decay)
+    r, root = state + triangle_start(width), sqrt(decay)
+    r[CHAIN] = _flushed(r[CHAIN] * root)  # the errors of old merges fade with their rows
+    for k in range(width * width):
+        r[k] = _flushed(r[k] * root)
+
+
 @entry
 def age_scatters(states: Matrix, spans: Floats, halflife: float) -> None:
     """Age each state by its own span of time, or all by the only one."""
@@ -53,3 +63,11 @@ def age_scatters(states: Matrix, spans: Floats, halflife: float) -> None:
         decay = 0.5 ** (spans[k % len(spans)] / halflife)
         if decay < 1.0:
             age_scatter(address(states) + k * states.shape[1], int(states[k, WIDTH]), decay)
+
+
+@entry
+def age_triangles(states: Matrix, spans: Floats, halflife: float) -> None:
+    """Like `age_scatters`, for a stack of one state."""
+    decay = 0.5 ** (spans[0] / halflife)
+    if decay < 1.0:
+        age_triangle(address(states), int(states[0, WIDTH]), decay)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import chanford as cf
-from laws import check_laws
+from laws import check_laws, update_on_last_column
 from oracles import covariance_error, exact_moments
 
 
@@ -77,6 +77,35 @@ def test_idle_input_ends_in_zeros_and_leaves_no_trace(rng):
     assert not c.cov().any()
     fresh = cf.Covariance(halflife=10).update(np.zeros((2000, 3)))
     assert covariance_error(c.update(X).cov(), fresh.update(X).cov()) < 1e-14
+
+
+def test_regression_laws():
+    def read(r):
+        return r.count, r.weight, r.fit().coef
+
+    check_laws(
+        lambda: cf.Regression(halflife=50), read, update_on_last_column, weights_repeat=False, tolerance=1e-11
+    )
+
+
+def test_regression_is_weighted_least_squares_without_errors(rng):
+    X, y = rng.normal(size=(900, 3)), rng.normal(size=900)
+    roots, stepped = np.sqrt(decays(900, 2.5)), cf.Regression(halflife=2.5)
+    expected = np.linalg.lstsq(np.c_[np.ones(900), X] * roots[:, None], y * roots)[0]
+    for row, target in zip(X, y, strict=True):
+        stepped.update_one(row, target)
+    for fit in (stepped.fit(), cf.Regression(halflife=2.5).update(X, y).fit()):
+        np.testing.assert_allclose(fit.params, expected, atol=1e-13)
+        assert np.isnan(fit.bse).all()
+
+
+@pytest.mark.parametrize("batch", [100_000, 100, 1])
+def test_regression_recovers_from_idle_input(rng, batch):
+    X, r = rng.normal(size=(60, 2)), cf.Regression(halflife=10)
+    r.update(X, X @ [5, 6] + 7)
+    for _ in range(min(100_000 // batch, 12_000)):
+        r.update_one([0.0, 0.0], 0.0) if batch == 1 else r.update(np.zeros((batch, 2)), np.zeros(batch))
+    np.testing.assert_allclose(r.update(X, X @ [1, 2]).fit().params, [0, 1, 2], atol=1e-14)
 
 
 def test_bad_rows_are_found_however_faded():

@@ -1,0 +1,145 @@
+"""The summaries behind the grouped accumulators: a state for each key."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+
+from chanford.accumulators.keyed import Keyed, Keys, Pile, sort_rows
+from chanford.accumulators.moments import Moments
+from chanford.accumulators.summary import OVERFLOW, Summary
+from chanford.accumulators.triangle import Triangle, resolution_of
+from chanford.kernels import fits, groups, scatter, triangle
+from chanford.kernels.blocks import block_rows
+from chanford.kernels.chan import COUNT, OMITTED, WIDTH
+from chanford.kernels.jit import Floats, Integers, Matrix
+from chanford.sources import Chunk, Source, require_memory
+from chanford.sources.selection import select_rows
+
+S = TypeVar("S", bound=Summary)
+
+_MODEST = 1e70  # no merge of states whose entries are smaller can overflow
+
+
+class Groups(Summary, Generic[S]):
+    """Sorted keys with one state each. `blank` is the summary of a group with no rows."""
+
+    __slots__ = ("_modest", "_pile", "blank")
+
+    _add_runs: ClassVar[Callable[[Matrix, Integers, Integers, int], bool]]
+    _merge_at: ClassVar[Callable[[Matrix, Integers, Matrix], bool]]
+
+    def __init__(self, keys: Keys, states: Matrix, blank: S) -> None:
+        self._pile, self.blank = Pile((Keyed(keys, np.require(states, requirements="CAW")),)), blank
+        self._modest = max(states.max(initial=0), -states.min(initial=0)) < _MODEST
+
+    @classmethod
+    def of(cls, source: Source) -> Self:
+        """The groups of a source that has keys."""
+        return source.reduce(cls.of_chunk, cls.absorb)._settled()
+
+    @classmethod
+    def of_chunk(cls, chunk: Chunk) -> Self:
+        assert chunk.keys is not None
+        (keys, order, bounds), blank = sort_rows(chunk.keys), cls._blank_for(chunk)
+        states, ordered = _new_states(len(keys), blank), select_rows(chunk, order)
+        states[:, WIDTH] = chunk.width
+        if not cls._add_runs(states, ordered.layout(), bounds, block_rows(chunk.width, chunk.rows)):
+            chunk.refuse()
+        if chunk.fweights is not None or chunk.aweights is not None:  # rows of weight zero bring no key
+            seen = (states[:, COUNT] > 0) | (states[:, OMITTED] > 0)
+            keys, states = (keys, states) if seen.all() else (keys[seen], states[seen])
+        return cls(keys, states, blank)
+
+    @property
+    def keys(self) -> Keys:
+        return self._settled()._pile.parts[0].keys
+
+    @property
+    def states(self) -> Matrix:  # type: ignore[override]
+        return self._settled()._pile.parts[0].states
+
+    @property
+    def width(self) -> int:
+        return self.blank.width
+
+    def group(self, position: int) -> S:
+        """The summary of the group with this position among the keys."""
+        summary = self.blank.copy()
+        summary.states[0] = self.states[position]
+        return summary
+
+    def is_empty(self) -> bool:
+        return not self.states[:, COUNT].any()
+
+    def emptied(self) -> Self:
+        keys, states = self._pile.parts[0]
+        return type(self)(keys[:0].copy(), states[:0].copy(), self.blank)
+
+    def copy(self) -> Self:
+        twin = object.__new__(type(self))
+        twin._pile, twin._modest, twin.blank = self._pile, self._modest, self.blank
+        return twin
+
+    def absorb(self, other: Self) -> Self:
+        self._pile = self._pile.plus(other._pile, self._merge)
+        self._modest, self.blank = self._modest and other._modest, self.blank.copy().absorb(other.blank)
+        return self if self._modest else self._settled()  # an overflow must not wait for a later call
+
+    def step(self, row: Floats, frequency: float, precision: float) -> bool:
+        return False  # a row needs its key
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.keys, self.states, self.blank)
+
+    @classmethod
+    def _merge(cls, states: Matrix, slots: Integers, others: Matrix) -> None:
+        if not cls._merge_at(states, slots, others):
+            raise ValueError(OVERFLOW)
+
+    def _settled(self) -> Self:
+        if len((pile := self._pile).parts) > 1:
+            self._pile = Pile((pile.merged(self._merge),))
+        return self
+
+    @staticmethod
+    def _blank_for(chunk: Chunk) -> S:
+        raise NotImplementedError
+
+
+class MomentGroups(Groups[Moments]):
+    __slots__ = ()
+
+    _add_runs, _merge_at = staticmethod(groups.add_runs), staticmethod(groups.merge_at)
+
+    def take(self, columns: list[int]) -> Self:
+        """The same columns in another order."""
+        numbered = self.blank.copy()
+        numbered.states[0, OMITTED:] = range(OMITTED, numbered.states.size)
+        positions = np.r_[:OMITTED, numbered.take(columns).states[0, OMITTED:].astype(int)]
+        return type(self)(self.keys, self.states.take(positions, axis=1), self.blank)
+
+    @staticmethod
+    def _blank_for(chunk: Chunk) -> Moments:
+        return Moments(scatter.new_stack(1, chunk.width))
+
+
+class TriangleGroups(Groups[Triangle]):
+    __slots__ = ()
+
+    _add_runs, _merge_at = staticmethod(fits.add_runs), staticmethod(fits.merge_at)
+
+    def take(self, columns: list[int]) -> Self:
+        states = triangle.new_triangles(len(self.keys), len(columns))
+        triangle.take_columns(self.states, np.array(columns, np.int64), states)
+        return type(self)(self.keys, states, self.blank.take(columns))
+
+    @staticmethod
+    def _blank_for(chunk: Chunk) -> Triangle:
+        return Triangle(triangle.new_triangles(1, chunk.width), resolution_of(chunk))
+
+
+def _new_states(count: int, blank: Summary) -> Matrix:
+    what = f"a state for each of {count:,} groups of {blank.width:,} columns"
+    require_memory(count * blank.states.nbytes, what, "Use fewer columns, or fewer groups at a time.")
+    return np.zeros((count, blank.states.size))
