@@ -35,6 +35,9 @@ class Moments(Summary):
     def copy(self) -> Self:
         return type(self)(self.states.copy(), self.rounding)
 
+    def emptied(self) -> Self:
+        return type(self)(super().emptied().states)
+
     def absorb(self, other: Self) -> Self:
         if not scatter.merge_stacks(self.states, other.states):
             raise ValueError(OVERFLOW)

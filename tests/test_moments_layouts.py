@@ -142,6 +142,12 @@ def test_cross_cov_is_the_off_diagonal_block(rng, left, right):
     assert_array_equal(cf.cross_cov(X, Y, threads=64), cf.cross_cov(X, Y, threads=1))
 
 
+def test_cross_cov_with_more_columns_than_the_stack_could_hold():
+    x = np.arange(4.0)
+    chunks = [np.broadcast_to(part[:, None], (2, 1_100_000)) for part in np.split(x, 2)]
+    assert_allclose(cf.cross_cov(x, chunks), 5 / 3, rtol=1e-14)
+
+
 def test_cross_cov_merges_weighted_chunks(rng):
     part, weights = rng.standard_normal((500, 5)) + 1e9, rng.random(500)
     both = np.tile(part, (300, 1))

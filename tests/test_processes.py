@@ -102,7 +102,7 @@ print(LANES)
 
 
 @pytest.mark.parametrize(
-    ("name", "features", "lanes"), [("haswell", "+avx,+avx2,+fma", "4"), ("generic", "", "2")]
+    ("name", "features", "lanes"), [("haswell", "+avx2,+fma", "4"), ("generic", "", "2")]
 )
 def test_other_vector_widths(name, features, lanes):
     from llvmlite import binding

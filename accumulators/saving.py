@@ -1,0 +1,209 @@
+"""What each accumulator writes to a state file, and how it is checked and rebuilt.
+
+Every field is named here and in docs/file-format.md, so no change to a class can change the format
+unnoticed. Kernels trust the sizes that a state declares, so reading checks them all.
+"""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chanford.accumulators.base import Held
+from chanford.accumulators.covariance import Covariance, Variance
+from chanford.accumulators.grouped import GroupedCovariance, GroupedRegression
+from chanford.accumulators.groups import Groups, MomentGroups, TriangleGroups
+from chanford.accumulators.moments import Moments
+from chanford.accumulators.regression import Leverage, Regression
+from chanford.accumulators.rounding import Rounding
+from chanford.accumulators.saved_bytes import UnreadableError, read_tree, write_tree
+from chanford.accumulators.summary import Summary
+from chanford.accumulators.triangle import Triangle
+from chanford.accumulators.window import Window
+from chanford.kernels.chan import MEAN, SPLIT, WIDTH
+from chanford.kernels.scatter import entry_count
+from chanford.kernels.triangle import triangle_size
+from chanford.sources import Schema
+from chanford.sources.atomic import Path
+
+Fields = dict[str, Any]
+
+_BOUNDS = ("squares", "sums", "weights", "pairs", "lowest_mean", "highest_mean")
+
+
+def save(accumulator: Any, path: Path) -> None:
+    """Write an accumulator to `path`. An earlier file there stays whole unless this succeeds."""
+    write_tree(_write(accumulator), path)
+
+
+def load(path: Path) -> Any:
+    """The accumulator that `save` wrote to `path`, bit for bit. A file cannot make this run code.
+
+    >>> import os, tempfile
+    >>> import chanford as cf
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     cf.Variance().update([1, 2]).save(os.path.join(folder, "monday.cf"))
+    ...     resumed = cf.load(os.path.join(folder, "monday.cf"))
+    >>> resumed.update([3]).var()
+    1.0
+    """
+    name = os.fspath(path)
+    try:
+        return _read(read_tree(name))
+    except UnreadableError as error:
+        raise ValueError(f"{name} {error}") from None
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise ValueError(f"{name} does not hold a valid state: {type(error).__name__}: {error}") from error
+
+
+def _write(accumulator: Any) -> Fields:
+    if type(accumulator) is Window:
+        return _write_window(accumulator)
+    name = next((name for name, kind in _KINDS.items() if type(accumulator) is kind.type), None)
+    if name is None:
+        raise TypeError(f"cannot save a {type(accumulator).__name__}, only chanford's own accumulators")
+    kind, held = _KINDS[name], accumulator._held
+    return {
+        "kind": name,
+        **{setting: getattr(accumulator, setting) for setting in kind.settings},
+        "span": accumulator._span,
+        "columns": held and _write_schema(held.schema),
+        "targets": held and _write_schema(held.targets),
+        "summary": held and kind.write_summary(held.summary),
+    }
+
+
+def _read(fields: Fields) -> Any:
+    if fields["kind"] == "Window":
+        return _read_window(fields)
+    if (kind := _KINDS.get(fields["kind"])) is None:
+        raise UnreadableError(f"holds a {fields['kind']!r:.40}, which is unknown here. Upgrade chanford.")
+    accumulator = kind.type(**{setting: fields[setting] for setting in kind.settings})
+    if fields["summary"] is not None:
+        schema = _read_schema(fields["columns"])
+        targets = _read_schema(fields["targets"]) if kind.has_targets else None
+        _require(kind.type is Variance or len(schema.shape) <= 1, "only a Variance takes stacks")
+        _require((targets or schema).width > 0, "there are no columns")
+        summary = kind.read_summary(fields["summary"], schema.width + (targets.width if targets else 0))
+        accumulator._held = Held(summary, schema, targets)
+        accumulator._span = _floats(fields["span"], 1 if len(fields["span"]) == 1 else len(summary.states))
+    return accumulator
+
+
+def _write_window(window: Window[Any]) -> Fields:
+    state = window.__getstate__()
+    stacks = {name: [_write(update) for update in state[name]] for name in ("old", "new")}
+    return {"kind": "Window", "updates": window.updates, "blank": _write(state["blank"]), **stacks}
+
+
+def _read_window(fields: Fields) -> Window[Any]:
+    blank, stacks = _read(fields["blank"]), {name: list(map(_read, fields[name])) for name in ("old", "new")}
+    window = Window(blank, fields["updates"])
+    _require(sum(map(len, stacks.values())) <= window.updates, "a window holds too many updates")
+    for update in stacks["old"]:
+        blank._check_alike(update)
+    window.__setstate__({"updates": window.updates, "blank": blank, **stacks})
+    return window
+
+
+def _require(condition: Any, complaint: str) -> None:
+    if not condition:
+        raise ValueError(complaint)
+
+
+def _floats(array: NDArray[Any], *shape: int, finite: bool = True) -> NDArray[np.float64]:
+    _require(array.dtype == np.float64 and array.shape == shape, f"an array is not float64 of shape {shape}")
+    _require(not finite or np.isfinite(array).all(), "an array is not finite")
+    return array
+
+
+def _states(array: NDArray[Any], count: int, width: int, size: int) -> NDArray[np.float64]:
+    states = _floats(array, count, size)
+    _require((states[:, WIDTH] == width).all() and not states[:, SPLIT].any(), "a state has the wrong width")
+    return states
+
+
+def _write_schema(schema: Schema | None) -> Fields | None:
+    if schema is None:
+        return None
+    names = None if schema.names is None else list(schema.names)
+    return {"shape": list(schema.shape), "names": names, "pandas": schema.pandas, "chosen": schema.chosen}
+
+
+def _read_schema(fields: Fields) -> Schema:
+    shape, names = tuple(fields["shape"]), None if fields["names"] is None else tuple(fields["names"])
+    _require(all(type(size) is int and size >= 0 for size in shape), f"{shape} is not a shape")
+    schema = Schema(shape, names, bool(fields["pandas"]), bool(fields["chosen"]))
+    _require(names is None or len(set(names)) == len(names) == schema.width, "the names do not fit the shape")
+    return schema
+
+
+def _write_moments(moments: Moments) -> Fields:
+    rounding = moments.rounding and {bound: getattr(moments.rounding, bound) for bound in _BOUNDS}
+    return {"states": moments.states, "rounding": rounding}
+
+
+def _read_moments(fields: Fields, columns: int, each: bool = False) -> Moments:
+    """One state for all columns, or one for `each`."""
+    count, width = (columns, 1) if each else (1, columns)
+    moments = Moments(_states(fields["states"], count, width, MEAN + 2 * width + 2 * entry_count(width, 0)))
+    if (bounds := fields["rounding"]) is not None:
+        moments.rounding = Rounding(
+            **{name: _floats(bounds[name], columns, finite=False) for name in _BOUNDS}
+        )
+    return moments
+
+
+def _write_triangle(triangle: Triangle) -> Fields:
+    return {"states": triangle.states, "resolution": triangle.resolution, "weighted_by": triangle.weighted_by}
+
+
+def _read_triangle(fields: Fields, width: int) -> Triangle:
+    _require(fields["weighted_by"].keys() <= {"fweights", "aweights"}, "a kind of weight is unknown")
+    states = _states(fields["states"], 1, width, triangle_size(width))
+    return Triangle(states, _floats(fields["resolution"], width), fields["weighted_by"])
+
+
+def _write_groups(write_blank: Callable[[Any], Fields], groups: Groups[Any]) -> Fields:
+    return {"keys": groups.keys, "states": groups.states, "blank": write_blank(groups.blank)}
+
+
+def _read_groups(
+    kind: type[Groups[Any]], read_blank: Callable[[Fields, int], Summary], fields: Fields, width: int
+) -> Summary:
+    keys, blank = fields["keys"], read_blank(fields["blank"], width)
+    _require(keys.ndim == 1 and (keys[:-1] < keys[1:]).all(), "the keys are not sorted")
+    return kind(keys, _states(fields["states"], len(keys), width, blank.states.size), blank)
+
+
+class _Kind(NamedTuple):
+    type: Any
+    settings: tuple[str, ...]  # arguments of the constructor, which are also attributes
+    write_summary: Callable[[Any], Fields]
+    read_summary: Callable[[Fields, int], Summary]  # given the number of columns
+    has_targets: bool = False
+
+
+_MOMENT_SETTINGS, _TRIANGLE_SETTINGS = ("nan_policy", "halflife"), ("intercept", "nan_policy", "halflife")
+_KINDS = {
+    "Variance": _Kind(Variance, _MOMENT_SETTINGS, _write_moments, partial(_read_moments, each=True)),
+    "Covariance": _Kind(Covariance, _MOMENT_SETTINGS, _write_moments, _read_moments),
+    "Regression": _Kind(Regression, _TRIANGLE_SETTINGS, _write_triangle, _read_triangle, has_targets=True),
+    "Leverage": _Kind(Leverage, _TRIANGLE_SETTINGS, _write_triangle, _read_triangle),
+    "GroupedCovariance": _Kind(
+        GroupedCovariance,
+        ("nan_policy",),
+        partial(_write_groups, _write_moments),
+        partial(_read_groups, MomentGroups, _read_moments),
+    ),
+    "GroupedRegression": _Kind(
+        GroupedRegression,
+        ("intercept", "nan_policy"),
+        partial(_write_groups, _write_triangle),
+        partial(_read_groups, TriangleGroups, _read_triangle),
+        has_targets=True,
+    ),
+}
