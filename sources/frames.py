@@ -24,6 +24,7 @@ class Store:
 
     def numbers(self, start: int, stop: int) -> NDArray[Any]:
         """These rows, 2-D, with NaN for nulls."""
+        assert start == stop, "this column was not decoded"
         return np.empty((0, self.length or 1))
 
     def factor(self, start: int, stop: int, column: int) -> Factor:

@@ -12,21 +12,23 @@ _FORMATS = {".npy": "npy", ".parquet": "parquet", ".pq": "parquet", ".csv": "csv
 
 
 def format_of(path: str) -> str | None:
-    """ "npy", "parquet" or "csv", by the extension."""
+    """One of "npy", "parquet" and "csv", by the extension."""
     stem, extension = os.path.splitext(path.lower())
     if extension in COMPRESSIONS:
-        return "csv" if format_of(stem) == "csv" else "parquet" if format_of(stem) == "parquet" else None
+        return "csv" if format_of(stem) == "csv" else None
     return _FORMATS.get(extension)
 
 
-def find_files(path: Path) -> list[str]:
+def find_files(path: Path, only: str | None = None) -> list[str]:
     """The file itself, a folder's data files at any depth or a glob's matches, with part-2 before part-10."""
     name = os.path.expanduser(path)
     if os.path.isfile(name):
         return [name]
     if os.path.isdir(name):
-        if not (found := _in_folder(name)):
-            raise ValueError(f"the folder {name} holds no .npy, .parquet, .csv or .tsv files")
+        if not (found := [file for file in _in_folder(name) if only in (None, format_of(file))]):
+            raise ValueError(
+                f"the folder {name} holds no {'' if only else '.npy, .parquet, '}.csv or .tsv files"
+            )
         return found
     if os.path.exists(name):
         raise ValueError(f"{name} is a pipe or a device. Save it as a file, or pass an iterator of chunks.")

@@ -26,6 +26,7 @@ class Roles:
     keys_argument: str
     needs_y: bool
     targets: Schema | None = None  # as `like`, for y
+    is_later: bool = False  # whether `like` is the first piece of the same call
 
     def name_of(self, role: str) -> str:
         """An argument as an error message names it."""
@@ -34,6 +35,8 @@ class Roles:
     def select(self, tables: Mapping[str, Table]) -> Aligned:
         """Match up one table for each argument. They must hold the same rows."""
         table, like = tables[DATA], self.like
+        if self.is_later and like and (like.names is None) != (table.schema.names is None):
+            raise ValueError("the columns differ: some of the data has column names, and some has none")
         picked = self.references or self.keep or self.columns is not None or self.categorical is not None
         if picked or (table.schema.names is not None and like and like.names != table.schema.names):
             aligned, beside = self._pick(table)
@@ -55,10 +58,11 @@ class Roles:
         """The roles for later pieces of the same call, which must match the `first`."""
         schema, targets = first.data.schema, first.y.schema if first.y else None
         if schema.names is None:
-            like = self.like if self.like and self.like.names else schema
-            return dataclasses.replace(self, like=like, targets=targets)
+            return dataclasses.replace(self, like=schema, targets=targets, is_later=True)
         factors = None if self.categorical is None else list(first.factors or ())
-        return dataclasses.replace(self, columns=None, like=schema, categorical=factors, targets=targets)
+        return dataclasses.replace(
+            self, columns=None, like=schema, categorical=factors, targets=targets, is_later=True
+        )
 
     def _pick(self, table: Table) -> tuple[Aligned, dict[str, Table]]:
         finder, like = _Finder(table), self.like
@@ -76,7 +80,8 @@ class Roles:
             left_out = {j for positions in (kept, *referred.values()) for j in positions}.difference(listed)
             columns = [j for j in range(table.schema.width) if j not in left_out]
         factors = set(listed)
-        if self.categorical is not None and not (by_name and like and like.chosen and self.columns is None):
+        settled = self.is_later or (by_name and like and like.chosen and self.columns is None)
+        if self.categorical is not None and not settled:
             factors.update(j for j in columns if table.holds(j) == CATEGORIES)
         numeric = [j for j in columns if j not in factors]
         if by_name and like and self.columns is None:

@@ -1,0 +1,61 @@
+"""How numbers, truth values and missing values are spelled in a CSV file."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+_NO_LABEL = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "#NA", "<NA>", "\\N"]
+_NO_NUMBER = [*_NO_LABEL, "None", "n.a.", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN", "#N/A N/A", "."]
+TRUTHS = {"true": True, "false": False}
+
+_DIGITS = r"(?:\d+(?:{mark}\d*)?|{mark}\d+)(?:e[-+]?\d+)?|inf|infinity"
+_GROUPED = r"[1-9]\d{{0,2}}(?:[{group} '\u2019\u00a0\u202f]\d{{3}})+(?:{mark}\d*)?"
+_NUMBER = {
+    mark: re.compile(
+        rf"[-+\u2212]?(?:{_DIGITS}|({_GROUPED}))".format(mark=re.escape(mark), group=group),
+        re.ASCII | re.IGNORECASE,
+    )
+    for mark, group in (".,", ",.")
+}
+_EITHER = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: a little over one, or over a thousand?
+
+
+def is_number(cell: str) -> bool:
+    """Whether it is a number with either decimal mark."""
+    return bool(_NUMBER["."].fullmatch(cell) or _NUMBER[","].fullmatch(cell))
+
+
+def decimal_mark_of(cell: str) -> str | None:
+    """The only decimal mark with which this is a number, if there is just one."""
+    point, comma = _NUMBER["."].fullmatch(cell), _NUMBER[","].fullmatch(cell)
+    return None if bool(point) == bool(comma) else "." if point else ","
+
+
+def could_be_either(cell: str) -> bool:
+    return bool(_EITHER.fullmatch(cell))
+
+
+class Spelling:
+    def __init__(self, na_values: Iterable[str | float], decimal: str = ".", stated: bool = False) -> None:
+        self.decimal, self._stated = decimal, stated
+        words = [mark.strip() for mark in na_values if isinstance(mark, str)]
+        values = [float(mark) for mark in na_values if not isinstance(mark, str)]
+        values += [
+            float(word) for word in words if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", word)
+        ]
+        self.missing_values: Sequence[float] = values
+        self.missing_labels = frozenset([*_NO_LABEL, *words, *(f"{value:.17g}" for value in values)])
+        self.missing_numbers = frozenset([*_NO_NUMBER, *words])
+        self._lowered = frozenset(word.lower() for word in self.missing_numbers)
+
+    def is_missing(self, cell: str) -> bool:
+        return cell.lower() in self._lowered
+
+    def plain(self, cell: str) -> str | None:
+        """A number as Python spells it, or None if this is not surely one."""
+        if not (match := _NUMBER[self.decimal].fullmatch(cell)):
+            return None
+        if match[1]:
+            if not self._stated and could_be_either(cell):
+                return None
+            cell = re.sub(rf"[^-+\u22120-9{self.decimal}]", "", cell)
+        return cell.replace(",", ".").replace("\u2212", "-")

@@ -1,0 +1,188 @@
+"""Reading the rows of a CSV file.
+
+Threads hand passages of it to PyArrow, which is fast and accepts only tidy text. A passage that it
+rejects is read again cell by cell, which either copes or can say what is wrong and on which line.
+"""
+
+import contextlib
+import functools
+import itertools
+import re
+from typing import Any
+
+from chanford.sources.arrow_frames import open_arrow_column, pa
+from chanford.sources.csv_cells import TRUTHS, is_number
+from chanford.sources.csv_files import CsvFiles
+from chanford.sources.csv_layout import Column, Kind, Layout, detect_layout
+from chanford.sources.csv_text import Passage, Row, read_passages, split_rows
+from chanford.sources.files import File, Wanted
+from chanford.sources.frames import FrameTable, Store
+from chanford.sources.optional import require
+from chanford.sources.streams import Pieces
+from chanford.sources.table import NUMBERS, Table
+from chanford.sources.threads import map_in_order, thread_count
+
+arrow_csv, compute = require("pyarrow.csv", "files"), require("pyarrow.compute", "files")
+
+_PASSAGE_BYTES, _MOST_PASSAGE_BYTES, _LEAST_LINES = 1 << 21, 1 << 24, 512
+_TYPES = {"integer": pa.int64(), "real": pa.float64(), "truth": pa.bool_(), "text": pa.string()}
+
+
+class _Unread(Store):
+    def __init__(self, column: Column, is_alone: bool) -> None:
+        hint = " (if that is several cells, use cf.csv(path, sep=...))" if is_alone else ""
+        super().__init__(f"text, such as {column.example!r:.40}{hint}" if column.kind == "text" else NUMBERS)
+        self.column = column
+
+
+class CsvFile(File):
+    def __init__(self, path: str, options: CsvFiles) -> None:
+        self._path, self._layout = path, detect_layout(path, options)
+        names, self.is_empty = [column.name for column in self._layout.columns], self._layout.is_empty
+        self._stores = [_Unread(column, len(names) == 1) for column in self._layout.columns]
+        self._table = FrameTable(
+            None if names[0] is None else names, [(store, 0) for store in self._stores], 0
+        )
+        self.sample, self._table.origin, self._table.locate = self._table, path, lambda row: path
+
+    def pieces(self, wanted: list[Wanted], model: Table, threads: int | None) -> Pieces:
+        assert isinstance(model, FrameTable)
+        layout, columns = self._layout, {}
+        for each in wanted:
+            store, like = self._stores[each.position], model.places[each.model][0]
+            assert isinstance(like, _Unread)
+            kind: Kind = like.column.label_kind if each.label else "real"
+            if each.number:  # whole numbers are kept whole only where they also serve as labels
+                kind = "truth" if store.column.kind == "truth" else "integer" if kind == "integer" else "real"
+            columns[store] = store.column._replace(kind=kind)
+        parser = _Parser(self._path, layout, list(columns.values()))
+
+        def read(passage: Passage) -> Table:
+            rows, arrays = parser.parse(passage)
+            piece = self._table.refilled(
+                dict(zip(columns, map(open_arrow_column, arrays), strict=True)), rows
+            )
+            piece.locate = functools.partial(parser.locate, passage)
+            return piece
+
+        size = min(max(_PASSAGE_BYTES, _LEAST_LINES * layout.line_bytes), _MOST_PASSAGE_BYTES)
+        with contextlib.closing(read_passages(self._path, layout.encoding, layout.skip, size)) as passages:
+            yield from map_in_order(read, passages, thread_count(threads))
+
+
+class _Parser:
+    """Reads some of the columns of a passage, each as its `kind`."""
+
+    def __init__(self, path: str, layout: Layout, columns: list[Column]) -> None:
+        self.path, self.layout, self.columns, self.spelling = path, layout, columns, layout.spelling
+        types = {str(column.field): _TYPES[column.kind] for column in columns}
+        types |= {str(field): pa.null() for field in layout.blanks}
+        self._names = [str(field) for field in range(layout.fields)]
+        self._conversion = arrow_csv.ConvertOptions(
+            column_types=types,
+            include_columns=list(types),
+            null_values=[pad + word for word in self.spelling.missing_numbers for pad in ("", " ")],
+            decimal_point=self.spelling.decimal,
+        )
+        sep = re.escape(layout.sep).encode()
+        self._empty_row = re.compile(rb'[ \t"%b]+(?:[\r\n]|\Z)' % sep)
+        self._later_empty_row = re.compile(rb"\n" + self._empty_row.pattern)
+
+    def parse(self, passage: Passage) -> tuple[int, list[Any]]:
+        """The number of rows, and an Arrow array for each column."""
+        rows, arrays = self._parse_tidy(passage) or self._parse_cells(passage)
+        return rows, [self._without_marks(array) for array in arrays]
+
+    def locate(self, passage: Passage, row: int) -> str:
+        found = next(
+            itertools.islice(split_rows(self.path, passage, self.layout.sep, strict=False), row, None)
+        )
+        return f"line {found.line} of {self.path}"
+
+    def _parse_tidy(self, passage: Passage) -> tuple[int, list[Any]] | None:
+        text, sep, quoted = passage.text, self.layout.sep, b'"' in passage.text
+        if sep == " " or (quoted and (text.startswith(b' "') or f'{sep} "'.encode() in text)):
+            return None
+        try:
+            table = arrow_csv.read_csv(
+                pa.BufferReader(text),
+                arrow_csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=self._names),
+                arrow_csv.ParseOptions(delimiter=sep),
+                self._conversion,
+            )
+        except pa.ArrowInvalid:
+            return None
+        if quoted and table.num_rows != passage.lines:  # a stray quote may have swallowed rows
+            return None
+        arrays = table.columns[: len(self.columns)]
+        if all(array.null_count or array.type == pa.string() for array in arrays) and (
+            self._empty_row.match(text) or self._later_empty_row.search(text) or b"\n" not in text
+        ):
+            return None
+        return table.num_rows, arrays
+
+    def _parse_cells(self, passage: Passage) -> tuple[int, list[Any]]:
+        layout, columns = self.layout, [list[Any]() for _ in self.columns]
+        least, count = layout.columns[-1].field + 1, 0
+        for row in split_rows(self.path, passage, layout.sep):
+            cells, count = row.cells, count + 1
+            spare = [cells[field] for field in layout.blanks if field < len(cells)] + cells[least:]
+            if len(cells) < least or not all(map(self.spelling.is_missing, spare)):
+                found = f"{len(cells)} cell{'s' * (len(cells) != 1)}, but the table has {least}"
+                found = (
+                    found
+                    if len(cells) != layout.fields
+                    else "a value in a column that began empty and has no name"
+                )
+                raise ValueError(f"{self.path}, line {row.line} has {found}: the file is ragged or cut short")
+            for values, column in zip(columns, self.columns, strict=True):
+                values.append(self._value(row, column))
+        whole = [
+            c.kind != "integer" or float not in map(type, values)
+            for c, values in zip(self.columns, columns, strict=True)
+        ]
+        return count, [
+            pa.array(values, _TYPES[column.kind if is_whole else "real"])
+            for column, values, is_whole in zip(self.columns, columns, whole, strict=True)
+        ]
+
+    def _value(self, row: Row, column: Column) -> Any:
+        cell = row.cells[column.field]
+        if column.kind == "text":
+            if cell.isascii() or not re.search("[\udc80-\udcff]", cell):
+                return cell
+            problem = 'is not UTF-8. Name the encoding, as in cf.csv(path, encoding="cp1252")'
+        elif self.spelling.is_missing(cell):
+            return None
+        elif column.kind == "truth":
+            if (truth := {**TRUTHS, "1": True, "0": False}.get(cell.lower())) is not None:
+                return truth
+            problem = "is neither true nor false"
+        elif (plain := self.spelling.plain(cell)) is None:
+            problem = (
+                f"is not a number. If it marks a missing value, use cf.csv(path, na_values=[{cell!r:.40}])"
+            )
+            if is_number(cell):
+                problem = 'has an unexpected mark. Name the decimal one with cf.csv(path, decimal=",") or decimal="."'
+            elif row.line == self.layout.skip + 1:
+                problem += ". If the header is not the line above, use skip="
+        elif column.kind == "real" or not plain.lstrip("+-").isdecimal():
+            return float(plain)
+        elif len(plain) < 21 and abs(int(plain)) < 2**63:
+            return int(plain)
+        else:
+            problem = "has too many digits for a label that began as a column of integers"
+        name = column.field - self.layout.columns[0].field if column.name is None else column.name
+        raise ValueError(f"{self.path}, line {row.line}, column {name!r}: {cell!r:.40} {problem}.")
+
+    def _without_marks(self, array: Any) -> Any:
+        """Nulls for the marks that PyArrow's reader cannot match: padded words, and numbers."""
+        if array.type == pa.string():
+            array = compute.utf8_trim_whitespace(array)
+            marked = compute.is_in(array, pa.array(sorted(self.spelling.missing_labels)))
+        elif self.spelling.missing_values and array.type != pa.bool_():
+            numbers = compute.add(array.cast(pa.float64(), safe=False), 0.0)  # which makes -0.0 match 0
+            marked = compute.is_in(numbers, pa.array(self.spelling.missing_values))
+        else:
+            return array
+        return compute.if_else(marked, pa.scalar(None, array.type), array)

@@ -1,0 +1,138 @@
+"""From a CSV file's bytes to passages of whole lines, and from those to rows of cells."""
+
+import bz2
+import contextlib
+import csv
+import gzip
+import io
+import lzma
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Generator, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chanford.sources.files import naming
+from chanford.sources.optional import require
+
+_SAMPLE_BYTES = 1 << 16
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+
+
+class Passage(NamedTuple):
+    text: bytes  # UTF-8
+    first_line: int  # counted from 1
+    lines: int
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def detect_encoding(path: str) -> str:
+    with _open(path) as file:
+        sample = file.read(_SAMPLE_BYTES)
+    if len(sample) == _SAMPLE_BYTES and b"\0" not in sample:
+        sample = sample[: sample.rfind(b"\n") + 1 or None]  # so as not to end within a character
+    match = (
+        require("charset_normalizer", "files")
+        .from_bytes(
+            sample, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False, enable_fallback=False
+        )
+        .best()
+    )
+    if match is None:
+        raise ValueError(
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Use cf.csv(path, encoding=...)."
+        )
+    return "utf-8" if match.encoding == "utf_8" else str(match.encoding)
+
+
+def read_passages(path: str, encoding: str, skip: int, size: int) -> Generator[Passage, None, None]:
+    """The file after `skip` lines, about `size` bytes at a time, never cut within a row."""
+    with _open(path) as file:
+        decoded = None if encoding == "utf-8" else io.TextIOWrapper(file, encoding, newline="")
+        rest, line, more = b"", 1, b" "
+        while more:
+            amount = max(size, len(rest))
+            try:
+                more = decoded.read(amount).encode() if decoded else file.read(amount)
+            except UnicodeError as error:
+                raise ValueError(
+                    f"{path} is not all {encoding} text ({error}). Use cf.csv(path, encoding=...)."
+                ) from None
+            if not (end := _end_of_rows(more, rest)) and more:
+                rest += more
+                continue
+            text, rest = b"".join([rest, memoryview(more)[:end]]), more[end:]
+            if line <= skip:
+                skipped = text.splitlines(keepends=True)[: skip - line + 1]
+                text, line = text[sum(map(len, skipped)) :], line + len(skipped)
+            if text:
+                lines = _count(text, b"\n") or _count(text, b"\r")
+                yield Passage(text, line, lines + (not more))
+                line += lines
+
+
+def _end_of_rows(text: bytes, before: bytes) -> int:
+    """Just past the last line end in `text` that is outside quotes, or 0 if it has no line end."""
+    newline = b"\n" if b"\n" in text else b"\r"
+    last = end = text.rfind(newline, 0, len(text) - (newline == b"\r")) + 1  # a final CR may be half a CRLF
+    if b'"' in text or b'"' in before:
+        quotes = _count(before, b'"') + _count(memoryview(text)[:end], b'"')
+        while end and quotes % 2:
+            start = text.rfind(newline, 0, max(text.rfind(b'"', 0, end), 0)) + 1
+            quotes, end = quotes - text.count(b'"', start, end), start
+    return end or last  # a lone quote, as in 5" nail, opens nothing
+
+
+def _count(text: bytes | memoryview, byte: bytes) -> int:
+    return int(
+        np.count_nonzero(np.frombuffer(text, np.uint8) == byte[0])
+    )  # many times as fast as bytes.count
+
+
+def split_rows(path: str, passage: Passage, sep: str, strict: bool = True) -> Iterator[Row]:
+    """The rows that are not empty, without their padding. Bytes that are not UTF-8 become surrogates."""
+    text = passage.text.decode("utf-8-sig", "surrogateescape")
+    if sep != " ":  # the csv module allows padding before a quoted cell, but not after it
+        text = re.sub(rf'" +(?=[{re.escape(sep)}\r\n]|$)', '"', text)
+    lines = [line.strip() + "\n" if sep == " " else line for line in io.StringIO(text, newline="")]
+    reader, done = csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=strict), 0
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if any(cells) or lines[done].strip() == '""':  # how a missing value is written in a single column
+                yield Row(passage.first_line + done, cells)
+            done = reader.line_num
+    except csv.Error as error:
+        line = passage.first_line + done
+        raise ValueError(
+            f"{path}, line {line}: a quote is out of place, or is never closed ({error})"
+        ) from None
+
+
+@contextlib.contextmanager
+def _open(path: str) -> Iterator[Any]:
+    extension = os.path.splitext(path.lower())[1]
+    errors = (lzma.LZMAError, zlib.error, zipfile.BadZipFile)
+    with naming(path, f"a {extension} file", *errors), contextlib.ExitStack() as opened:
+        file: Any
+        if extension == ".zip":
+            archive = opened.enter_context(zipfile.ZipFile(path))
+            names = [
+                name for name in archive.namelist() if not (name.endswith("/") or name.startswith("__MACOSX"))
+            ]
+            if len(names) != 1:
+                raise ValueError(f"{path} must hold one file, but holds {len(names)}")
+            file = archive.open(names[0])
+        elif extension in (".zst", ".lz4"):
+            file = require("pyarrow", "files").input_stream(path, {".zst": "zstd", ".lz4": "lz4"}[extension])
+        else:
+            openers: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+            file = openers.get(extension, open)(path, "rb")
+        yield opened.enter_context(file)

@@ -1,0 +1,266 @@
+"""Passes as Dask graphs. A task works on one partition where it lies, on one thread, and only summaries travel.
+
+Dask may run a task again, after losing a worker. So no task changes its inputs: it copies them first.
+"""
+
+import copy
+import functools
+import operator
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+import dask
+import numpy as np
+
+from chanford.sources.aligned import LEAST_ROWS
+from chanford.sources.chunk import Chunk
+from chanford.sources.inputs import is_dask, open_table
+from chanford.sources.output import OUT_ADVICE, Output
+from chanford.sources.partitions import Partitions, in_memory, is_frame, sample_of
+from chanford.sources.progress import Progress, is_watched
+from chanford.sources.roles import DATA, Roles
+from chanford.sources.schema import Name
+from chanford.sources.source import Part, Parts, Result, Source, with_index
+from chanford.sources.threads import thread_count
+
+_FAN_IN = 16  # summaries in one merge task
+
+
+class DaskSource(Source):
+    lazy = True
+
+    def __init__(self, arguments: Mapping[str, Any], roles: Roles, progress: bool | None) -> None:
+        arguments = {
+            role: each if is_dask(each) else in_memory(each, roles.name_of(role))
+            for role, each in arguments.items()
+        }
+        samples = {
+            role: (sample_of if is_dask(each) else open_table)(each, roles.name_of(role)).between(0, 0)
+            for role, each in arguments.items()
+        }
+        first, data = roles.select(samples), arguments[DATA]
+        if (
+            first.needs
+            and first.needs.chosen
+            and is_frame(data)
+            and data.ndim == 2
+            and not samples[DATA].lists
+        ):
+            used = sorted({*first.needs.numbers, *first.needs.labels})
+            arguments[DATA] = data[[data.columns[j] for j in used]]  # so that Dask reads no others
+        self._partitions, self._following = Partitions(arguments, roles), roles.following(first)
+        self._index = data._meta.index if is_frame(data) else None
+        lengths = self._partitions.lengths
+        super().__init__(first, roles, None if lengths is None else sum(lengths), 1, progress)
+
+    def reduce(
+        self,
+        summarise: Callable[[Chunk], Result],
+        merge: Callable[[Result, Result], Result],
+        least_rows: int = LEAST_ROWS,
+        split: Literal["rows", "columns"] = "rows",
+        numbered: bool = False,
+    ) -> Result:
+        if numbered or not self._partitions.tasks:
+            self._count()
+        leaves = level = [
+            task(functools.partial(_summarise, summarise, merge)) for task in self._tasks(least_rows)
+        ]
+        merge_all = dask.delayed(functools.partial(_merge_all, merge), name="merge")
+        while len(level) > 1:
+            level = [merge_all(*level[k : k + _FAN_IN]) for k in range(0, len(level), _FAN_IN)]
+        result = self._compute(level[0], leaves)
+        if not isinstance(result, _Failure):
+            return result
+        if self._partitions.lengths is None:  # its row number is wrong, or the partitions did not match
+            return self.reduce(summarise, merge, least_rows, split, numbered=True)
+        raise result.error
+
+    def map(
+        self,
+        function: Callable[[Chunk, Any], object],
+        shape: tuple[int, ...] = (),
+        out: Any = None,
+        lazy: bool = True,
+    ) -> Any:
+        if lazy and out is None:
+            return self._as_array(self._blocks(function, shape), shape, 1)
+        self._count()
+        return Output(out, self.rows, shape).gather(self._parts(function, shape), foreign=True)
+
+    def scan(self, step: Callable[[Result, Chunk], Result], carry: Result) -> Result:
+        self._count()
+        links = [dask.delayed(carry, traverse=False)]
+        for task in self._tasks():
+            links.append(task(functools.partial(_scan, step), links[-1]))
+        return self._compute(links[-1], links[1:])
+
+    def scan_into(
+        self,
+        step: Callable[[Result, Chunk, Any], Result],
+        carry: Result,
+        shape: tuple[int, ...],
+        out: Any = None,
+        every: int = 1,
+        advice: str = OUT_ADVICE,
+        lazy: bool = True,
+    ) -> Any:
+        self._count()
+        fill, keep_lazy = functools.partial(_fill, step, shape, every), lazy and out is None
+
+        def blocks(carry: Any) -> Iterator[Any]:
+            for task in self._tasks():
+                both = task(
+                    fill,
+                    carry
+                    if keep_lazy and dask.is_dask_collection(carry)
+                    else dask.delayed(carry, traverse=False),
+                )
+                carry, block = (both[0], both[1]) if keep_lazy else both.compute()
+                yield block
+
+        if keep_lazy:
+            return self._as_array(list(blocks(carry)), shape, every)
+        return Output(out, self.rows, shape, every, advice).gather(
+            self._watched(blocks(carry), every), foreign=True
+        )
+
+    def label_rows(
+        self, values: Any, columns: list[Name] | None = None, name: Name = None, every: int = 1
+    ) -> Any:
+        """For a Dask frame, lazy results become a Dask series or frame with its index."""
+        if self._index is None or not is_dask(values) or values.ndim > 2:
+            return values
+        import dask.dataframe
+
+        label = dask.delayed(functools.partial(_label, columns=columns, name=name, every=every), name="label")
+        blocks = values.rechunk((self._result_lengths(every), *values.shape[1:])).to_delayed().ravel()
+        places = zip(blocks, self._partitions.tasks, self._partitions.offsets, strict=True)
+        meta = with_index(np.empty((0, *values.shape[1:])), self._index, columns, name)
+        return dask.dataframe.from_delayed(
+            [label(block, task[DATA], offset) for block, task, offset in places], meta
+        )
+
+    def _parts(self, function: Callable[[Chunk, Any], object], shape: tuple[int, ...]) -> Parts:
+        blocks, client = self._blocks(function, shape), _client()
+        step = max(1, sum(client.nthreads().values())) if client else thread_count(None)
+        return self._watched(
+            (part for k in range(0, len(blocks), step) for part in dask.compute(*blocks[k : k + step]))
+        )
+
+    def _count(self) -> None:
+        self.rows = sum(self._partitions.count())
+
+    def _tasks(self, least_rows: int = LEAST_ROWS) -> Iterator[Callable[..., Any]]:
+        """For each partition, a maker of the delayed `work(chunks, *more)`."""
+        for offset, pieces in zip(self._partitions.offsets, self._partitions.tasks, strict=True):
+            chunks = functools.partial(_chunks, self._following, least_rows, offset)
+            yield functools.partial(_delay, chunks, pieces)
+
+    def _blocks(self, function: Callable[[Chunk, Any], object], shape: tuple[int, ...]) -> list[Any]:
+        self._count()
+        return [task(functools.partial(_map, function, shape)) for task in self._tasks()]
+
+    def _result_lengths(self, every: int) -> tuple[int, ...]:
+        firsts = [-(-offset // every) for offset in (*self._partitions.offsets, self.rows or 0)]
+        return tuple(map(operator.sub, firsts[1:], firsts))
+
+    def _as_array(self, blocks: Sequence[Any], shape: tuple[int, ...], every: int) -> Any:
+        import dask.array
+
+        lengths = zip(blocks, self._result_lengths(every), strict=True)
+        arrays = [dask.array.from_delayed(block, (rows, *shape), np.float64) for block, rows in lengths]
+        return dask.array.concatenate(arrays)
+
+    def _watched(self, parts: Iterator[Part], every: int = 1) -> Parts:
+        with Progress(self.progress, self._began, -(-(self.rows or 0) // every)) as progress:
+            for part in parts:
+                yield part
+                progress.advance(len(part))
+
+    def _compute(self, result: Any, steps: list[Any]) -> Any:
+        """The result, with a bar that counts the `steps` which lead to it."""
+        if not (is_watched() if self.progress is None else self.progress):
+            return result.compute(optimize_graph=False)
+        with Progress(self.progress, self._began, len(steps), "partitions") as progress:
+            if client := _client():
+                future, *ticks = client.compute([result, *map(dask.delayed(id), steps)], optimize_graph=False)
+                for _ in sys.modules["distributed"].as_completed(ticks):
+                    progress.advance(1)
+                return future.result()
+            keys = {step.key for step in steps}
+            after_task = (None, None, None, lambda key, *_: progress.advance(key in keys), None)
+            return result.compute(optimize_graph=False, callbacks=[after_task])
+
+
+def _client() -> Any:
+    """The client of the cluster that `compute` would use, if any."""
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    return client if hasattr(client, "nthreads") else None
+
+
+def _delay(
+    chunks: Callable[..., Iterator[Chunk]], pieces: dict[str, Any], work: Callable[..., Any], *more: Any
+) -> Any:
+    # In a partial, Dask neither searches the functions for collections nor takes them apart.
+    return dask.delayed(functools.partial(_work_on, work, chunks), name="chanford")(*more, **pieces)
+
+
+def _work_on(
+    work: Callable[..., Any], chunks: Callable[..., Iterator[Chunk]], *more: Any, **pieces: Any
+) -> Any:
+    return work(chunks(pieces), *more)
+
+
+def _chunks(roles: Roles, least_rows: int, offset: int, pieces: Mapping[str, Any]) -> Iterator[Chunk]:
+    aligned = roles.select({role: open_table(piece, roles.name_of(role)) for role, piece in pieces.items()})
+    for start, stop in aligned.bounds(least_rows):
+        yield aligned.chunk(start, stop, offset + start)
+
+
+class _Failure:
+    """An error as a value, so that the one raised is that of the first bad row, not of the quickest task."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+def _summarise(
+    summarise: Callable[[Chunk], Any], merge: Callable[[Any, Any], Any], chunks: Iterator[Chunk]
+) -> Any:
+    try:
+        return functools.reduce(merge, map(summarise, chunks))
+    except (TypeError, ValueError) as error:
+        return _Failure(error)
+
+
+def _merge_all(merge: Callable[[Any, Any], Any], *summaries: Any) -> Any:
+    failure = next((summary for summary in summaries if isinstance(summary, _Failure)), None)
+    return failure or functools.reduce(merge, map(copy.deepcopy, summaries))
+
+
+def _scan(step: Callable[[Any, Chunk], Any], chunks: Iterator[Chunk], carry: Any) -> Any:
+    return functools.reduce(step, chunks, copy.deepcopy(carry))
+
+
+def _fill(
+    step: Callable[[Any, Chunk, Part], Any],
+    shape: tuple[int, ...],
+    every: int,
+    chunks: Iterator[Chunk],
+    carry: Any,
+) -> tuple[Any, Part]:
+    carry, parts = copy.deepcopy(carry), list[Part]()
+    for chunk in chunks:
+        parts.append(np.empty((len(range(-chunk.offset % every, chunk.rows, every)), *shape)))
+        carry = step(carry, chunk, parts[-1])
+    return carry, np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+
+def _map(function: Callable[[Chunk, Any], object], shape: tuple[int, ...], chunks: Iterator[Chunk]) -> Part:
+    return _fill(lambda _, chunk, part: function(chunk, part), shape, 1, chunks, None)[1]
+
+
+def _label(values: Part, frame: Any, offset: int, columns: list[Name] | None, name: Name, every: int) -> Any:
+    return with_index(values, frame.index[-offset % every :: every], columns, name)

@@ -1,0 +1,116 @@
+"""Files of one format, read one after another as a stream."""
+
+import contextlib
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from chanford.sources.paths import find_files, format_of
+from chanford.sources.schema import Name
+from chanford.sources.streams import Needs, Pieces, Stream
+from chanford.sources.table import NUMBERS, Table
+
+
+class Wanted(NamedTuple):
+    """A column to decode."""
+
+    position: int  # in this file
+    model: int  # its position in the stream's sample, whose type it is to have
+    number: bool
+    label: bool
+
+
+class File(ABC):
+    """Opening one reads its header, and leaves nothing open."""
+
+    sample: Table  # the columns, with no rows
+    rows: int | None = None
+    is_empty = False
+
+    @abstractmethod
+    def pieces(self, wanted: list[Wanted], model: Table, threads: int | None) -> Pieces: ...
+
+
+class FileStream(Stream):
+    def __init__(self, files: Sequence[File]) -> None:
+        self._files = files
+        self.sample = next((file for file in files if not file.is_empty), files[0]).sample
+        counts = [file.rows for file in files if file.rows is not None]
+        self.rows = sum(counts) if len(counts) == len(files) else None
+
+    def pieces(self, needs: Needs, threads: int | None) -> Pieces:
+        numbers, labels = set(needs.numbers), set(needs.labels)
+        for file in self._files:
+            ours, theirs = self.sample.schema, file.sample.schema
+            if ours.names is None or theirs.names is None:
+                places = {j: j for j in range(min(ours.width, theirs.width))}
+            else:
+                position = {name: j for j, name in enumerate(theirs.names)}
+                places = {j: position[name] for j, name in enumerate(ours.names) if name in position}
+            wanted = [
+                Wanted(places[j], j, j in numbers, j in labels)
+                for j in sorted(numbers | labels)
+                if j in places
+            ]
+            if not file.is_empty:  # whether its columns will do is for `Roles` to say, from the pieces
+                yield from file.pieces(wanted, self.sample, threads)
+
+
+def open_files(data: Any) -> FileStream:
+    """A path, glob, folder or `cf.csv`, or a list of those."""
+    from chanford.sources.csv_files import CsvFiles
+
+    found: list[tuple[str, CsvFiles | None]] = []
+    for each in data if isinstance(data, (list, tuple)) else [data]:
+        if isinstance(each, CsvFiles):
+            paths = each.path if isinstance(each.path, (list, tuple)) else [each.path]
+            found += [(file, each) for path in paths for file in find_files(path, "csv")]
+        else:
+            found += [(file, None) for file in find_files(each)]
+    if not found:
+        raise ValueError("the list of files is empty")
+    formats = {"csv" if options else format_of(path): path for path, options in reversed(found)}
+    if None in formats:
+        raise ValueError(
+            f"{formats[None]} does not end in .npy, .parquet, .csv or .tsv. If it is text, use cf.csv(path)."
+        )
+    if len(formats) > 1:
+        raise ValueError(
+            f"the files are of several formats: {' and '.join(formats.values())}. Choose with a glob."
+        )
+    if "csv" in formats:
+        from chanford.sources.csv_reading import CsvFile
+
+        return FileStream([CsvFile(path, options or CsvFiles(path)) for path, options in found])
+    if "npy" in formats:
+        from chanford.sources.npy_files import NpyFile
+
+        return FileStream([NpyFile(path) for path, _ in found])
+    from chanford.sources.parquet_files import ParquetFile
+
+    return FileStream([ParquetFile(path) for path, _ in found])
+
+
+def list_columns(data: Any) -> tuple[list[Name], list[Name]]:
+    """The numeric columns of some files, and the others: by name, or by position if they have none."""
+    sample = open_files(data).sample
+    names = sample.schema.names or range(sample.schema.width)
+    numeric = [sample.holds(j) == NUMBERS for j in range(len(names))]
+    return [n for j, n in enumerate(names) if numeric[j]], [n for j, n in enumerate(names) if not numeric[j]]
+
+
+def row_in(path: str, first: int = 0) -> Callable[[int], str]:
+    return lambda row: f"row {first + row} of {path}"
+
+
+@contextlib.contextmanager
+def naming(path: str, what: str, *errors: type[Exception]) -> Iterator[None]:
+    """Put the file's name in the errors of a library that decodes it."""
+    try:
+        yield
+    except (OSError, EOFError, *errors) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise OSError(error.errno, os.strerror(error.errno), path) from error
+        cause = str(error).strip().partition("\n")[0]
+        raise ValueError(f"{path} is truncated, damaged or not {what}: {cause}") from error

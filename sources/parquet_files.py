@@ -1,0 +1,72 @@
+"""Parquet files, decoded by PyArrow a batch at a time."""
+
+from typing import Any
+
+from chanford.sources.arrow_frames import is_list, open_arrow_column, pa, stored_index
+from chanford.sources.files import File, Wanted, naming, row_in
+from chanford.sources.frames import FrameTable, Store
+from chanford.sources.optional import require
+from chanford.sources.streams import Pieces
+from chanford.sources.table import NUMBERS, Table
+from chanford.sources.threads import thread_count
+
+parquet = require("pyarrow.parquet", "files")
+
+_BATCH_VALUES, _LEAST_BATCH_ROWS = 1 << 20, 256
+_BUFFER_BYTES = 1 << 16  # for each column. Without a buffer, a whole row group is read at once.
+
+
+class ParquetFile(File):
+    sample: FrameTable
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        with self._naming(), self._open() as file:
+            schema, self.rows = file.schema_arrow, file.metadata.num_rows
+            index = stored_index(schema)
+            self._fields = {
+                self._store(file, field): field.name for field in schema if field.name not in index
+            }
+        if not self._fields:
+            raise ValueError(f"{path} has no columns")
+        self.sample = FrameTable(list(self._fields.values()), [(store, 0) for store in self._fields], 0)
+        self.sample.origin, self.is_empty = path, not self.rows
+
+    def pieces(self, wanted: list[Wanted], model: Table, threads: int | None) -> Pieces:
+        stores = {store: self._fields[store] for store in (self.sample.places[w.position][0] for w in wanted)}
+        width = sum(store.length or 1 for store in stores)
+        rows, done = max(_BATCH_VALUES // max(width, 1), _LEAST_BATCH_ROWS), 0
+        with self._naming(), self._open() as file:
+            for batch in file.iter_batches(
+                rows, columns=list(stores.values()), use_threads=thread_count(threads) > 1
+            ):
+                read = {
+                    store: open_arrow_column(batch.column(name), store.length)
+                    for store, name in stores.items()
+                }
+                piece = self.sample.refilled(read, batch.num_rows)
+                piece.locate = row_in(self._path, done)
+                done += batch.num_rows
+                yield piece
+
+    def _store(self, file: Any, field: Any) -> Store:
+        """What a column holds. The length of its lists may take reading some."""
+        column = open_arrow_column(pa.nulls(0, field.type))
+        if is_list(field.type) and column.holds != NUMBERS:
+            batches = (
+                batch.column(0) for batch in file.iter_batches(_LEAST_BATCH_ROWS, columns=[field.name])
+            )
+            column = next(
+                (open_arrow_column(lists) for lists in batches if lists.null_count < len(lists)), column
+            )
+        store = Store(column.holds)
+        store.length = column.length
+        return store
+
+    def _open(self) -> Any:
+        return parquet.ParquetFile(
+            self._path, pre_buffer=False, buffer_size=_BUFFER_BYTES, page_checksum_verification=True
+        )
+
+    def _naming(self) -> Any:
+        return naming(self._path, "a Parquet file", pa.ArrowInvalid, pa.ArrowNotImplementedError)
