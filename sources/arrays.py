@@ -49,7 +49,7 @@ class ArrayTable(Table):
         if rows.ndim != 2:
             rows = rows[:, None] if rows.ndim == 1 else rows.reshape(len(rows), self.schema.width)
         arrays = [rows] if self._runs is None else [rows[:, run] for run in self._runs]
-        return [_as_float64(array) for array in arrays] if self._converts else arrays
+        return [_filled(array) for array in arrays] if self._converts else arrays
 
     def labels(self, start: int, stop: int) -> NDArray[Any]:
         rows = self._stored(self.first + start, self.first + stop)
@@ -61,9 +61,15 @@ class ArrayTable(Table):
         return self.array[start:stop]
 
 
-def _as_float64(array: NDArray[Any]) -> NDArray[Any]:
+def _filled(array: NDArray[Any]) -> NDArray[Any]:
     with np.errstate(over="ignore"):  # a long double beyond float64 is reported as infinity
-        return np.ma.filled(array.astype(np.float64), np.nan)
+        return np.ma.filled(array.astype(with_nan(array.dtype), copy=False), np.nan)
+
+
+def with_nan(dtype: Any) -> np.dtype[Any]:
+    """A dtype for these values and NaN. Short floats stay short, since their precision decides the rank."""
+    dtype = np.dtype(dtype)
+    return dtype if dtype.kind == "f" and dtype.itemsize < 8 else np.dtype(np.float64)
 
 
 def adjacent_runs(columns: Sequence[int]) -> list[slice]:

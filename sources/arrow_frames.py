@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from chanford.sources.arrays import with_nan
 from chanford.sources.frames import ArrayStore, FrameTable, Store, uneven_list
 from chanford.sources.labels import Factor, comparable
 from chanford.sources.optional import require
@@ -83,7 +84,7 @@ class ArrowStore(Store):
         values = _as_numpy(part.flatten()).reshape(-1, self.length)  # which skips the null lists
         if not part.null_count:
             return values
-        result = np.full((len(part), self.length), np.nan, np.result_type(values, np.float32))
+        result = np.full((len(part), self.length), np.nan, with_nan(values.dtype))
         result[part.is_valid().to_numpy(zero_copy_only=False)] = values
         return result
 

@@ -1,4 +1,4 @@
-"""Passes as Dask graphs. A task works on one partition where it lies, on one thread, and only summaries travel.
+"""Passes as Dask graphs. A task works on one partition, where it lies, and only summaries travel.
 
 Dask may run a task again, after losing a worker. So no task changes its inputs: it copies them first.
 """
@@ -146,7 +146,7 @@ class DaskSource(Source):
         blocks, client = self._blocks(function, shape), _client()
         step = max(1, sum(client.nthreads().values())) if client else thread_count(None)
         return self._watched(
-            (part for k in range(0, len(blocks), step) for part in dask.compute(*blocks[k : k + step]))
+            part for k in range(0, len(blocks), step) for part in dask.compute(*blocks[k : k + step])
         )
 
     def _count(self) -> None:

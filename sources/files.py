@@ -64,7 +64,7 @@ def open_files(data: Any) -> FileStream:
     found: list[tuple[str, CsvFiles | None]] = []
     for each in data if isinstance(data, (list, tuple)) else [data]:
         if isinstance(each, CsvFiles):
-            paths = each.path if isinstance(each.path, (list, tuple)) else [each.path]
+            paths = [each.path] if isinstance(each.path, (str, os.PathLike)) else each.path
             found += [(file, each) for path in paths for file in find_files(path, "csv")]
         else:
             found += [(file, None) for file in find_files(each)]
@@ -107,9 +107,10 @@ def row_in(path: str, first: int = 0) -> Callable[[int], str]:
 @contextlib.contextmanager
 def naming(path: str, what: str, *errors: type[Exception]) -> Iterator[None]:
     """Put the file's name in the errors of a library that decodes it."""
+    errors += (OSError, EOFError)
     try:
         yield
-    except (OSError, EOFError, *errors) as error:
+    except errors as error:
         if isinstance(error, OSError) and error.errno:
             raise OSError(error.errno, os.strerror(error.errno), path) from error
         cause = str(error).strip().partition("\n")[0]

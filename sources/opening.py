@@ -115,7 +115,11 @@ def _is_name_list(value: Any) -> bool:
 
 def _open_beside(value: Any, role: str, argument: str, chunks: Any) -> Table | Stream:
     if isinstance(value, (list, tuple)) and value:
-        if isinstance(chunks, (list, tuple)) and len(value) == len(chunks) and getattr(value[0], "shape", ()):
+        if (
+            isinstance(chunks, (list, tuple))
+            and len(value) == len(chunks)
+            and getattr(value[0], "shape", None)
+        ):
             return open_chunk_list(value, argument)  # one array for each chunk of the data
         if role == "keys":  # labels may well look like the names of files
             return open_table(value, argument)

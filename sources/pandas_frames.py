@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from chanford.sources.arrays import ArrayTable
+from chanford.sources.arrays import ArrayTable, with_nan
 from chanford.sources.frames import ArrayStore, FrameTable, Place, Store, uneven_list
 from chanford.sources.labels import BadRow, Factor, comparable
 from chanford.sources.schema import Schema
@@ -72,8 +72,7 @@ class _Extension(Store):
         self.holds = NUMBERS if kind in "fiub" else other
 
     def numbers(self, start: int, stop: int) -> NDArray[Any]:
-        dtype = np.float32 if self.array.dtype.type is np.float32 else np.float64
-        return self.array[start:stop].to_numpy(dtype, na_value=np.nan)[:, None]
+        return self.array[start:stop].to_numpy(with_nan(self.array.dtype.type), na_value=np.nan)[:, None]
 
     def factor(self, start: int, stop: int, column: int) -> Factor:
         if self.length:
@@ -103,7 +102,7 @@ class _Objects(_Extension):
             for k, value in enumerate(values.flat):
                 if not (value is None or isinstance(value, _NUMBER)):
                     raise BadRow(int(rows[k // values.shape[1]]), f"{value!r:.40}", kind=TypeError)
-        result = np.full((len(cells), self.length or 1), np.nan, "f4" if values.dtype == "f4" else "f8")
+        result = np.full((len(cells), self.length or 1), np.nan, with_nan(values.dtype))
         result[rows] = values
         return result
 

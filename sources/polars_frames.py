@@ -53,7 +53,7 @@ class _PolarsStore(Store):
             from chanford.sources.arrow_frames import ArrowStore
 
             return ArrowStore(part.to_arrow(), self.length).numbers(0, len(part))
-        return (part if self._plain else part.cast(pl.Float64)).to_numpy()[:, None]
+        return (part if self._plain or part.dtype.is_float() else part.cast(pl.Float64)).to_numpy()[:, None]
 
     def factor(self, start: int, stop: int, column: int) -> Factor:
         if self.length:

@@ -17,11 +17,16 @@ def select_rows(chunk: Chunk, rows: slice | Integers) -> Chunk:
             return None
         return array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)
 
+    locate = chunk.locate
     return dataclasses.replace(
         chunk,
         arrays=[cut(array) for array in chunk.arrays],
         fweights=cut(chunk.fweights),
         aweights=cut(chunk.aweights),
         keys=cut(chunk.keys),
+        factors={name: factor._replace(codes=cut(factor.codes)) for name, factor in chunk.factors.items()},
+        kept={name: cut(values) for name, values in chunk.kept.items()},
         offset=chunk.offset + (rows.start if isinstance(rows, slice) else 0),
+        locate=locate
+        and (lambda row: locate(rows.start + row if isinstance(rows, slice) else int(rows[row]))),
     )

@@ -94,7 +94,8 @@ def test_results_for_each_row_stay_lazy(frame, tmp_path):
     assert isinstance(labelled, dd.Series)
     pd.testing.assert_series_equal(labelled.compute(), pd.Series(np.arange(200.0), frame.index, name="row"))
     for options in ({"lazy": False}, {"out": np.empty(200)}, {"out": tmp_path / "out.npy"}):
-        assert isinstance(result := source.map(row_numbers, **options), np.ndarray)
+        result = source.map(row_numbers, **options)
+        assert isinstance(result, np.ndarray)
         assert_array_equal(result, np.arange(200))
 
 

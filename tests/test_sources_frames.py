@@ -44,6 +44,13 @@ def test_nulls_are_nan(frame):
         cf.cov(data)
 
 
+def test_short_floats_with_nulls_keep_their_precision():
+    values = pa.array([1.5, None], pa.float32())
+    masked = np.ma.masked_invalid(np.array([1.5, nan], np.float32))
+    for data in (values, pl.Series(values), pd.array([1.5, None], "Float32"), masked):
+        assert open_source(data).reduce(lambda chunk: chunk.arrays[0].dtype, None) == np.float32
+
+
 def test_decimals(frame):
     assert_array_equal(values_of(frame({"d": [Decimal("1.25"), None]})), [[1.25], [nan]])
 
