@@ -224,7 +224,7 @@ class GroupedFit(Fits):
         rows, share = table.reshape(len(states), -1), max(1, _TASK_VALUES // states.shape[1])
 
         def solve(start: int) -> None:
-            fits.write_fits(states[start : start + share], settings, rows[start : start + share])
+            fits.fit_stack(states[start : start + share], settings, rows[start : start + share])
 
         starts = range(0, len(states), share)
         list(map_in_order(solve, starts, thread_count(threads) if len(starts) > 1 else 1))

@@ -1,7 +1,7 @@
 """The summaries behind the grouped accumulators: a state for each key."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from chanford.accumulators.keyed import Keyed, Keys, Pile, sort_rows
 from chanford.accumulators.moments import Moments
 from chanford.accumulators.summary import OVERFLOW, Summary
 from chanford.accumulators.triangle import Triangle, resolution_of
-from chanford.kernels import fits, groups, scatter, triangle
+from chanford.kernels import groups, scatter, triangle
 from chanford.kernels.blocks import block_rows
 from chanford.kernels.chan import COUNT, OMITTED, WIDTH
 from chanford.kernels.jit import Floats, Integers, Matrix
@@ -21,16 +21,20 @@ S = TypeVar("S", bound=Summary)
 _MODEST = 1e70  # no merge of states whose entries are smaller can overflow
 
 
+class _Kernels(NamedTuple):
+    add_runs: Callable[[Matrix, Integers, Integers, int], bool]
+    merge_at: Callable[[Matrix, Integers, Matrix], bool]
+
+
 class Groups(Summary, Generic[S]):
     """Sorted keys with one state each. `blank` is the summary of a group with no rows."""
 
     __slots__ = ("_modest", "_pile", "blank")
 
-    _add_runs: ClassVar[Callable[[Matrix, Integers, Integers, int], bool]]
-    _merge_at: ClassVar[Callable[[Matrix, Integers, Matrix], bool]]
+    _kernels: ClassVar[_Kernels]
 
     def __init__(self, keys: Keys, states: Matrix, blank: S) -> None:
-        self._pile, self.blank = Pile((Keyed(keys, np.require(states, requirements="CAW")),)), blank
+        self._pile, self.blank = Pile((Keyed(keys, states if states.flags.carray else states.copy()),)), blank
         self._modest = max(states.max(initial=0), -states.min(initial=0)) < _MODEST
 
     @classmethod
@@ -44,7 +48,7 @@ class Groups(Summary, Generic[S]):
         (keys, order, bounds), blank = sort_rows(chunk.keys), cls._blank_for(chunk)
         states, ordered = _new_states(len(keys), blank), select_rows(chunk, order)
         states[:, WIDTH] = chunk.width
-        if not cls._add_runs(states, ordered.layout(), bounds, block_rows(chunk.width, chunk.rows)):
+        if not cls._kernels.add_runs(states, ordered.layout(), bounds, block_rows(chunk.width, chunk.rows)):
             chunk.refuse()
         if chunk.fweights is not None or chunk.aweights is not None:  # rows of weight zero bring no key
             seen = (states[:, COUNT] > 0) | (states[:, OMITTED] > 0)
@@ -94,7 +98,7 @@ class Groups(Summary, Generic[S]):
 
     @classmethod
     def _merge(cls, states: Matrix, slots: Integers, others: Matrix) -> None:
-        if not cls._merge_at(states, slots, others):
+        if not cls._kernels.merge_at(states, slots, others):
             raise ValueError(OVERFLOW)
 
     def _settled(self) -> Self:
@@ -110,14 +114,14 @@ class Groups(Summary, Generic[S]):
 class MomentGroups(Groups[Moments]):
     __slots__ = ()
 
-    _add_runs, _merge_at = staticmethod(groups.add_runs), staticmethod(groups.merge_at)
+    _kernels = _Kernels(groups.add_scatter_runs, groups.merge_scatters_at)
 
     def take(self, columns: list[int]) -> Self:
         """The same columns in another order."""
         numbered = self.blank.copy()
         numbered.states[0, OMITTED:] = range(OMITTED, numbered.states.size)
         positions = np.r_[:OMITTED, numbered.take(columns).states[0, OMITTED:].astype(int)]
-        return type(self)(self.keys, self.states.take(positions, axis=1), self.blank)
+        return type(self)(self.keys, self.states[:, positions], self.blank)
 
     @staticmethod
     def _blank_for(chunk: Chunk) -> Moments:
@@ -127,7 +131,7 @@ class MomentGroups(Groups[Moments]):
 class TriangleGroups(Groups[Triangle]):
     __slots__ = ()
 
-    _add_runs, _merge_at = staticmethod(fits.add_runs), staticmethod(fits.merge_at)
+    _kernels = _Kernels(groups.add_triangle_runs, groups.merge_triangles_at)
 
     def take(self, columns: list[int]) -> Self:
         states = triangle.new_triangles(len(self.keys), len(columns))

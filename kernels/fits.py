@@ -1,4 +1,4 @@
-"""Least squares for many states at once: a triangle for each run of rows, and a table of their fits.
+"""Solving LANES triangles at once, into a table of what `Fit` would read from each.
 
 A fit's results are a matrix with a column for each target. Its rows are the parameters, their standard
 errors, and then those named below.
@@ -6,96 +6,153 @@ errors, and then those named below.
 
 import numpy as np
 
-from chanford.kernels.blocks import centre, load_block, new_block, weigh
 from chanford.kernels.chan import COUNT, MEAN, WEIGHT, WIDTH
-from chanford.kernels.groups import adopt, restore_weights
-from chanford.kernels.householder import absorb_block
-from chanford.kernels.jit import Floats, Integers, Matrix, entry, inner, shared
-from chanford.kernels.layout import AWEIGHTS, COLUMNS, ROWS
-from chanford.kernels.simd.memory import address, allocate, release
-from chanford.kernels.simd.primitive import Pointer
-from chanford.kernels.simd.vectors import sqrt
-from chanford.kernels.solve import PARAMS, RESIDUAL, VARIANCES, solution_shape, solve_triangle, work_size
-from chanford.kernels.triangle import LOG_PRECISION, is_sound, merge_triangle, triangle_start
+from chanford.kernels.jit import Floats, Matrix, entry, inline, inner, shared
+from chanford.kernels.simd.lanes import flattened, gather_lanes, spread_lanes
+from chanford.kernels.simd.memory import address, allocate, as_integers, as_vectors, release, scratch
+from chanford.kernels.simd.primitive import Number, Pointer, Vector
+from chanford.kernels.simd.target import LANES
+from chanford.kernels.simd.vectors import lane, splat, sqrt, where
+from chanford.kernels.solve import (
+    PARAMS,
+    RESIDUAL,
+    ROUNDOFF,
+    VARIANCES,
+    solution_shape,
+    solve_triangle,
+    work_size,
+)
+from chanford.kernels.triangle import CHAIN, rotate_in, triangle_size, triangle_start
 
 RSQUARED, SCALE, NOBS, RANK = range(-4, 0)
 PREDICTORS, INTERCEPT, RIDGE, RESOLUTIONS = range(4)  # the settings end with each predictor's resolution
 
 
-@entry
-def add_runs(states: Matrix, chunk: Integers, bounds: Integers, block_rows: int) -> bool:
-    """Add rows `bounds[k]` to `bounds[k + 1]` to triangle k. Returns whether the results are sound."""
-    layout, sound = address(chunk), True
-    block = new_block(layout[COLUMNS], block_rows)
-    for k in range(len(states)):
-        state, layout[ROWS] = address(states) + k * states.shape[1], bounds[k + 1]
-        r = state + triangle_start(block.width)
-        for first in range(bounds[k], bounds[k + 1], block_rows):
-            rows = load_block(block, layout, first, 0)
-            weigh(block, layout, rows)
-            for i in range(rows if layout[AWEIGHTS] else 0):
-                if block.weights[i] > 0.0:
-                    r[LOG_PRECISION] += block.frequencies[i] * np.log(block.precisions[i])
-            centre(state, block, rows)
-            absorb_block(state, block, rows)
-            restore_weights(block, rows)
-        sound &= is_sound(state, block.width)
-    release(block.values)
-    return sound
-
-
-@entry
-def merge_at(states: Matrix, slots: Integers, others: Matrix) -> bool:
-    """Merge others[k] into states[slots[k]]. Returns whether the results are sound."""
-    size, sound = states.shape[1], True
-    for k in range(len(others)):
-        state, other = address(states) + slots[k] * size, address(others) + k * size
-        if not adopt(state, other, size):
-            merge_triangle(state, other, int(state[WIDTH]))
-            sound &= is_sound(state, int(state[WIDTH]))
-    return sound
-
-
 @shared
 def fit_work_size(width: int) -> int:
+    """The Vectors of room that `write_fits` needs: a solution, the results, and either solver's work."""
     rows, pitch = solution_shape(width)
-    return rows * pitch + work_size(width)
+    alone = triangle_size(width) + rows * pitch + work_size(width)
+    return rows * (width + 1) + width * (2 * width - RSQUARED) + max(2 * width * width, alone // LANES + 1)
+
+
+@inline
+def _dot(a: Pointer, b: Pointer, stride: int, count: int) -> Vector:
+    total = splat(0.0)
+    for k in range(count):
+        total += a[k] * b[k * stride]
+    return total
 
 
 @inner
-def write_fit(state: Pointer, settings: Pointer, work: Pointer, out: Pointer) -> None:
-    """Solve a state, and write what `Fit` would read from it. With no rows, all but the count is NaN."""
-    width, p, intercept = int(state[WIDTH]), int(settings[PREDICTORS]), int(settings[INTERCEPT])
-    (rows, pitch), targets, count = solution_shape(width), width - p, p + intercept
-    r, ridge, last = state + triangle_start(width), settings[RIDGE], out + (2 * count - RSQUARED) * targets
-    if state[WEIGHT] == 0.0:
-        for k in range(RSQUARED * targets - 2 * count * targets, 0):
-            last[k] = state[COUNT] if k // targets == NOBS else np.nan
-        return
-    rank = solve_triangle(state, p, intercept != 0, ridge, settings + RESOLUTIONS, work, work + rows * pitch)
-    freedom, variances = state[COUNT] - rank - intercept, work + (VARIANCES * pitch + 1 - intercept)
-    for t in range(targets):
-        ssr, total = (
-            work[RESIDUAL * pitch + t],
-            0.0 if intercept else state[WEIGHT] * state[MEAN + p + t] ** 2,
+def _solve_independent(state: Pointer, settings: Pointer, solution: Pointer, work: Pointer) -> Vector:
+    """`solve_triangle` with no ridge, for the lanes that return less than 1: those surely have full rank."""
+    width, p, intercept = int(state[WIDTH]), int(settings[PREDICTORS]), settings[INTERCEPT] != 0.0
+    r, inverse, mean, pitch = work, work + width * width, state + MEAN, width + 1
+    for k in range(width * width):
+        r[k] = state[triangle_start(width) + k]
+    if not intercept:  # undo the centring
+        for j in range(width):
+            inverse[j] = sqrt(state[WEIGHT]) * mean[j]
+        rotate_in(r, width, width, inverse, 0)
+
+    variances, doubt = solution + VARIANCES * pitch, splat(0.0)
+    slack = ROUNDOFF * (1000.0 + state[triangle_start(width) + CHAIN])
+    for i in range(p - 1, -1, -1):
+        line, row = r + i * (width + 1), inverse + i * (width + 1)  # from the diagonal on
+        row[0] = 1.0 / line[0]
+        for j in range(1, p - i):
+            row[j] = (0.0 - row[0]) * _dot(line + 1, row + (width + j), width, j)
+        variances[1 + i], squares = _dot(row, row, 1, p - i), state[WEIGHT] * mean[i] * mean[i]
+        for k in range(i + 1):
+            squares += r[k * width + i] * r[k * width + i]
+        noise = 2.0 * (4.0 * settings[RESOLUTIONS + i] + slack)  # relative, and above `solve_triangle`'s
+        doubt += noise * noise * squares * variances[1 + i]
+    variances[0] = 1.0 / state[WEIGHT]
+    for j in range(p):
+        whitened = _dot(mean, inverse + j, width, j + 1)
+        variances[0] += whitened * whitened
+
+    for t in range(width - p):
+        coef, y, ssr = solution + ((PARAMS + t) * pitch + 1), r + (p + t), splat(0.0)
+        for i in range(p - 1, -1, -1):
+            line = r + i * (width + 1)
+            coef[i] = (y[i * width] - _dot(line + 1, coef + (i + 1), 1, p - i - 1)) / line[0]
+        coef[-1] = (mean[p + t] - _dot(mean, coef, 1, p)) + (
+            mean[width + p + t] - _dot(mean + width, coef, 1, p)
         )
+        for i in range(p, p + t + 1):
+            ssr += y[i * width] * y[i * width]
+        solution[RESIDUAL * pitch + t] = ssr
+    return doubt
+
+
+@inner
+def _tabulate(
+    state: Pointer, settings: Pointer, solution: Pointer, pitch: int, rank: Number, out: Pointer
+) -> None:
+    """A solution as results. A `rank` of NaN says that there is no fit."""
+    width, p, intercept = int(state[WIDTH]), int(settings[PREDICTORS]), int(settings[INTERCEPT])
+    r, targets, count, first = state + triangle_start(width), width - p, p + intercept, 1 - intercept
+    freedom, last = state[COUNT] - rank, out + (2 * count - RSQUARED) * targets
+    for t in range(targets):
+        ssr, mean = where(rank == rank, solution[RESIDUAL * pitch + t], np.nan), state[MEAN + p + t]
+        total = float(first) * state[WEIGHT] * mean * mean
         for i in range(p + t + 1):
-            total += r[i * width + p + t] ** 2
-        scale = ssr / freedom if freedom > 0.0 else np.nan
+            total += r[i * width + p + t] * r[i * width + p + t]
+        scale = ssr / where(freedom > 0.0, freedom, np.nan)
+        spread = sqrt(scale) * (np.nan if settings[RIDGE] else 1.0)
         for j in range(count):
-            out[j * targets + t] = work[(PARAMS + t) * pitch + 1 - intercept + j]
-            out[(count + j) * targets + t] = np.nan if ridge else sqrt(scale) * sqrt(variances[j])
-        last[RSQUARED * targets + t] = 1.0 - ssr / total if total > 0.0 else np.nan
-        last[SCALE * targets + t] = scale
-        last[NOBS * targets + t], last[RANK * targets + t] = state[COUNT], rank + intercept
+            out[j * targets + t] = where(rank == rank, solution[(PARAMS + t) * pitch + first + j], np.nan)
+            out[(count + j) * targets + t] = spread * sqrt(solution[VARIANCES * pitch + first + j])
+        last[RSQUARED * targets + t] = 1.0 - ssr / where(total > 0.0, total, np.nan)
+        last[SCALE * targets + t], last[NOBS * targets + t], last[RANK * targets + t] = (
+            scale,
+            state[COUNT],
+            rank,
+        )
+
+
+@inner
+def write_fits(
+    state: Pointer, has_fit: Vector, settings: Pointer, work: Pointer, out: Pointer, places: Pointer
+) -> None:
+    """Write each lane's results at its place in `out`, if it has one. Doubtful lanes are solved alone."""
+    width, p, intercept = int(state[WIDTH]), int(settings[PREDICTORS]), int(settings[INTERCEPT])
+    (rows, pitch), size, ranks = solution_shape(width), triangle_size(width), scratch(work, 1)
+    solution, results = work, work + rows * (width + 1)
+    work = results + width * (2 * width - RSQUARED)
+    doubt, ridge = _solve_independent(state, settings, solution, work), settings[RIDGE]
+    ranks[0] = where(has_fit, float(p + intercept), np.nan)
+    for m in range(LANES):
+        if places[m] >= 0 and lane(ranks[0], m) >= 0.0 and (ridge or not lane(doubt, m) < 1.0):
+            own, solved = flattened(work), flattened(work) + size
+            for k in range(size):
+                own[k] = flattened(state)[k * LANES + m]
+            rank = solve_triangle(
+                own, p, intercept != 0, ridge, settings + RESOLUTIONS, solved, solved + rows * pitch
+            )
+            flattened(ranks)[m] = rank + intercept
+            for i in range(PARAMS + width - p):
+                for j in range(width + 1):
+                    flattened(solution)[(i * (width + 1) + j) * LANES + m] = solved[i * pitch + j]
+    _tabulate(state, settings, solution, width + 1, ranks[0], results)
+    spread_lanes(results, out, places, (2 * (p + intercept) - RSQUARED) * (width - p))
 
 
 @entry
-def write_fits(states: Matrix, settings: Floats, out: Matrix) -> None:
+def fit_stack(states: Matrix, settings: Floats, out: Matrix) -> None:
     """Write each state's results into a row of `out`."""
-    work = allocate(fit_work_size(int(states[0, WIDTH])))
-    for k in range(len(states)):
-        write_fit(
-            address(states) + k * states.shape[1], address(settings), work, address(out) + k * out.shape[1]
-        )
-    release(work)
+    count, size = states.shape
+    room = allocate(LANES * (size + fit_work_size(int(states[0, WIDTH]))))
+    state, starts = as_vectors(room), as_integers(scratch(room, 2 * LANES))
+    places = starts + LANES
+    for first in range(0, count, LANES):
+        for m in range(LANES):
+            starts[m], places[m] = (
+                min(first + m, count - 1) * size,
+                (first + m) * out.shape[1] if first + m < count else -1,
+            )
+        gather_lanes(state, address(states), starts, size)
+        write_fits(state, state[WEIGHT] > 0.0, address(settings), state + size, address(out), places)
+    release(room)

@@ -1,37 +1,44 @@
 """A state for each run of rows, and merges and readings of whole stacks of states."""
 
-from chanford.kernels.blocks import Block, centre, load_block, new_block, weigh
-from chanford.kernels.chan import WIDTH, all_finite
+import numpy as np
+
+from chanford.kernels.blocks import centre, load_block, new_block, weigh
+from chanford.kernels.chan import OMITTED, WIDTH, all_finite
 from chanford.kernels.gram import add_small_tiles, flush_sums, new_sums
+from chanford.kernels.householder import absorb_block
 from chanford.kernels.jit import Integers, Matrix, entry, inner
-from chanford.kernels.layout import COLUMNS, ROWS
-from chanford.kernels.scatter import divisor_for, merge_scatter, read_scatter, to_correlation
-from chanford.kernels.simd.memory import address, release
+from chanford.kernels.layout import AWEIGHTS, COLUMNS, ROWS
+from chanford.kernels.rows import FREQUENCY, PRECISION, VALUES, read_row, restore_weights
+from chanford.kernels.scatter import divisor_for, merge_scatter, read_scatter, step_scatter, to_correlation
+from chanford.kernels.simd.memory import address, release, scratch
 from chanford.kernels.simd.primitive import Pointer
 from chanford.kernels.simd.target import SMALL_TILE
+from chanford.kernels.triangle import LOG_PRECISION, is_sound, merge_triangle, step_triangle, triangle_start
 
-
-@inner
-def restore_weights(block: Block, rows: int) -> None:
-    """Undo the padding of a block that was short, and yet is not the last."""
-    for i in range(rows):
-        block.frequencies[i] = block.weights[i] = 1.0
+_FEW = 4  # a run of no more rows is faster by Welford's steps than as a padded block
 
 
 @entry
-def add_runs(states: Matrix, chunk: Integers, bounds: Integers, block_rows: int) -> bool:
+def add_scatter_runs(states: Matrix, chunk: Integers, bounds: Integers, block_rows: int) -> bool:
     """Add rows `bounds[k]` to `bounds[k + 1]` to scatter state k. Returns whether the results are finite."""
     layout = address(chunk)
     patch = (0, layout[COLUMNS], 0, layout[COLUMNS])
     block, sums = new_block(layout[COLUMNS], block_rows), new_sums(patch)
+    row = scratch(sums, VALUES + block.width)
     for k in range(len(states)):
         state, layout[ROWS] = address(states) + k * states.shape[1], bounds[k + 1]
         for first in range(bounds[k], bounds[k + 1], block_rows):
             rows = load_block(block, layout, first, 0)
             weigh(block, layout, rows)
-            centre(state, block, rows)
-            add_small_tiles(sums, patch, block, rows)
-            flush_sums(sums, patch, SMALL_TILE[1], state)
+            if layout[ROWS] - first > _FEW:
+                centre(state, block, rows)
+                add_small_tiles(sums, patch, block, rows)
+                flush_sums(sums, patch, SMALL_TILE[1], state)
+            else:
+                state[OMITTED] += block.summary[OMITTED]
+                for i in range(layout[ROWS] - first):
+                    read_row(block, i, row)
+                    step_scatter(state, row + VALUES, row[FREQUENCY], row[PRECISION])
             restore_weights(block, rows)
     release(sums)
     release(block.values)
@@ -39,7 +46,7 @@ def add_runs(states: Matrix, chunk: Integers, bounds: Integers, block_rows: int)
 
 
 @inner
-def adopt(state: Pointer, other: Pointer, size: int) -> bool:
+def _adopt(state: Pointer, other: Pointer, size: int) -> bool:
     """Copy `other` if `state` is still all zeros, and say so."""
     fresh = state[WIDTH] == 0.0
     for k in range(size if fresh else 0):
@@ -48,12 +55,12 @@ def adopt(state: Pointer, other: Pointer, size: int) -> bool:
 
 
 @entry
-def merge_at(states: Matrix, slots: Integers, others: Matrix) -> bool:
+def merge_scatters_at(states: Matrix, slots: Integers, others: Matrix) -> bool:
     """Merge others[k] into states[slots[k]]. Returns whether the results are finite."""
     size, finite = states.shape[1], True
     for k in range(len(others)):
         state, other = address(states) + slots[k] * size, address(others) + k * size
-        if not adopt(state, other, size):
+        if not _adopt(state, other, size):
             merge_scatter(state, other)
             finite &= all_finite(state, size)
     return finite
@@ -67,3 +74,43 @@ def read_matrices(states: Matrix, ddof: float, correlate: bool, out: Matrix) -> 
         read_scatter(state, 1.0 if correlate else divisor_for(state, ddof), matrix)
         if correlate:
             to_correlation(matrix, int(state[WIDTH]))
+
+
+@entry
+def add_triangle_runs(states: Matrix, chunk: Integers, bounds: Integers, block_rows: int) -> bool:
+    """Add rows `bounds[k]` to `bounds[k + 1]` to triangle k. Returns whether the results are sound."""
+    layout, sound = address(chunk), True
+    block, row = new_block(layout[COLUMNS], block_rows), scratch(address(states), VALUES + layout[COLUMNS])
+    for k in range(len(states)):
+        state, layout[ROWS] = address(states) + k * states.shape[1], bounds[k + 1]
+        r = state + triangle_start(block.width)
+        for first in range(bounds[k], bounds[k + 1], block_rows):
+            rows = load_block(block, layout, first, 0)
+            weigh(block, layout, rows)
+            for i in range(rows if layout[AWEIGHTS] else 0):
+                if block.weights[i] > 0.0:
+                    r[LOG_PRECISION] += block.frequencies[i] * np.log(block.precisions[i])
+            if layout[ROWS] - first > _FEW:
+                centre(state, block, rows)
+                absorb_block(state, block, rows)
+            else:
+                state[OMITTED] += block.summary[OMITTED]
+                for i in range(layout[ROWS] - first):
+                    read_row(block, i, row)
+                    step_triangle(state, row + VALUES, block.width, row[FREQUENCY], row[PRECISION])
+            restore_weights(block, rows)
+        sound &= is_sound(state, block.width)
+    release(block.values)
+    return sound
+
+
+@entry
+def merge_triangles_at(states: Matrix, slots: Integers, others: Matrix) -> bool:
+    """Merge others[k] into states[slots[k]]. Returns whether the results are sound."""
+    size, sound = states.shape[1], True
+    for k in range(len(others)):
+        state, other = address(states) + slots[k] * size, address(others) + k * size
+        if not _adopt(state, other, size):
+            merge_triangle(state, other, int(state[WIDTH]))
+            sound &= is_sound(state, int(state[WIDTH]))
+    return sound

@@ -10,9 +10,9 @@ import numpy as np
 from chanford.kernels.blocks import SPARE_COLUMNS, Block, centre, load_block, new_block, weigh, with_values
 from chanford.kernels.chan import COUNT, DIVISOR, MEAN, WEIGHT, WIDTH, add_to_pair
 from chanford.kernels.gram import BLOCKS_PER_SUM, Patch, add_small_tiles, sums_height
-from chanford.kernels.groups import restore_weights
 from chanford.kernels.jit import Integers, Matrix, entry, inline, inner
 from chanford.kernels.layout import AWEIGHTS, COLUMNS, FWEIGHTS, ROWS
+from chanford.kernels.rows import restore_weights
 from chanford.kernels.scatter import merge_scatter, row_start
 from chanford.kernels.simd.memory import address, allocate, release, scratch
 from chanford.kernels.simd.primitive import Pointer

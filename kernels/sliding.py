@@ -8,6 +8,8 @@ Those whole tiles are the tile's seed. A first phase summarises each tile, a sec
 into seeds, and in a third each tile needs only its seed and its rows. So LANES tiles advance at once
 as a state of Vectors, threads share the rest, and a row costs the same for any length of window.
 A window that never ends, whether it expands or forgets, has all earlier rows as its seed.
+
+The tape holds the rows that windows still reach, each with its weights.
 """
 
 from collections.abc import Callable
@@ -15,16 +17,17 @@ from typing import Annotated, Any, NamedTuple
 
 from numba import types
 
+from chanford.kernels.blocks import load_block, new_block, weigh
 from chanford.kernels.chan import OMITTED, WEIGHT, WIDTH, all_finite
 from chanford.kernels.forgetting import RESTING_WEIGHT
-from chanford.kernels.jit import inline, inner
+from chanford.kernels.jit import Integers, Matrix, entry, inline, inner
+from chanford.kernels.layout import COLUMNS
+from chanford.kernels.rows import FREQUENCY, PRECISION, VALUES, read_row
 from chanford.kernels.simd.lanes import flattened, gather_lanes, lanes_of, spread_lanes
-from chanford.kernels.simd.memory import address, as_integers, scratch
+from chanford.kernels.simd.memory import address, as_integers, release, scratch
 from chanford.kernels.simd.primitive import Number, Pointer
 from chanford.kernels.simd.vectors import where
 
-# A row of the tape. An absent row is all zeros.
-FREQUENCY, PRECISION, VALUES = range(3)
 PRESENT = OMITTED  # these states omit nothing, so that field counts the rows that are not absent
 
 
@@ -54,6 +57,19 @@ class Task(NamedTuple):
 
 PlanType = Annotated[Plan, types.NamedUniTuple(types.int64, len(Plan._fields), Plan)]
 TaskType = Annotated[Task, types.NamedUniTuple(types.int64, len(Task._fields), Task)]
+
+
+@entry
+def record(tape: Matrix, chunk: Integers, block_rows: int, start: int) -> bool:
+    """Fill `tape` with a chunk's rows from `start` on. Returns whether those that are present are sound."""
+    layout, (count, pitch) = address(chunk), tape.shape
+    block = new_block(layout[COLUMNS], block_rows)
+    for first in range(0, count, block_rows):
+        weigh(block, layout, load_block(block, layout, start + first, 0))
+        for i in range(min(block_rows, count - first)):
+            read_row(block, i, address(tape) + (first + i) * pitch)
+    release(block.values)
+    return all_finite(address(tape), tape.size)
 
 
 @inline

@@ -1,11 +1,9 @@
 """The least squares fit of every window."""
 
-from chanford.kernels.chan import WEIGHT
-from chanford.kernels.fits import write_fit
+from chanford.kernels.fits import write_fits
 from chanford.kernels.forgetting import age_triangle
 from chanford.kernels.jit import Floats, Matrix, entry, inner
-from chanford.kernels.simd.lanes import flattened, spread_lanes
-from chanford.kernels.simd.memory import allocate, as_integers, as_vectors, release, scratch
+from chanford.kernels.simd.memory import allocate, as_vectors, release
 from chanford.kernels.simd.primitive import Pointer
 from chanford.kernels.simd.target import LANES
 from chanford.kernels.sliding import PRESENT, Plan, PlanType, TaskType, room_for, seeder, tile_runner
@@ -16,17 +14,7 @@ from chanford.kernels.triangle import merge_triangle, step_triangle
 def _write(
     state: Pointer, plan: Plan, settings: Pointer, work: Pointer, out: Pointer, places: Pointer
 ) -> None:
-    """Solve the lanes one by one, since their ranks may differ."""
-    states, starts = flattened(work), as_integers(scratch(out, LANES))
-    for m in range(LANES):
-        starts[m] = m * plan.size
-    spread_lanes(state, states, starts, plan.size)
-    for m in range(LANES):
-        if places[m] >= 0:
-            own = states + starts[m]
-            if own[PRESENT] < plan.min_periods:
-                own[WEIGHT] = 0.0
-            write_fit(own, settings, states + LANES * plan.size, out + places[m])
+    write_fits(state, state[PRESENT] > max(plan.min_periods, 1) - 0.5, settings, work, out, places)
 
 
 _run_tiles = tile_runner(step_triangle, merge_triangle, age_triangle, _write)

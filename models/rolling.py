@@ -138,7 +138,7 @@ def rolling_ols(
         width,
         triangle_size(width),
         table_shape(schema, targets, intercept),
-        triangle_size(width) + fit_work_size(width),
+        fit_work_size(width),
     )
     table = slide(source, statistic, window=window, halflife=None, min_periods=least, step=step, out=out)
     return Fits(table, schema, targets, intercept, None if source.index is None else source.index[::step])

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from chanford.kernels.blocks import block_rows
 from chanford.kernels.chan import WIDTH
 from chanford.kernels.forgetting import MOST_HALVINGS
 from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.rows import VALUES
 from chanford.kernels.simd.target import LANES
-from chanford.kernels.sliding import FREQUENCY, PRECISION, VALUES, Plan, Task
+from chanford.kernels.sliding import Plan, Task, record
 from chanford.sources import Chunk, Source
-from chanford.sources.chunk import as_floats
 
 _ADVICE = "Keep only every k-th row with step=k, or pass a memmap or a .npy path as out=."
 _LONGEST = 1 << 60  # no series has more rows
@@ -139,10 +140,10 @@ def _advance(
 def _room_to_sow(earlier: Matrix, plan: Plan, first: int, stop: int) -> Matrix:
     """The stack, with room for these tiles. It is a copy if they end a round, since that rewrites it."""
     tiles = plan.window // plan.tile - 1
-    if tiles < 0 or (
-        first // tiles == stop // tiles and len(earlier) >= 2 * min(stop, tiles) and earlier.flags.carray
-    ):
-        return np.require(earlier, requirements="CAW")
+    if tiles < 0:
+        return np.zeros((0, plan.size))
+    if first // tiles == stop // tiles and len(earlier) >= 2 * min(stop, tiles) and earlier.flags.carray:
+        return earlier
     larger = np.zeros((2 * min(2 * stop, tiles), plan.size))
     larger[: len(earlier)] = earlier
     return larger
@@ -156,14 +157,12 @@ def _record(carry: _Carry, plan: Plan, chunk: Chunk) -> _Carry:
         kept = tape[needed - tape_row : chunk.offset - tape_row]
         tape, tape_row = np.zeros((2 * len(kept) + chunk.rows + plan.tile, tape.shape[1])), needed
         tape[: len(kept)] = kept
-    rows, column = tape[chunk.offset - tape_row :][: chunk.rows], VALUES
-    for array in chunk.arrays:
-        rows[:, column : column + array.shape[1]] = as_floats(array)
-        column += array.shape[1]
-    for slot, weights in ((FREQUENCY, chunk.fweights), (PRECISION, chunk.aweights)):
-        rows[:, slot] = 1.0 if weights is None else as_floats(weights)[:, 0]
-    weighted = chunk.fweights is not None or chunk.aweights is not None
-    if not np.isfinite(rows).all() or (weighted and (rows[:, :VALUES] <= 0).any()):
-        chunk.check()
-        rows[np.isnan(rows).any(axis=1) | (rows[:, :VALUES] == 0).any(axis=1)] = 0.0
+    rows, layout = tape[chunk.offset - tape_row :][: chunk.rows], chunk.layout()
+    block, share = block_rows(plan.width, chunk.rows), _TASK_VALUES // (2 * tape.shape[1]) + 1
+
+    def work(start: int) -> None:
+        if not record(rows[start : start + share], layout, block, start):
+            chunk.refuse()
+
+    chunk.share(work, range(0, chunk.rows, share))
     return carry._replace(tape=tape, tape_row=tape_row)

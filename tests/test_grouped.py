@@ -66,6 +66,16 @@ def test_columns_merge_by_name(rng):
     )
 
 
+@pytest.mark.parametrize("rows", [2, 20])
+def test_infinity_raises_even_in_an_omitted_row(rows):
+    X = np.ones((rows, 2))
+    X[1] = np.nan, np.inf
+    with pytest.raises(ValueError, match="infinity at row 1"):
+        cf.GroupedCovariance("omit").update(X, by=[0] * rows)
+    with pytest.raises(ValueError, match="infinity at row 1"):
+        cf.GroupedRegression(nan_policy="omit").update(X[:, 0], X[:, 1], by=[0] * rows)
+
+
 def test_omitted_and_absent_rows():
     g = cf.GroupedCovariance("omit").update([1, 3, np.nan, np.nan, np.inf], [1, 1, 1, 1, 0], by=[*"aaabc"])
     assert (list(g), g.count.tolist(), g.n_omitted.tolist()) == (["a", "b"], [2, 0], [1, 1])
