@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
+from chanford.accumulators.hints import Hinted
 from chanford.accumulators.summary import Summary
 from chanford.kernels.chan import COUNT, OMITTED, WEIGHT
 from chanford.kernels.jit import Floats
@@ -28,7 +29,7 @@ class Held(NamedTuple, Generic[S]):
     targets: Schema | None = None  # the summary's last columns, in a regression
 
 
-class Accumulator(Generic[S]):
+class Accumulator(Hinted, Generic[S]):
     """A statistic that takes rows in any number of updates, and merges with others of its kind.
 
     Each change builds a new summary and then stores it in one assignment. So a call that fails or is

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from chanford.accumulators.base import Accumulator, Held, as_number
+from chanford.accumulators.geometry import Geometry
 from chanford.accumulators.moments import Moments
 from chanford.accumulators.passes import summarise_covariance, summarise_variances
 from chanford.kernels.chan import COUNT, DIVISOR, MEAN, WEIGHT
@@ -200,7 +201,7 @@ class Variance(_MomentAccumulator):
         return super()._total(field, whole)
 
 
-class Covariance(_MomentAccumulator):
+class Covariance(_MomentAccumulator, Geometry):
     """The mean and covariance matrix of d columns, in O(d^2) memory.
 
     With a `halflife`, a row's weight halves over that many later rows.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from chanford.accumulators.hints import Hinted
 from chanford.accumulators.solution import check_ridge
 from chanford.kernels.fits import NOBS, RANK, RSQUARED, SCALE
 from chanford.kernels.jit import Floats
@@ -23,7 +24,7 @@ def fit_settings(predictors: int, intercept: bool, ridge: float, resolution: Flo
     return np.concatenate(([predictors, intercept, check_ridge(ridge)], resolution))
 
 
-class Fits:
+class Fits(Hinted):
     """Statistics of m fits, with the names and meanings that they have in `Fit`.
 
     With several targets, each but `nobs`, `rank` and `df_resid` has a last axis for them.

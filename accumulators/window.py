@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from chanford.accumulators.base import Accumulator
+from chanford.accumulators.hints import Hinted
 
 A = TypeVar("A", bound=Accumulator[Any])
 
@@ -54,7 +55,7 @@ def _stack_old(newest_first: Iterable[Any]) -> _Stack | None:
     return stack
 
 
-class Window(Generic[A]):
+class Window(Hinted, Generic[A]):
     """The last `updates` updates to an accumulator, whatever their numbers of rows.
 
     Nothing is subtracted, so an update that has left leaves no trace. An update costs a few merges on
