@@ -65,7 +65,7 @@ def ewm_corr(
 
     >>> import chanford as cf
     >>> cf.ewm_corr([[1, 3], [2, 1], [3, 2]], halflife=1)[:, 0, 1].round(3)
-    array([   nan, -1.   , -0.082])
+    array([   nan, -1.   , -0.175])
     """
     halflife, least = check_halflife(halflife), check_rows(min_periods, "min_periods", 0)
     source = open_source(
