@@ -45,10 +45,11 @@ class _GroupedAccumulator(Accumulator[G]):
         return len(self._held.summary.keys) if self._held else 0
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.keys.tolist())
+        keys = self.keys
+        return iter(keys if keys.dtype.kind in "mM" else keys.tolist())
 
     def __contains__(self, key: Any) -> bool:
-        return self._held is not None and find_keys(self._held.summary.keys, np.array([key]))[0] >= 0
+        return self._held is not None and _position(self._held, key) >= 0
 
     def __repr__(self) -> str:
         if not (held := self._held):
@@ -69,7 +70,7 @@ class _GroupedAccumulator(Accumulator[G]):
         return _per_column(self._held, totals) if self._held else totals
 
     def _group(self, key: Any) -> Held[Any]:
-        if not (held := self._held) or (position := find_keys(held.summary.keys, np.array([key]))[0]) < 0:
+        if not (held := self._held) or (position := _position(held, key)) < 0:
             raise KeyError(key)
         return Held(held.summary.group(position), held.schema, held.targets)
 
@@ -282,6 +283,11 @@ def _predict(keys: Keys, coef: NDArray[Any], origins: NDArray[Any] | None, chunk
         out[:, t] = np.einsum("ij,ij->i", x, coef[slots, :, t]) + (
             0.0 if origins is None else origins[slots, 0, p + t]
         )
+
+
+def _position(held: Held[Any], key: Any) -> int:
+    wanted = np.array([key]) if np.isscalar(key) else np.fromiter([key], object)
+    return int(find_keys(held.summary.keys, wanted)[0])
 
 
 def _index_of(held: Held[Any]) -> Any:

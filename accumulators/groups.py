@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from chanford.accumulators.keyed import Keyed, Keys, Pile, sort_rows
+from chanford.accumulators.keyed import Keyed, Keys, Pile, new_states, sort_rows
 from chanford.accumulators.moments import Moments
 from chanford.accumulators.summary import OVERFLOW, Summary
 from chanford.accumulators.triangle import Triangle, resolution_of
@@ -13,7 +13,7 @@ from chanford.kernels import groups, scatter, triangle
 from chanford.kernels.blocks import block_rows
 from chanford.kernels.chan import COUNT, OMITTED, WIDTH
 from chanford.kernels.jit import Floats, Integers, Matrix
-from chanford.sources import Chunk, Source, require_memory
+from chanford.sources import Chunk, Source
 from chanford.sources.selection import select_rows
 
 S = TypeVar("S", bound=Summary)
@@ -46,7 +46,7 @@ class Groups(Summary, Generic[S]):
     def of_chunk(cls, chunk: Chunk) -> Self:
         assert chunk.keys is not None
         (keys, order, bounds), blank = sort_rows(chunk.keys), cls._blank_for(chunk)
-        states, ordered = _new_states(len(keys), blank), select_rows(chunk, order)
+        states, ordered = new_states(len(keys), blank.states.size), select_rows(chunk, order)
         states[:, WIDTH] = chunk.width
         if not cls._kernels.add_runs(states, ordered.layout(), bounds, block_rows(chunk.width, chunk.rows)):
             chunk.refuse()
@@ -141,9 +141,3 @@ class TriangleGroups(Groups[Triangle]):
     @staticmethod
     def _blank_for(chunk: Chunk) -> Triangle:
         return Triangle(triangle.new_triangles(1, chunk.width), resolution_of(chunk))
-
-
-def _new_states(count: int, blank: Summary) -> Matrix:
-    what = f"a state for each of {count:,} groups of {blank.width:,} columns"
-    require_memory(count * blank.states.nbytes, what, "Use fewer columns, or fewer groups at a time.")
-    return np.zeros((count, blank.states.size))

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.kernels.jit import Integers, Matrix
+from chanford.sources import require_memory
 
 Keys = NDArray[Any]
 
@@ -59,11 +60,19 @@ class Pile(NamedTuple):
         keys = _joined([part.keys for part in parts])
         runs, slots = sort_rows(keys), np.empty(len(keys), np.int64)
         slots[runs.order] = np.repeat(np.arange(len(runs.keys)), np.diff(runs.bounds))
-        states, start = np.zeros((len(runs.keys), parts[0].states.shape[1])), 0
+        states, start = new_states(len(runs.keys), parts[0].states.shape[1]), 0
         for part in parts:
             merge_at(states, slots[start : start + len(part.keys)], part.states)
             start += len(part.keys)
         return Keyed(runs.keys, states)
+
+
+def new_states(count: int, size: int) -> Matrix:
+    """Zeros for `count` keys, if they fit in memory."""
+    require_memory(
+        8 * count * size, f"a state for each of {count:,} keys", "Use fewer columns or fewer keys."
+    )
+    return np.zeros((count, size))
 
 
 def add_at(states: Matrix, slots: Integers, others: Matrix) -> None:
@@ -82,14 +91,16 @@ def sort_rows(keys: Keys) -> Runs:
 
 def find_keys(keys: Keys, wanted: Keys) -> Integers:
     """The position of each of `wanted` among sorted `keys`, or -1 if it is not there."""
-    if not len(keys) or wanted.ndim != 1:
+    if not len(keys):
         return np.full(len(wanted), -1)
     try:
+        if keys.dtype.kind in "mM" and wanted.dtype.kind in "OU":  # times as Python objects, or as text
+            wanted = wanted.astype(f"{keys.dtype.kind}8")
         with np.errstate(invalid="ignore"):
             positions = keys.searchsorted(wanted.astype(keys.dtype)).clip(max=len(keys) - 1)
+        return np.where(keys[positions] == wanted, positions, -1)
     except (TypeError, ValueError, OverflowError):  # keys of another type
         return np.full(len(wanted), -1)
-    return np.where(keys[positions] == wanted, positions, -1)
 
 
 def _stable_order(keys: Keys) -> Integers:
@@ -113,5 +124,5 @@ def _joined(parts: Sequence[Keys]) -> Keys:
         for dtype, low, high in ranges:
             if low <= min(ends) and max(ends) < high:
                 return np.concatenate(parts, dtype=dtype, casting="unsafe")
-    examples = {keys.dtype.kind: f"{keys[-1].item()!r} ({keys.dtype})" for keys in parts}
+    examples = {keys.dtype.kind: f"{keys[-1:].tolist()[0]!r} ({keys.dtype})" for keys in parts}
     raise TypeError(f"keys must be of one type, but there are {' and '.join(examples.values())}")

@@ -20,7 +20,7 @@ from numba import types
 from chanford.kernels.blocks import load_block, new_block, weigh
 from chanford.kernels.chan import OMITTED, WEIGHT, WIDTH, all_finite
 from chanford.kernels.forgetting import RESTING_WEIGHT
-from chanford.kernels.jit import Integers, Matrix, entry, inline, inner
+from chanford.kernels.jit import Integers, Matrix, entry, inline, inner, shared
 from chanford.kernels.layout import COLUMNS
 from chanford.kernels.rows import FREQUENCY, PRECISION, VALUES, read_row
 from chanford.kernels.simd.lanes import flattened, gather_lanes, lanes_of, spread_lanes
@@ -72,7 +72,7 @@ def record(tape: Matrix, chunk: Integers, block_rows: int, start: int) -> bool:
     return all_finite(address(tape), tape.size)
 
 
-@inline
+@shared
 def room_for(plan: Plan, lanes: int) -> int:
     """The elements that `run_tiles` needs: a state, its work, two tiles of rows, places and suffixes."""
     suffixes = 0 if plan.window == 0 else plan.tile // plan.step if plan.tile >= plan.step else lanes

@@ -91,8 +91,8 @@ def rolling_corr(
 
 def rolling_ols(
     X: Data,
-    y: Data = None,
-    window: int | None = None,
+    y: Data,
+    window: int | None,
     min_periods: int | None = None,
     step: int = 1,
     *,

@@ -14,8 +14,8 @@ from chanford.kernels.forgetting import MOST_HALVINGS
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.rows import VALUES
 from chanford.kernels.simd.target import LANES
-from chanford.kernels.sliding import Plan, Task, record
-from chanford.sources import Chunk, Source
+from chanford.kernels.sliding import Plan, Task, record, room_for
+from chanford.sources import Chunk, Source, require_memory
 
 _ADVICE = "Keep only every k-th row with step=k, or pass a memmap or a .npy path as out=."
 _LONGEST = 1 << 60  # no series has more rows
@@ -36,6 +36,7 @@ class Statistic(NamedTuple):
     size: int  # of a state
     shape: tuple[int, ...]  # of one window's results
     work: int
+    lanes: int = LANES  # the tiles that `run` advances at once
 
 
 class _Carry(NamedTuple):
@@ -73,6 +74,8 @@ def slide(
         min(min_periods, _LONGEST),
         tile,
     )
+    room = 8 * statistic.lanes * room_for(plan, statistic.lanes)
+    require_memory(room, f"a window of {plan.width:,} columns", "Rows are observations: is X transposed?")
     nothing = _new_states(plan, 1)
     carry = _Carry(np.zeros((2 * tile, VALUES + plan.width)), -2 * tile, nothing, nothing, nothing[:0])
     advance = functools.partial(_advance, statistic, plan, decay)
@@ -120,7 +123,7 @@ def _advance(
             if not statistic.run(plan, task, decay, carry.tape, seeds, settings, part.reshape(-1)):
                 chunk.refuse()
 
-        share = LANES * max(1, _TASK_VALUES // (LANES * plan.tile * plan.size))
+        share = statistic.lanes * max(1, _TASK_VALUES // (statistic.lanes * plan.tile * plan.size))
         chunk.share(work, range(first, stop, share))
 
     batch, last = max(4 * LANES, _BATCH_VALUES // plan.size), (end - 1) // plan.tile

@@ -10,6 +10,7 @@ from chanford.kernels import sliding_scatter
 from chanford.kernels.chan import MEAN
 from chanford.kernels.jit import Floats
 from chanford.kernels.scatter import entry_count
+from chanford.kernels.simd.target import LANES
 from chanford.models.sliding import Statistic, check_rows, slide
 from chanford.sources import Chunk, Source
 from chanford.sources.stacks import label_matrices
@@ -39,6 +40,7 @@ def slide_matrices(
         MEAN + 2 * width + 2 * entry_count(width, 0),
         (width, width),
         width * width,
+        1 if width >= _WIDE else LANES,
     )
     matrices = slide(
         source, statistic, window=window, halflife=halflife, min_periods=min_periods, step=step, out=out

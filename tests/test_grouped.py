@@ -123,6 +123,21 @@ def test_degenerate_groups_get_the_least_norm_and_spoil_no_other(rng):
     assert np.isfinite(fits.bse).all(axis=1).tolist() == [False] * 5 + [True]
 
 
+def test_dates_as_keys():
+    days = pd.to_datetime(["2020-01-02", "2020-01-01", "2020-01-02"]).as_unit("ns")
+    g = cf.GroupedCovariance().update([1, 5, 3], by=days)
+    assert [g[key].count for key in (*g, days[0], "2020-01-01")] == [1, 2, 2, 1]
+    assert 3 not in g
+
+
+def test_dask(rng):
+    X, y, keys = rng.normal(size=(90, 2)), rng.normal(size=90), rng.integers(9, size=90)
+    lazy = [pytest.importorskip("dask.array").from_array(values, 20) for values in (X, y, keys)]
+    fits = cf.GroupedRegression().update(*lazy[:2], by=lazy[2]).fit()
+    expected = cf.GroupedRegression().update(X, y, by=keys).fit()
+    np.testing.assert_allclose(fits.predict(lazy[0], by=lazy[2]), expected.predict(X, by=keys), atol=1e-13)
+
+
 def test_a_fit_outlasts_later_updates():
     g = cf.GroupedRegression().update([0, 1, 2], [[1, 0], [3, 1], [5, 2]], by=[4, 4, 4])
     fits = g.fit()

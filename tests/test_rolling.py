@@ -129,6 +129,18 @@ def test_chunks_of_any_length_change_no_bit(rng, window):
     np.testing.assert_array_equal(cf.ewm_cov(iter(chunks), window or 0.1), cf.ewm_cov(X, window or 0.1))
 
 
+def test_dask(rng):
+    X = rng.normal(size=(900, 2))
+    lazy = pytest.importorskip("dask.array").from_array(X, 130)
+    np.testing.assert_array_equal(cf.rolling_cov(lazy, 250, step=3), cf.rolling_cov(X, 250, step=3))
+    np.testing.assert_array_equal(cf.rolling_ols(*lazy.T, 250).params, cf.rolling_ols(*X.T, 250).params)
+    for call in (
+        lambda X: cf.cov(X, nan_policy="pairwise"),
+        lambda X: cf.Covariance(halflife=99).update(X).cov(),
+    ):
+        assert covariance_error(call(lazy), call(X)) < 1e-14
+
+
 def test_weights(rng):
     X, f, a = rng.normal(size=(200, 2)), rng.integers(0, 3, 200), rng.random(200)
     found = cf.rolling_cov(np.where(f[:, None] > 0, X, np.inf), 150, 2, fweights=f, aweights=a)
@@ -161,6 +173,7 @@ def test_no_rows():
         (lambda X: cf.rolling_cov(X, 2, aweights=[1, -1, 1]), ValueError, "negative weight"),
         (lambda X: cf.rolling_cov(X * 1e200, 2), ValueError, "overflow"),
         (lambda X: cf.ewm_cov(np.broadcast_to(1.0, (10**9, 999)), 2), MemoryError, "step=.*out="),
+        (lambda X: cf.rolling_ols(np.ones((3, 10**6)), X[:, 0], 2), MemoryError, "transposed"),
     ],
 )
 def test_bad_input(call, error, message):

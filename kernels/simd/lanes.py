@@ -50,8 +50,8 @@ def gather_lanes(target: Pointer, source: Pointer, starts: Pointer, count: int) 
         for m in range(LANES):
             store(square + m * LANES, load(source + (starts[m] + k)))
         store_tile(flat + k * LANES, LANES, transpose(load_tile(square, LANES, LANES)))
-    for m in range(lanes):
-        for k in range(whole, count):
+    for k in range(whole, count):
+        for m in range(lanes):
             flat[k * lanes + m] = source[starts[m] + k]
 
 
@@ -65,6 +65,7 @@ def spread_lanes(source: Pointer, target: Pointer, starts: Pointer, count: int) 
         for m in range(LANES):
             if starts[m] >= 0:
                 store(target + (starts[m] + k), load(square + m * LANES))
-    for m in range(lanes):
-        for k in range(whole, count if starts[m] >= 0 else 0):
-            target[starts[m] + k] = flat[k * lanes + m]
+    for k in range(whole, count):
+        for m in range(lanes):
+            if starts[m] >= 0:
+                target[starts[m] + k] = flat[k * lanes + m]
