@@ -1,0 +1,78 @@
+"""Ledoit and Wolf's shrinkage of a covariance towards a multiple of the identity."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from chanford.accumulators.base import NO_ROWS
+from chanford.accumulators.geometry import mean_pair, shrink
+from chanford.accumulators.moments import Moments
+from chanford.accumulators.passes import summarise_covariance
+from chanford.kernels.blocks import block_rows
+from chanford.kernels.chan import WEIGHT
+from chanford.kernels.jit import Matrix
+from chanford.kernels.lengths import sum_fourth_powers
+from chanford.sources import Chunk, Data, Name, NanPolicy, Source, open_source
+
+
+def ledoit_wolf(
+    X: Data,
+    *,
+    fweights: Data = None,
+    columns: Sequence[Name] | None = None,
+    nan_policy: NanPolicy = "raise",
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> tuple[Any, float]:
+    """The shrunk covariance of X, (n, d), with shape (d, d), and the amount of shrinkage. Takes two passes.
+
+    It has ddof=0, as scikit-learn's does. `Covariance.shrunk` takes the same amount.
+
+    >>> import chanford as cf
+    >>> covariance, amount = cf.ledoit_wolf([[2, 0], [-2, 0], [0, 1], [0, -1]] * 2)
+    >>> covariance.round(3), round(amount, 3)
+    (array([[1.646, 0.   ],
+           [0.   , 0.854]]), 0.472)
+    """
+    source = open_source(
+        X,
+        columns=columns,
+        fweights=fweights,
+        nan_policy=nan_policy,
+        threads=threads,
+        progress=progress,
+        passes=2,
+    )
+    if len(source.schema.shape) != 1:
+        raise ValueError(f"X must be 2-D, but its rows have shape {source.schema.shape}")
+    moments = summarise_covariance(source)
+    if moments.is_empty():
+        raise ValueError(NO_ROWS)
+    amount = _best_amount(moments, source)
+    return source.schema.matrix(shrink(moments, amount).covariance(0.0)), amount
+
+
+def _best_amount(moments: Moments, source: Source) -> float:
+    """The sampling variance of S over its squared distance from the target, at most 1.
+
+    With z = x - mean, the former is sum |z z' - S|^2 / n^2 = (sum |z|^4 / n - |S|^2) / n. Everything is
+    measured in units of the trace of S, so that fourth powers neither overflow nor underflow.
+    """
+    sample, count, width = moments.covariance(0.0), moments.states[0, WEIGHT], moments.width
+    if not (trace := float(sample.trace())):
+        return 0.0
+    sample /= trace
+    size = np.einsum("ij,ij", sample, sample)
+    sample.flat[:: width + 1] -= 1 / width
+    if not (distance := np.einsum("ij,ij", sample, sample)):
+        return 0.0
+    fourths = source.reduce(functools.partial(_fourth_powers, mean_pair(moments), trace), operator.add)
+    return float(np.clip((fourths / count - size) / count / distance, 0, 1))
+
+
+def _fourth_powers(mean: Matrix, unit: float, chunk: Chunk) -> float:
+    rows = block_rows(chunk.width, min(chunk.rows, 4096 // chunk.width))
+    return sum_fourth_powers(chunk.layout(), rows, mean.flatten(), unit)
