@@ -5,6 +5,7 @@ from typing import Any
 
 # Names load on first use, so that a program pays only for the features that it calls.
 _MODULES = {
+    "chanford.accumulators.components": ["PrincipalComponents"],
     "chanford.accumulators.covariance": ["Covariance", "Variance"],
     "chanford.accumulators.fit": ["Fit"],
     "chanford.accumulators.grouped": ["GroupedCovariance", "GroupedRegression"],
@@ -19,6 +20,7 @@ _MODULES = {
     "chanford.models.huber": ["huber"],
     "chanford.models.least_squares": ["leverage", "ols"],
     "chanford.models.quantile": ["quantreg"],
+    "chanford.models.robust": ["ConvergenceError", "RobustFit"],
     "chanford.models.rolling": ["rolling_corr", "rolling_cov", "rolling_ols"],
     "chanford.models.shrinkage": ["ledoit_wolf"],
     "chanford.moments": ["corr", "cov", "cross_cov", "mean", "std", "var"],
@@ -26,14 +28,23 @@ _MODULES = {
     "chanford.warming": ["warmup"],
 }
 _HOME = {name: module for module, names in _MODULES.items() for name in names}
+_SUBMODULES = ("kernels", "plot", "sklearn")
 
 __all__ = sorted(_HOME)
 
 
 def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return importlib.import_module(f"chanford.{name}")
+    from chanford.accumulators.hints import missing_name, with_hints
+
     if name not in _HOME:
-        raise AttributeError(f"module 'chanford' has no attribute {name!r}")
-    return globals().setdefault(name, getattr(importlib.import_module(_HOME[name]), name))
+        raise missing_name(name)
+    value = getattr(importlib.import_module(_HOME[name]), name)
+    if not isinstance(value, type):
+        value = with_hints(value)
+        value.__module__ = __name__  # where pickle finds it
+    return globals().setdefault(name, value)
 
 
 def __dir__() -> list[str]:

@@ -29,22 +29,24 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, None: t
 
 # fastmath must be spelled out: a function without it takes its caller's, which erases TwoSum.
 # Without the runtime (_nrt) kernels neither count references nor create arrays.
-_OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False}
+OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False}
+
+ENTRIES: list[Callable[[], object]] = []  # for each entry defined so far, what compiles it
 
 
 def inner(function: _Function) -> _Function:
     """Compile `function` for calls from other kernels."""
-    return njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
 
 
 def inline(function: _Function) -> _Function:
     """Like `inner`, for the body of a hot loop: it is always inlined."""
-    return njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS)(function)
 
 
 def shared(function: _Function) -> _Function:
     """Leave `function` as it is for Python, and let kernels inline it too."""
-    return register_jitable(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(
+    return register_jitable(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS)(
         function
     )
 
@@ -54,19 +56,20 @@ def entry(function: _Function) -> _Function:
 
     @functools.cache
     def compiled() -> Callable[..., Any]:
-        kernel = njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(_renamed(function))
+        kernel = njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(_renamed(function))
         _cache_if_possible(kernel)
         kernel.compile(_signature(function))
         kernel.disable_compile()
         return kernel
 
+    ENTRIES.append(compiled)
     return cast(_Function, functools.wraps(function)(lambda *arguments: compiled()(*arguments)))
 
 
 def callback(function: Callable[..., None], variant: str) -> CFunc:
     """Compile one variant of `function`, for kernels to call by its `.address`."""
     signature = _signature(function)
-    kernel = CFunc(_renamed(function, variant), (signature.args, signature.return_type), {}, _OPTIONS)
+    kernel = CFunc(_renamed(function, variant), (signature.args, signature.return_type), {}, OPTIONS)
     _cache_if_possible(kernel)
     kernel.compile()
     return kernel
