@@ -31,8 +31,13 @@ class Aligned:
     needs: Needs | None = None  # what was taken from the data, if not all of it
     index: Any = None
 
-    def bounds(self, least_rows: int = LEAST_ROWS, most_rows: int | None = None) -> list[tuple[int, int]]:
-        """Where each chunk starts and stops. This depends on the data alone, never on the threads."""
+    def bounds(
+        self, least_rows: int = LEAST_ROWS, most_rows: int | None = None, among: int = 0
+    ) -> list[tuple[int, int]]:
+        """Where each chunk starts and stops. This depends on the data alone, never on the threads.
+
+        Chunks are larger if these rows are `among` many more, which keep the other threads busy.
+        """
         data, y = self.data, self.y
         rows, width = data.rows, data.schema.width + (y.schema.width if y else 0) + len(self.factors or ())
         if rows * width <= LEAST_VALUES and most_rows is None:
@@ -40,7 +45,9 @@ class Aligned:
         if data.copies or (y and y.copies):
             most = max(_MOST_COPIED // width, min(LEAST_ROWS, MOST_VALUES // width), 1)
         else:
-            most = max(min(max(rows * width >> 4, LEAST_VALUES), MOST_VALUES) // width, least_rows)
+            most = max(
+                min(max(max(rows, among) * width >> 4, LEAST_VALUES), MOST_VALUES) // width, least_rows
+            )
         breaks = [row - data.first for row in data.breaks if 0 < row - data.first < rows]
         if len(breaks) * LEAST_VALUES > rows * width:  # so many that copying across them is cheaper
             breaks = []

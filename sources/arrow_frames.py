@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.sources.arrays import with_nan
-from chanford.sources.frames import ArrayStore, FrameTable, Store, uneven_list
+from chanford.sources.frames import FrameTable, Store, has_few_pieces, store_of, uneven_list
 from chanford.sources.labels import Factor, comparable
 from chanford.sources.optional import require
 from chanford.sources.table import CATEGORIES, NUMBERS
@@ -37,10 +37,11 @@ def stored_index(schema: Any) -> list[str]:
 
 def open_arrow_column(array: Any, length: int | None = None) -> Store:
     """A column. If it holds lists, they are to have `length`, by default that of the first."""
-    if isinstance(array, pa.ChunkedArray) and array.num_chunks == 1:
-        array = array.chunk(0)
-    if array.type.id in _PLAIN and not array.null_count and isinstance(array, pa.Array):
-        return ArrayStore(array.to_numpy()[:, None])
+    if array.type.id in _PLAIN and not array.null_count:
+        if isinstance(array, pa.Array):
+            return store_of([array.to_numpy()])
+        if has_few_pieces(len(array), array.num_chunks):
+            return store_of([chunk.to_numpy() for chunk in array.chunks])
     return ArrowStore(array, length)
 
 

@@ -1,5 +1,6 @@
 """How numbers, truth values and missing values are spelled in a CSV file."""
 
+import functools
 import re
 from collections.abc import Iterable, Sequence
 
@@ -19,6 +20,7 @@ _NUMBER = {
 _EITHER = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: a little over one, or over a thousand?
 
 
+@functools.lru_cache(maxsize=1 << 13)  # each cell of a sample is asked about several times
 def is_number(cell: str) -> bool:
     """Whether it is a number with either decimal mark."""
     return bool(_NUMBER["."].fullmatch(cell) or _NUMBER[","].fullmatch(cell))

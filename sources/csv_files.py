@@ -20,6 +20,7 @@ class CsvFiles:
     na_values: tuple[str | float, ...] = ()
     encoding: str | None = None
     header: bool | None = None
+    footer: int | None = None
 
 
 def csv(
@@ -31,6 +32,7 @@ def csv(
     na_values: str | float | Iterable[str | float] | None = None,
     encoding: str | None = None,
     header: bool | None = None,
+    footer: int | None = None,
 ) -> CsvFiles:
     r"""CSV files, by path, glob or folder and with any extension, as data of shape (rows, columns).
 
@@ -42,6 +44,7 @@ def csv(
     - `na_values`: more marks for a missing value. Numbers compare as numbers: -999 matches `-999.0`.
     - `encoding`: any that Python knows.
     - `header`: whether the first row holds the names of the columns.
+    - `footer`: the number of lines of totals or notes at the end, empty ones aside.
 
     >>> import pathlib, tempfile
     >>> import chanford as cf
@@ -56,8 +59,9 @@ def csv(
         raise ValueError(f'sep must be one ASCII character, such as ";" or "\\t"; got {sep!r}')
     if decimal not in (None, ".", ","):
         raise ValueError(f'decimal must be "." or ","; got {decimal!r}')
-    if skip is not None and operator.index(skip) < 0:
-        raise ValueError(f"skip must be a number of lines, at least 0; got {skip}")
+    for name, lines in (("skip", skip), ("footer", footer)):
+        if lines is not None and operator.index(lines) < 0:
+            raise ValueError(f"{name} must be a number of lines, at least 0; got {lines}")
     if header is not None and not isinstance(header, bool):
         raise TypeError(f"header must be True or False; got {header!r}. To pass over lines, use skip=.")
     if encoding is not None:
@@ -69,4 +73,4 @@ def csv(
     marks = () if na_values is None else tuple(na_values) if several else (na_values,)  # type: ignore[arg-type]
     if not all(isinstance(mark, (str, numbers.Real)) for mark in marks):
         raise TypeError(f"na_values must be a list of words and numbers; got {na_values!r:.60}")
-    return CsvFiles(path, sep, decimal, skip, marks, encoding, header)  # type: ignore[arg-type]
+    return CsvFiles(path, sep, decimal, skip, marks, encoding, header, footer)  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from chanford.sources.csv_cells import TRUTHS, Spelling, could_be_either, decimal_mark_of, is_number
 from chanford.sources.csv_files import CsvFiles
-from chanford.sources.csv_text import Passage, Row, detect_encoding, read_passages, split_rows
+from chanford.sources.csv_text import Passage, Row, detect_encoding, read_passages, split_rows, without_footer
 from chanford.sources.optional import require
 
 _SAMPLE_BYTES, _SAMPLE_CELLS, _LEAST_LINES = 1 << 16, 4000, 40
@@ -39,12 +39,12 @@ class Layout(NamedTuple):
 
 def detect_layout(path: str, options: CsvFiles) -> Layout:
     encoding = options.encoding or detect_encoding(path)
-    sample = _read_sample(path, encoding, options.skip or 0)
+    sample = _read_sample(path, encoding, options.skip or 0, options.footer)
     text = sample.text.decode("utf-8-sig", "replace")
-    if "\0" in text:
+    if "\0" in text.partition("\n")[0]:
         raise ValueError(f"{path} is not {encoding} text. If it is text, use cf.csv(path, encoding=...).")
     if stated := re.match(r'"?sep=(.)"?[\r\n]', text):  # Excel's way to say it
-        sample = _read_sample(path, encoding, sample.first_line)
+        sample = _read_sample(path, encoding, sample.first_line, options.footer)
     sep = options.sep or (stated[1] if stated else _detect_sep(text, options.decimal))
     rows, cells = list[Row](), 0
     for row in split_rows(path, sample, sep, strict=False):
@@ -76,10 +76,10 @@ def detect_layout(path: str, options: CsvFiles) -> Layout:
     )
 
 
-def _read_sample(path: str, encoding: str, skip: int) -> Passage:
+def _read_sample(path: str, encoding: str, skip: int, footer: int | None) -> Passage:
     text, lines = b"", 0
     with contextlib.closing(read_passages(path, encoding, skip, _SAMPLE_BYTES)) as passages:
-        for passage in passages:
+        for passage in without_footer(path, passages, footer) if footer else passages:
             text, lines = text + passage.text, lines + passage.lines
             if lines >= _LEAST_LINES and re.search(rb"[^\s,;]", text):
                 break

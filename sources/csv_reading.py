@@ -14,7 +14,7 @@ from chanford.sources.arrow_frames import open_arrow_column, pa
 from chanford.sources.csv_cells import TRUTHS, is_number
 from chanford.sources.csv_files import CsvFiles
 from chanford.sources.csv_layout import Column, Kind, Layout, detect_layout
-from chanford.sources.csv_text import Passage, Row, read_passages, split_rows
+from chanford.sources.csv_text import Passage, Row, read_passages, split_rows, without_footer
 from chanford.sources.files import File, Wanted
 from chanford.sources.frames import FrameTable, Store
 from chanford.sources.optional import require
@@ -37,7 +37,7 @@ class _Unread(Store):
 
 class CsvFile(File):
     def __init__(self, path: str, options: CsvFiles) -> None:
-        self._path, self._layout = path, detect_layout(path, options)
+        self._path, self._layout, self._footer = path, detect_layout(path, options), options.footer
         names, self.is_empty = [column.name for column in self._layout.columns], self._layout.is_empty
         self._stores = [_Unread(column, len(names) == 1) for column in self._layout.columns]
         self._table = FrameTable(
@@ -67,7 +67,9 @@ class CsvFile(File):
 
         size = min(max(_PASSAGE_BYTES, _LEAST_LINES * layout.line_bytes), _MOST_PASSAGE_BYTES)
         with contextlib.closing(read_passages(self._path, layout.encoding, layout.skip, size)) as passages:
-            yield from map_in_order(read, passages, thread_count(threads))
+            yield from map_in_order(
+                read, without_footer(self._path, passages, self._footer), thread_count(threads)
+            )
 
 
 class _Parser:

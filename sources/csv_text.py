@@ -19,6 +19,8 @@ from chanford.sources.files import naming
 from chanford.sources.optional import require
 
 _SAMPLE_BYTES = 1 << 16
+_EMPTY, _MOST_EMPTY_LINES = b" \t\r\n,;|", 16  # what empty rows are made of, and how many may follow a footer
+_TOTALS = re.compile(rb'^[ \t",;]*(grand )?(totals?|sum|summe|average|mean):? *"?[\t,;|]', re.I | re.M)
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
@@ -41,7 +43,9 @@ def detect_encoding(path: str) -> str:
     match = (
         require("charset_normalizer", "files")
         .from_bytes(
-            sample, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False, enable_fallback=False
+            sample,
+            cp_isolation=_ENCODINGS,
+            threshold=100,  # any text that decodes will do preemptive_behaviour=False, enable_fallback=False
         )
         .best()
     )
@@ -73,9 +77,8 @@ def read_passages(path: str, encoding: str, skip: int, size: int) -> Generator[P
                 skipped = text.splitlines(keepends=True)[: skip - line + 1]
                 text, line = text[sum(map(len, skipped)) :], line + len(skipped)
             if text:
-                lines = _count(text, b"\n") or _count(text, b"\r")
-                yield Passage(text, line, lines + (not more))
-                line += lines
+                yield (passage := _passage(text, line))
+                line += passage.lines
 
 
 def _end_of_rows(text: bytes, before: bytes) -> int:
@@ -91,9 +94,44 @@ def _end_of_rows(text: bytes, before: bytes) -> int:
 
 
 def _count(text: bytes | memoryview, byte: bytes) -> int:
-    return int(
-        np.count_nonzero(np.frombuffer(text, np.uint8) == byte[0])
-    )  # many times as fast as bytes.count
+    """As `bytes.count`, but many times as fast, in steps that stay in cache."""
+    codes, step = np.frombuffer(text, np.uint8), 1 << 19
+    return sum(int(np.count_nonzero(codes[k : k + step] == byte[0])) for k in range(0, len(codes), step))
+
+
+def without_footer(path: str, passages: Iterator[Passage], footer: int | None) -> Iterator[Passage]:
+    """All but the last `footer` lines with text. If that is None, the last must not be a row of totals."""
+    held: list[Passage] = []
+    for passage in passages:
+        held.append(passage)
+        if sum(each.lines for each in held[1:]) > (footer or 0) + _MOST_EMPTY_LINES:
+            yield held.pop(0)
+    while held:
+        text, first_line, _ = held.pop()
+        end = len(text.rstrip(_EMPTY))
+        while end and footer:
+            text, footer = text[: _line_start(text, end)], footer - 1
+            end = len(text.rstrip(_EMPTY))
+        if end:
+            start = _line_start(text, end)
+            if footer is None and _TOTALS.match(text, start) and not _TOTALS.search(text, 0, start):
+                line = first_line + len(text[:start].splitlines())
+                raise ValueError(
+                    f"{path}, line {line} looks like a row of totals. Leave it out with "
+                    "cf.csv(path, footer=1), or keep it with footer=0."
+                )
+            yield from held
+            yield _passage(text, first_line)
+            return
+
+
+def _line_start(text: bytes, end: int) -> int:
+    return max(text.rfind(b"\n", 0, end), text.rfind(b"\r", max(0, text.rfind(b"\n", 0, end)), end)) + 1
+
+
+def _passage(text: bytes, first_line: int) -> Passage:
+    ends = _count(text, b"\n") or _count(text, b"\r")
+    return Passage(text, first_line, ends + (not text.endswith((b"\n", b"\r"))))
 
 
 def split_rows(path: str, passage: Passage, sep: str, strict: bool = True) -> Iterator[Row]:

@@ -1,6 +1,8 @@
 """Tables of named columns, each of its own type, whichever library stores them."""
 
+import bisect
 import copy
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -49,10 +51,36 @@ class ArrayStore(Store):
         return self.array[start:stop]
 
     def labels(self, start: int, stop: int, column: int) -> NDArray[Any]:
-        return self.array[start:stop, column]
+        return self.numbers(start, stop)[:, column]
 
     def keys(self, start: int, stop: int, column: int) -> NDArray[Any]:
-        return checked_keys(self.array[start:stop, column])
+        return checked_keys(self.labels(start, stop, column))
+
+
+class PiecedStore(ArrayStore):
+    """Numbers in several arrays, end to end. Only rows that span two of them are copied."""
+
+    def __init__(self, arrays: list[NDArray[Any]]) -> None:
+        self._arrays, self._starts = arrays, [0, *itertools.accumulate(map(len, arrays[:-1]))]
+        self.breaks = self._starts[1:]
+
+    def numbers(self, start: int, stop: int) -> NDArray[Any]:
+        first = bisect.bisect_right(self._starts, start) - 1
+        places = range(first, max(bisect.bisect_left(self._starts, stop), first + 1))
+        parts = [
+            self._arrays[k][max(start - self._starts[k], 0) : stop - self._starts[k], None] for k in places
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def store_of(arrays: list[NDArray[Any]]) -> Store:
+    """A column from its 1-D pieces."""
+    return ArrayStore(arrays[0][:, None]) if len(arrays) == 1 else PiecedStore(arrays)
+
+
+def has_few_pieces(rows: int, pieces: int) -> bool:
+    """Whether viewing each piece of a column from Python costs less than having its library join them."""
+    return 1 <= pieces <= 1 + rows // 8192
 
 
 Place = tuple[Store, int]  # a column: its store, and its position there

@@ -131,7 +131,7 @@ class StreamSource(LocalSource):
         streams = [each for each in inputs.values() if isinstance(each, Stream)]
         self.repeatable = all(stream.repeatable for stream in streams)
         self._borrowed = any(stream.borrowed for stream in streams)
-        self._inputs, self._following = inputs, roles.following(first)
+        self._inputs, self._following, self._known_rows = inputs, roles.following(first), rows
 
     @property
     def index(self) -> Any:
@@ -161,9 +161,8 @@ class StreamSource(LocalSource):
         done = 0
         for tables in side_by_side(pieces, self._roles.name_of):
             aligned = select_piece(self._following, tables)
-            yield [
-                (aligned, start, stop, done + start) for start, stop in aligned.bounds(least_rows, most_rows)
-            ]
+            bounds = aligned.bounds(least_rows, most_rows, 0 if self._borrowed else self._known_rows or done)
+            yield [(aligned, start, stop, done + start) for start, stop in bounds]
             done += aligned.data.rows
         if self.rows not in (None, done):
             raise ValueError(

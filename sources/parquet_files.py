@@ -12,7 +12,7 @@ from chanford.sources.threads import thread_count
 
 parquet = require("pyarrow.parquet", "files")
 
-_BATCH_VALUES, _LEAST_BATCH_ROWS = 1 << 20, 256
+_BATCH_VALUES, _LEAST_BATCH_ROWS = 1 << 22, 256
 _BUFFER_BYTES = 1 << 16  # for each column. Without a buffer, a whole row group is read at once.
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 from numpy.typing import NDArray
 
-from chanford.sources.frames import ArrayStore, FrameTable, Store
+from chanford.sources.frames import FrameTable, Store, has_few_pieces, store_of
 from chanford.sources.labels import Factor, comparable
 from chanford.sources.table import CATEGORIES, NUMBERS
 
@@ -22,8 +22,9 @@ def open_polars(data: Any) -> FrameTable:
 
 
 def _open_column(series: Any) -> Store:
-    if type(series.dtype) in _PLAIN and series.n_chunks() == 1 and not series.null_count():
-        return ArrayStore(series.to_numpy()[:, None])
+    pieces = series.n_chunks()
+    if type(series.dtype) in _PLAIN and not series.null_count() and has_few_pieces(len(series), pieces):
+        return store_of([piece.to_numpy() for piece in ([series] if pieces == 1 else series.get_chunks())])
     return _PolarsStore(series)
 
 

@@ -126,6 +126,12 @@ def test_no_row_is_dropped_or_rounded(saved, text, values):
         ("2019,2020\n5,7\n", r"line 1.*header=True", {"header": False}, [[2019, 2020], [5, 7]]),
         ("1,?\n2,3\n4,5\n", r"line 1.*header=", {"na_values": "?"}, [[1, nan], [2, 3], [4, 5]]),
         ("a,b\n1,2\n3,?\n", r"line 3, column 'b': '\?'.*na_values", {"na_values": ["?"]}, [[1, 2], [3, nan]]),
+        (
+            "a,b\n1,2\n3,4\n\nSource: us\n\n2024\n",
+            r"line 5 has 1 cell.*footer=",
+            {"footer": 2},
+            [[1, 2], [3, 4]],
+        ),
         ("a  b\n 1  2\n", r"holds text, such as '1  2'.*sep=", {"sep": " "}, [[1, 2]]),
     ],
 )
@@ -133,6 +139,15 @@ def test_what_is_ambiguous_names_the_option(saved, text, message, options, value
     with pytest.raises((ValueError, TypeError), match=message):
         values_of(path := saved(text))
     assert_array_equal(values_of(cf.csv(path, **options)), values)
+
+
+def test_a_row_of_totals_is_not_taken_for_data(saved, monkeypatch):
+    monkeypatch.setattr(csv_reading, "_MOST_PASSAGE_BYTES", 64)
+    path = saved("site,x\n" + "u,2\n" * 99 + "Total,198\n,\n")
+    with pytest.raises(ValueError, match=r"line 101 looks like a row of totals.*footer=1"):
+        values_of(path, columns=["x"])
+    for footer in (0, 1, 40):
+        assert len(values_of(cf.csv(path, footer=footer), columns=["x"])) == 100 - footer
 
 
 def test_numeric_marks_compare_as_numbers(saved):
