@@ -138,9 +138,10 @@ class _Table:
         if start and not all(map(_is_comment, self.rows[:start])):
             above = self.rows[start - 1]
             raise ValueError(
-                f"{self.path}: line {above.line} has {_cells(_filled(above))} and line {first.line} has {_filled(first)}. "
-                f"If the lines before line {first.line} are titles and there is no header, use cf.csv(path, "
-                f"skip={first.line - 1}). Otherwise the file is ragged, or needs sep= or decimal=."
+                f"{self.path}: line {above.line} has {_cells(_filled(above))}, and line {first.line} has "
+                f"{_filled(first)}. If the lines before line {first.line} are titles and there is no header, "
+                f"use cf.csv(path, skip={first.line - 1}). Otherwise the file is ragged, or needs sep= or "
+                "decimal=."
             )
         return None, [first, *rest]
 
@@ -190,9 +191,9 @@ class _Table:
             return True
         fractions = any(not cell.lstrip("+-").isdecimal() for row in rest[:1] for cell in self._parts(row)[0])
         if words or (counts and (fractions or len(numbers) > 3 or int(numbers[0]) > 1)):
+            found = f"both {words[0]!r} and {numbers[0]}" if words else "numbers that count up"
             raise ValueError(
-                f"{self.path}, line {first.line}: this may be a header or a row of data, since it has "
-                f"{f'both {words[0]!r} and {numbers[0]}' if words else ', '.join(numbers[:3]) + ' and so on'}. "
+                f"{self.path}, line {first.line} may be a header or a row of data, since it has {found}. "
                 "Say which with cf.csv(path, header=True) or header=False, or pass over it with skip=."
             )
         return False

@@ -130,23 +130,22 @@ class _Parser:
             cells, count = row.cells, count + 1
             spare = [cells[field] for field in layout.blanks if field < len(cells)] + cells[least:]
             if len(cells) < least or not all(map(self.spelling.is_missing, spare)):
-                found = f"{len(cells)} cell{'s' * (len(cells) != 1)}, but the table has {least}"
-                found = (
-                    found
-                    if len(cells) != layout.fields
-                    else "a value in a column that began empty and has no name"
-                )
-                raise ValueError(f"{self.path}, line {row.line} has {found}: the file is ragged or cut short")
+                raise ValueError(f"{self.path}, line {row.line} has {self._misfit(len(cells), least)}.")
             for values, column in zip(columns, self.columns, strict=True):
                 values.append(self._value(row, column))
-        whole = [
-            c.kind != "integer" or float not in map(type, values)
-            for c, values in zip(self.columns, columns, strict=True)
-        ]
+        kinds = [c.kind for c in self.columns]
         return count, [
-            pa.array(values, _TYPES[column.kind if is_whole else "real"])
-            for column, values, is_whole in zip(self.columns, columns, whole, strict=True)
+            pa.array(values, _TYPES["real" if kind == "integer" and float in map(type, values) else kind])
+            for kind, values in zip(kinds, columns, strict=True)
         ]
+
+    def _misfit(self, cells: int, least: int) -> str:
+        if cells == self.layout.fields:
+            return "a value in a column that has no name and began empty"
+        return (
+            f"{cells} cell{'s' * (cells != 1)}, but the table has {least}: the file is ragged or cut short. "
+            "To leave out notes at its end, use cf.csv(path, footer=...)"
+        )
 
     def _value(self, row: Row, column: Column) -> Any:
         cell = row.cells[column.field]
@@ -165,7 +164,7 @@ class _Parser:
                 f"is not a number. If it marks a missing value, use cf.csv(path, na_values=[{cell!r:.40}])"
             )
             if is_number(cell):
-                problem = 'has an unexpected mark. Name the decimal one with cf.csv(path, decimal=",") or decimal="."'
+                problem = 'has an unexpected decimal mark. Use cf.csv(path, decimal=",") or decimal="."'
             elif row.line == self.layout.skip + 1:
                 problem += ". If the header is not the line above, use skip="
         elif column.kind == "real" or not plain.lstrip("+-").isdecimal():

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from chanford.sources.paths import find_files, format_of
-from chanford.sources.schema import Name
 from chanford.sources.streams import Needs, Pieces, Stream
-from chanford.sources.table import NUMBERS, Table
+from chanford.sources.table import Table
 
 
 class Wanted(NamedTuple):
@@ -34,14 +33,14 @@ class File(ABC):
 
 class FileStream(Stream):
     def __init__(self, files: Sequence[File]) -> None:
-        self._files = files
+        self.files = files
         self.sample = next((file for file in files if not file.is_empty), files[0]).sample
         counts = [file.rows for file in files if file.rows is not None]
         self.rows = sum(counts) if len(counts) == len(files) else None
 
     def pieces(self, needs: Needs, threads: int | None) -> Pieces:
         numbers, labels = set(needs.numbers), set(needs.labels)
-        for file in self._files:
+        for file in self.files:
             ours, theirs = self.sample.schema, file.sample.schema
             if ours.names is None or theirs.names is None:
                 places = {j: j for j in range(min(ours.width, theirs.width))}
@@ -90,14 +89,6 @@ def open_files(data: Any) -> FileStream:
     from chanford.sources.parquet_files import ParquetFile
 
     return FileStream([ParquetFile(path) for path, _ in found])
-
-
-def list_columns(data: Any) -> tuple[list[Name], list[Name]]:
-    """The numeric columns of some files, and the others: by name, or by position if they have none."""
-    sample = open_files(data).sample
-    names = sample.schema.names or range(sample.schema.width)
-    numeric = [sample.holds(j) == NUMBERS for j in range(len(names))]
-    return [n for j, n in enumerate(names) if numeric[j]], [n for j, n in enumerate(names) if not numeric[j]]
 
 
 def row_in(path: str, first: int = 0) -> Callable[[int], str]:

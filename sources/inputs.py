@@ -19,6 +19,8 @@ from chanford.sources.table import Table
 def open_input(data: Any, argument: str) -> Table | Stream:
     if isinstance(data, np.ndarray):
         return _open_array(data, argument)
+    if isinstance(data, Stream):
+        return data
     if is_files(data):
         from chanford.sources.files import open_files
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from chanford.sources import open_source
 from chanford.sources.chunk import as_floats
+from chanford.sources.files import open_files
+from chanford.sources.table import NUMBERS
 
 
 def cells(chunk):
@@ -24,3 +26,10 @@ def values_of(*args, **kwargs):
 
 def row_numbers(chunk, part):
     part[:] = chunk.offset + np.arange(chunk.rows)
+
+
+def list_columns(path):
+    """The names of a file's numeric columns, and those of its others."""
+    sample = open_files(path).sample
+    numeric = [name for j, name in enumerate(sample.schema.names) if sample.holds(j) == NUMBERS]
+    return numeric, [name for name in sample.schema.names if name not in numeric]

@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from collecting import collect, values_of
+from collecting import collect, list_columns, values_of
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import chanford as cf
 from chanford.sources import csv_reading, open_source
-from chanford.sources.files import list_columns
 
 nan = np.nan
 CLEAN = "größe,b,c\n1.5,2,-3.25\n4,5.5,6\n7,8,9e-3\n"

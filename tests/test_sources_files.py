@@ -9,12 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from collecting import cells, collect, row_numbers, values_of
+from collecting import cells, collect, list_columns, row_numbers, values_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 import chanford as cf
 from chanford.sources import open_source, parquet_files
-from chanford.sources.files import list_columns
 
 SAVERS = {
     "npy": lambda frame, path: np.save(path, frame.to_numpy()),
