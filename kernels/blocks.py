@@ -157,13 +157,34 @@ def _is_uniform(block: Block) -> bool:
 def _mean_offsets(block: Block, rows: int, shifts: Pointer, offsets: Pointer) -> None:
     """offsets[j] = the weighted mean of column j - shifts[j]."""
     weight = block.summary[WEIGHT] if block.summary[WEIGHT] != 0.0 else 1.0
-    uniform, ones = _is_uniform(block), load_tile(block.weights, LANES, 4)
+    uniform, ones = _is_uniform(block), subtract(zero_tile(4), -1.0)
     for j in range(block.width):
         column, shift, sums = block.values + j * block.pitch, shifts[j], zero_tile(4)
         for i in range(0, rows, STEP):
             differences = subtract(load_tile(column + i, LANES, 4), shift)
             sums = add_each(sums, differences, ones if uniform else load_tile(block.weights + i, LANES, 4))
         offsets[j] = total(sum_tile(sums)) / weight
+
+
+@inner
+def merge_mean(state: Pointer, block: Block, rows: int, delta: Pointer) -> float:
+    """Find the block's mean, as a shift and an offset from it, and finish as `combine` does."""
+    width, shifts, offsets = block.width, block.summary + MEAN, block.summary + (MEAN + block.width)
+    if block.summary[WEIGHT] <= state[WEIGHT]:
+        for j in range(width):
+            shifts[j] = state[MEAN + j]
+    else:  # the state's mean may be far off. Starting from a row makes a constant column exactly 0.
+        heaviest, most = 0, 0.0
+        for i in range(0 if _is_uniform(block) else rows):
+            if block.weights[i] > most:
+                heaviest, most = i, block.weights[i]
+        for j in range(width):
+            shifts[j] = block.values[j * block.pitch + heaviest]
+        _mean_offsets(block, rows, shifts, offsets)
+        for j in range(width):
+            shifts[j] += offsets[j]
+    _mean_offsets(block, rows, shifts, offsets)
+    return combine(state, block.summary, width, delta)
 
 
 @inner
@@ -175,34 +196,15 @@ def centre(state: Pointer, block: Block, rows: int) -> None:
     which is all that the state's body lacks. Z is sqrt(w) (x - c), for the point c that lies
     sqrt(factor / W) * delta short of the block's mean. So nothing is ever subtracted from a scatter.
     """
-    width, weight = block.width, block.summary[WEIGHT]
-    shifts, offsets, delta = block.summary + MEAN, block.summary + (MEAN + width), scratch(state, width)
-    if weight <= state[WEIGHT]:
-        for j in range(width):
-            shifts[j] = state[MEAN + j]
-    else:  # the state's mean may be far off. Starting from a row makes a constant column exactly 0.
-        heaviest = 0
-        for i in range(rows):
-            if block.weights[i] > block.weights[heaviest]:
-                heaviest = i
-        for j in range(width):
-            shifts[j] = block.values[j * block.pitch + heaviest]
-        _mean_offsets(block, rows, shifts, offsets)
-        for j in range(width):
-            shifts[j] += offsets[j]
-    _mean_offsets(block, rows, shifts, offsets)
-
-    factor = combine(state, block.summary, width, delta)
+    width, weight, delta = block.width, block.summary[WEIGHT], scratch(state, block.width)
+    factor = merge_mean(state, block, rows, delta)
     pull = sqrt(factor / weight) if weight != 0.0 else 0.0
     ahead, uniform = block.queue[NEXT], _is_uniform(block)
     for j in range(width):
-        column, shift, offset = block.values + j * block.pitch, shifts[j], offsets[j] - pull * delta[j]
+        column, shift = block.values + j * block.pitch, block.summary[MEAN + j]
+        offset = block.summary[MEAN + width + j] - pull * delta[j]
         for i in range(0, rows, STEP):
             ahead = fetch_ahead(block.queue, ahead, 1)
-            centred = subtract(subtract(load_tile(column + i, LANES, 4), shift), offset)
-            store_tile(
-                column + i,
-                LANES,
-                centred if uniform else multiply(centred, load_tile(block.roots + i, LANES, 4)),
-            )
+            z = subtract(subtract(load_tile(column + i, LANES, 4), shift), offset)
+            store_tile(column + i, LANES, z if uniform else multiply(z, load_tile(block.roots + i, LANES, 4)))
     block.queue[NEXT] = ahead

@@ -58,7 +58,7 @@ def cholesky(matrix: Pointer, pitch: int, width: int) -> None:
 
 @inner
 def invert_triangle(r: Pointer, pitch: int, width: int, inverse: Pointer) -> None:
-    """inverse = R^-1, for the first `width` rows and columns. A zero pivot gives huge values."""
+    """inverse = R^-1, for the first `width` rows and columns."""
     clear(inverse, width * pitch)
     for left in range(0, width, STEP):
         bottom = min(left + STEP, width)
@@ -67,7 +67,7 @@ def invert_triangle(r: Pointer, pitch: int, width: int, inverse: Pointer) -> Non
             if i >= left:
                 line[i] = 1.0
             _eliminate(line + left, r + (i * pitch + i + 1), 1, line + (pitch + left), pitch, bottom - i - 1)
-            _divide(line + left, r[i * pitch + i] if r[i * pitch + i] != 0.0 else 1e-300)
+            _divide(line + left, r[i * pitch + i])
 
 
 @inner
@@ -98,15 +98,17 @@ def column_squares(matrix: Pointer, pitch: int, rows: int, width: int, squares: 
 
 
 @inner
-def pivoted_qr(matrix: Pointer, pitch: int, pivots: int, width: int, order: Pointer, floor: float) -> int:
-    """Householder QR of `pivots` rows, taking the largest of the first `pivots` columns at each step.
+def pivoted_qr(
+    matrix: Pointer, pitch: int, rows: int, pivots: int, width: int, order: Pointer, floor: float
+) -> int:
+    """Householder QR of `rows` rows, taking the largest of the first `pivots` columns at each step.
 
     Swaps `order` as it swaps columns. Stops when no column's norm exceeds `floor`, and returns the steps.
     """
     squares, dots = scratch(matrix, pivots), scratch(matrix, width)
-    for k in range(pivots):
+    for k in range(rows):
         corner = matrix + (k * pitch + k)
-        column_squares(corner, pitch, pivots - k, pivots - k, squares)
+        column_squares(corner, pitch, rows - k, pivots - k, squares)
         best = 0
         for j in range(pivots - k):
             best = j if squares[j] > squares[best] else best
@@ -114,21 +116,21 @@ def pivoted_qr(matrix: Pointer, pitch: int, pivots: int, width: int, order: Poin
         if not norm > floor:
             return k
         order[k], order[k + best] = order[k + best], order[k]
-        for i in range(pivots):
+        for i in range(rows):
             line = matrix + (i * pitch + k)
             line[0], line[best] = line[best], line[0]
         pivot = -norm if corner[0] >= 0.0 else norm
         corner[0] -= pivot
         clear(dots, width - k)
-        for i in range(pivots - k):
+        for i in range(rows - k):
             line, head = corner + i * pitch, corner[i * pitch]
             for j in range(1, width - k):
                 dots[j] += head * line[j]
         scale = 1.0 / pivot / corner[0]
-        for i in range(pivots - k):
+        for i in range(rows - k):
             line, step = corner + i * pitch, scale * corner[i * pitch]
             for j in range(1, width - k):
                 line[j] += step * dots[j]
             line[0] = 0.0
         corner[0] = pivot
-    return pivots
+    return rows

@@ -92,6 +92,8 @@ def absorb_block(state: Pointer, block: Block, rows: int) -> None:
     r, panel = state + triangle_start(block.width), scratch(state, _PANEL_SIZE)
     for first in range(0, block.width, 4):
         _factor_panel(r, block, rows, first, panel)
+        if panel[_TAUS] + panel[_TAUS + 1] + panel[_TAUS + 2] + panel[_TAUS + 3] == 0.0:
+            continue
         for left in range(first + 4, block.width, 4):
             _reflect_columns(r, block, rows, first, panel, left)
     r[CHAIN] += 1.0

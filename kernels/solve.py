@@ -81,11 +81,14 @@ def solve_triangle(
         rotate_in(work, pitch, width, row, j)
 
     # The rank counts singular values above 1, in units of that noise. The inverse's norm bounds the least.
-    invert_triangle(work, pitch, p, whitener)
     variances, rank, bound = solution + VARIANCES * pitch, p, 0.0
     for j in range(p):
-        variances[1 + j] = dot(whitener + j * pitch, whitener + j * pitch, p)
-        bound += noise[j] * variances[1 + j] * noise[j]
+        bound = bound if abs(work[j * pitch + j]) > noise[j] else 1.0
+    if bound < 1.0:
+        invert_triangle(work, pitch, p, whitener)
+        for j in range(p):
+            variances[1 + j] = dot(whitener + j * pitch, whitener + j * pitch, p)
+            bound += noise[j] * variances[1 + j] * noise[j]
     variances[0] = 0.0
     if bound < 1.0:
         for t in range(width - p):
@@ -126,11 +129,14 @@ def _solve_dependent(state: Pointer, p: int, noise: Pointer, solution: Pointer, 
         as_integers(scratch(r, p)),
         scratch(r, width),
     )
+    height = 0
     for i in range(p):
-        order[i] = i
+        order[i], line = i, r + i * pitch
         for j in range(i, p):
-            r[i * pitch + j] /= noise[j]
-    steps = pivoted_qr(r, pitch, p, width, order, 1.0)
+            line[j] /= noise[j]
+        if dot(line, line, p) > 1e-30:  # with few rows, most lines hold only the rounding of rounding
+            height = i + 1
+    steps = pivoted_qr(r, pitch, height, p, width, order, 1.0)
     invert_triangle(r, pitch, steps, inverse)
     column_squares(inverse, pitch, steps, steps, row)  # each is about 1 / (least singular value so far)^2
     rank = 0

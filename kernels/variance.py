@@ -1,11 +1,11 @@
 """Per-column moments. Each column has a scatter state of its own, so it can omit its own cells."""
 
 from chanford.kernels.ahead import NEXT, fetch_ahead
-from chanford.kernels.blocks import STEP, Block, centre, load_block, new_block, weigh, with_values
-from chanford.kernels.chan import MEAN, add_to_pair
+from chanford.kernels.blocks import STEP, Block, centre, load_block, merge_mean, new_block, weigh, with_values
+from chanford.kernels.chan import MEAN, OMITTED, add_to_pair
 from chanford.kernels.jit import Integers, Matrix, entry, inner
-from chanford.kernels.layout import COLUMNS, OMIT, ROWS
-from chanford.kernels.simd.memory import address, release
+from chanford.kernels.layout import OMIT, ROWS
+from chanford.kernels.simd.memory import address, allocate, release, scratch
 from chanford.kernels.simd.primitive import Pointer
 from chanford.kernels.simd.target import LANES
 from chanford.kernels.simd.tiles import add_each, load_tile, sum_tile, zero_tile
@@ -28,23 +28,39 @@ def sum_of_products(block: Block, rows: int, left: Pointer, right: Pointer) -> f
 
 @entry
 def add_columns(states: Matrix, chunk: Integers, first_column: int, block_rows: int, spread: bool) -> None:
-    """Add a chunk's columns, from `first_column` on, to one state each. `spread` asks for scatter too."""
+    """Summarise a chunk's columns, from `first_column` on, in one empty state each.
+
+    `spread` asks for scatter as well as means. Columns with the same rows share totals on the way: a
+    whole strip of them, unless each omits its own cells.
+    """
     layout, (width, size) = address(chunk), states.shape
-    whole = new_block(min(_STRIP, layout[COLUMNS]), block_rows)
+    sharing = 1 if layout[OMIT] else _STRIP
+    room, group_size = new_block(min(_STRIP, width), block_rows), MEAN + 2 * sharing
+    groups, delta = allocate((width // sharing + 1) * group_size), scratch(room.values, _STRIP)
     for first in range(0, layout[ROWS], block_rows):
         for start in range(0, width, _STRIP):
-            strip = with_values(whole, whole.values, min(_STRIP, width - start))
+            strip = with_values(room, room.values, min(_STRIP, width - start))
             rows = load_block(strip, layout, first, first_column + start)
-            for j in range(strip.width):
-                state = address(states) + (start + j) * size
-                column = with_values(strip, strip.values + j * strip.pitch, 1)
-                if layout[OMIT] or j == 0:
-                    weigh(column if layout[OMIT] else strip, layout, rows)
-                centre(state, column, rows)
-                if spread:
-                    high, squares = (
-                        state + _SCATTER,
-                        sum_of_products(column, rows, column.values, column.values),
+            for left in range(0, strip.width, sharing):
+                block = with_values(strip, strip.values + left * strip.pitch, min(sharing, strip.width))
+                group = groups + (start + left) // sharing * group_size
+                weigh(block, layout, rows)
+                if not spread:
+                    merge_mean(group, block, rows, delta)
+                    continue
+                centre(group, block, rows)
+                for j in range(block.width):
+                    z, pair = (
+                        block.values + j * block.pitch,
+                        address(states) + ((start + left + j) * size + _SCATTER),
                     )
-                    high[0], high[1] = add_to_pair(high[0], high[1], squares)
-    release(whole.values)
+                    pair[0], pair[1] = add_to_pair(pair[0], pair[1], sum_of_products(block, rows, z, z))
+    for left in range(0, width, sharing):
+        group, count = groups + left // sharing * group_size, min(sharing, width - left)
+        for j in range(count):
+            state = address(states) + (left + j) * size
+            for field in range(OMITTED, MEAN):
+                state[field] = group[field]
+            state[MEAN], state[MEAN + 1] = group[MEAN + j], group[MEAN + count + j]
+    release(groups)
+    release(room.values)
