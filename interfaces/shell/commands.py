@@ -1,0 +1,226 @@
+"""The commands, and how their errors reach the user."""
+
+import os
+import re
+import warnings
+from importlib.metadata import version
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+import chanford as cf
+from chanford.shell import results
+from chanford.shell.options import Formatted, Input, Plot, Save, check_folder, with_input
+from chanford.shell.tables import Format, note, show
+from chanford.sources.atomic import replacing
+from chanford.sources.optional import require
+from chanford.sources.paths import find_files
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+
+# The library's advice names Python's arguments.
+_SHELL_WORDS = {
+    r"cf\.csv\(path\)": "--sep",
+    r"cf\.csv\(path, (.*?)\)": r"\1",
+    r'nan_policy="omit"': "--nan omit",
+    r"\bheader=True": "--header",
+    r"\bheader=False": "--no-header",
+    r"\bna_values=\[(.*)\]": r"--na-values \1",
+    r'\b(sep|decimal|skip|footer|encoding)=(?=["\d])': r"--\1 ",
+    r"\b(sep|decimal|skip|footer|encoding|columns|categorical)=(\.\.\.)?": r"--\1",
+}
+
+Target = Annotated[str, Option("--y", metavar="NAME", help="The column to explain.")]
+Intercept = Annotated[bool, Option(help="Whether to fit a constant too.")]
+Measure = Literal[
+    "cooks_distance",
+    "leverage",
+    "residuals",
+    "standardized",
+    "studentized",
+    "press_residuals",
+    "dffits",
+    "covratio",
+]
+
+
+@app.callback(invoke_without_command=True)
+def chanford(
+    context: typer.Context,
+    show_version: Annotated[bool, Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Means, covariance, least squares and influence for files of any size, in bounded memory."""
+    if show_version:
+        print("chanford", version("chanford"))
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+        raise typer.Exit(2)
+
+
+@app.command()
+@with_input
+def describe(table: Input, form: Formatted = "table", save: Save = None) -> None:
+    """The count, missing values, mean and standard deviation of each column."""
+    variance = cf.Variance(nan_policy=table.nan or "omit").update(table.data, **table.reading())
+    _report(variance, form, save, None)
+
+
+@app.command()
+@with_input
+def cov(table: Input, form: Formatted = "table", save: Save = None, plot: Plot = None) -> None:
+    """The covariance matrix. The plot shows the correlations."""
+    _report(_covariance(table), form, save, plot)
+
+
+@app.command()
+@with_input
+def corr(table: Input, form: Formatted = "table", save: Save = None, plot: Plot = None) -> None:
+    """The correlation matrix."""
+    _report(_covariance(table), form, save, plot, "corr")
+
+
+@app.command()
+@with_input
+def ols(
+    table: Input,
+    y: Target,
+    intercept: Intercept = True,
+    ridge: Annotated[
+        float, Option(metavar="PENALTY", help="Adds PENALTY |coef|^2 to the sum of squares.")
+    ] = 0.0,
+    form: Formatted = "table",
+    save: Save = None,
+    plot: Plot = None,
+) -> None:
+    """A least squares fit of one column to the others. The plot shows its diagnostics."""
+    fit = _fit(table, y, intercept, save, ridge)
+    show(results.coefficients(fit), form)
+    if plot:
+        _draw(plot, "diagnostics", fit, table.data, table.name(y))
+
+
+@app.command()
+@with_input
+def influence(
+    table: Input,
+    y: Target,
+    intercept: Intercept = True,
+    top: Annotated[int, Option(min=0, metavar="N", help="How many rows to show.")] = 10,
+    by: Annotated[Measure, Option(help="The measure to rank them by.")] = "cooks_distance",
+    keep: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Columns to show beside them, such as an id.")
+    ] = None,
+    out: Annotated[
+        str | None,
+        Option(
+            metavar="FILE",
+            help="Write every row's measures to a .parquet, .csv or .npy file.",
+            callback=check_folder,
+        ),
+    ] = None,
+    form: Formatted = "table",
+    save: Save = None,
+    plot: Plot = None,
+) -> None:
+    """The rows that a least squares fit depends on most, numbered from 0."""
+    inputs = (found for file in table.files for found in find_files(file))
+    if out and os.path.exists(out) and any(os.path.samefile(out, file) for file in inputs):
+        raise ValueError(f"--out would overwrite {out}, which is one of the inputs")
+    kept = table.names(keep)
+    fit = _fit(table, y, intercept, save, 0.0, *kept)
+    measures = fit.influence(table.data, table.name(y), threads=table.threads)
+    rows = measures.top(top, by, kept)
+    if out:
+        measures.save(out)
+    show(results.influential_rows(rows), form)
+    if plot:
+        _draw(plot, "diagnostics", fit, table.data, table.name(y))
+
+
+@app.command()
+def merge(
+    states: Annotated[list[str], Argument(metavar="STATE", help="Files from `--save` or `save`, in order.")],
+    correlations: Annotated[bool, Option("--corr", help="Show a covariance as correlations.")] = False,
+    form: Formatted = "table",
+    save: Save = None,
+    plot: Plot = None,
+) -> None:
+    """Merge saved states of one kind, and show the result for all their rows."""
+    total = cf.load(states[0])
+    for path in states[1:]:
+        part = cf.load(path)
+        try:
+            total.merge(part)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{path} does not merge with {states[0]}: {error}") from error
+    if (plot or correlations) and not isinstance(getattr(total, "current", total), cf.Covariance):
+        raise ValueError(
+            f"--plot and --corr need a Covariance, but {states[0]} holds a {type(total).__name__}"
+        )
+    _report(total, form, save, plot, "corr" if correlations else "cov")
+
+
+def _covariance(table: Input) -> Any:
+    covariance = cf.Covariance(nan_policy=table.nan or "raise")
+    covariance.update(table.data, **table.reading())
+    _note_omitted(covariance)
+    return covariance
+
+
+def _fit(table: Input, y: str, intercept: bool, save: str | None, ridge: float, *others: Any) -> Any:
+    target, policy = table.name(y), table.nan or "raise"
+    reading = table.reading(target, *others)
+    if save:
+        regression = cf.Regression(intercept, nan_policy=policy).update(table.data, target, **reading)
+        fit = regression.fit(ridge)
+        regression.save(save)
+    else:
+        fit = cf.ols(table.data, target, intercept, ridge, nan_policy=policy, **reading)
+    _note_omitted(fit)
+    return fit
+
+
+def _note_omitted(result: Any) -> None:
+    if count := result.n_omitted:
+        note(f"omitted {count:,} row{'s' * (count != 1)} with missing values")
+
+
+def _report(state: Any, form: Format, save: str | None, plot: str | None, statistic: str = "cov") -> None:
+    accumulator = getattr(state, "current", state)  # of a window
+    result = results.of_accumulator(accumulator, statistic)
+    if save:
+        state.save(save)
+    show(result, form)
+    if plot:
+        _draw(plot, "correlation", accumulator)
+
+
+def _draw(path: str, plot: str, *arguments: Any) -> None:
+    require("matplotlib", "plot").use("agg")
+    figure = getattr(require("chanford.plot", "plot"), plot)(*arguments)
+    with replacing(path) as file:
+        figure.savefig(file, format=os.path.splitext(path)[1][1:].lower() or "png", dpi=150)
+
+
+def _in_shell_words(message: str) -> str:
+    for pattern, replacement in _SHELL_WORDS.items():
+        message = re.sub(pattern, replacement, message)
+    return message
+
+
+def run(arguments: list[str]) -> int:
+    """Run a command line. Returns the exit status: 1 for bad input, and 2 for a bad command line."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+        try:
+            return app(arguments, prog_name="chanford", standalone_mode=False) or 0
+        except typer.TyperException as error:
+            note(error.format_message())
+            return error.exit_code
+        except OSError as error:
+            note(f"{error.filename}: {error.strerror}" if error.filename else error)
+        except (ImportError, MemoryError, TypeError, ValueError) as error:
+            note(_in_shell_words(str(error) or type(error).__name__))
+    return 1

@@ -1,0 +1,90 @@
+"""Results as aligned text, CSV or JSON. Text from a user's file stays text in each."""
+
+import csv
+import json
+import math
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from rich.cells import cell_len
+
+from chanford.sources.writers import as_text
+
+Format = Literal["table", "csv", "json"]
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+class Result(NamedTuple):
+    header: list[str]
+    rows: Sequence[Sequence[Any]]
+    document: Any = None  # for JSON, in place of one object for each row
+    text: str | None = None  # for people, in place of the table
+
+    @classmethod
+    def of_columns(cls, columns: dict[str, Any]) -> "Result":
+        return cls(list(columns), list(zip(*map(_as_list, columns.values()), strict=True)))
+
+    def records(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.header, row, strict=True)) for row in self.rows]
+
+
+def _as_list(column: Any) -> list[Any]:
+    if isinstance(column, np.ndarray):  # tolist would turn nanoseconds into integers
+        return (column.astype(str) if column.dtype.kind in "Mm" else column).ravel().tolist()
+    return list(column)
+
+
+def show(result: Result, form: Format) -> None:
+    if form == "csv":
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerows(map(_for_csv, row) for row in (result.header, *result.rows))
+    elif form == "json":
+        print(json.dumps(_for_json(result.document or result.records()), default=str, allow_nan=False))
+    else:
+        lines = result.text.split("\n") if result.text else _aligned(result)
+        print(*map(_printable, lines), sep="\n")
+    sys.stdout.flush()
+
+
+def note(message: object) -> None:
+    """One line on standard error."""
+    print("chanford:", _printable(" ".join(str(message).splitlines())), file=sys.stderr)
+
+
+def _printable(text: str) -> str:
+    """A terminal would obey control characters, so they are spelled out."""
+    return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def _aligned(result: Result) -> list[str]:
+    columns = []
+    for values in zip(result.header, *result.rows, strict=True):
+        cells = [_printable(_for_people(value)) for value in values]
+        width, is_text = max(map(cell_len, cells)), any(isinstance(value, str) for value in values[1:])
+        gaps = [" " * (width - cell_len(cell)) for cell in cells]
+        columns.append([cell + gap if is_text else gap + cell for cell, gap in zip(cells, gaps, strict=True)])
+    return ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+
+
+def _for_people(value: Any) -> str:
+    if not isinstance(value, float):
+        return "" if value is None else str(value)
+    return "NaN" if math.isnan(value) else f"{value:.0f}" if 1e5 <= abs(value) < 1e16 else f"{value:.6g}"
+
+
+def _for_csv(value: Any) -> Any:
+    if isinstance(value, str):
+        return as_text(value)
+    return "" if isinstance(value, float) and math.isnan(value) else value
+
+
+def _for_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _for_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_for_json(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
