@@ -24,7 +24,7 @@ lint: $(VENV)/with-lint $(VENV)/with-test  ## style, types and layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 bench: $(VENV)/with-bench machine  ## run the benchmarks that match BENCH on this checkout
 	$(ASV) run --python=same --set-commit-hash $$(git rev-parse HEAD) --show-stderr --bench '$(BENCH)' $(ASV_OPTIONS)
