@@ -93,6 +93,8 @@ class ArrowStore(Store):
         if self.length:
             return super().factor(start, stop, column)
         part = self._part(start, stop)
+        if pa.types.is_nested(part.type):
+            raise TypeError(f"labels must be single values, not {part.type}")
         part = part if self.holds == CATEGORIES else part.dictionary_encode()
         codes = part.indices.cast(pa.int64()).fill_null(-1).to_numpy()
         levels, null = part.dictionary, part.dictionary.is_null(nan_is_null=True)
@@ -103,6 +105,11 @@ class ArrowStore(Store):
                 levels.filter(~null),
             )
         return Factor(codes, comparable(levels.to_numpy(zero_copy_only=False)), part.type.ordered)
+
+    def labels(self, start: int, stop: int, column: int) -> NDArray[Any]:
+        if self.holds in (NUMBERS, CATEGORIES):
+            return super().labels(start, stop, column)
+        return self._part(start, stop).to_numpy(zero_copy_only=False)
 
     def _part(self, start: int, stop: int) -> Any:
         part = self.array.slice(start, stop - start)

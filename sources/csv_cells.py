@@ -37,7 +37,10 @@ def could_be_either(cell: str) -> bool:
 
 
 class Spelling:
-    def __init__(self, na_values: Iterable[str | float], decimal: str = ".", stated: bool = False) -> None:
+    def __init__(
+        self, na_values: Iterable[str | float], decimal: str | None = ".", stated: bool = False
+    ) -> None:
+        """A `decimal` of None allows either mark, in numbers that leave no doubt about it."""
         self.decimal, self._stated = decimal, stated
         words = [mark.strip() for mark in na_values if isinstance(mark, str)]
         values = [float(mark) for mark in na_values if not isinstance(mark, str)]
@@ -54,10 +57,11 @@ class Spelling:
 
     def plain(self, cell: str) -> str | None:
         """A number as Python spells it, or None if this is not surely one."""
-        if not (match := _NUMBER[self.decimal].fullmatch(cell)):
+        mark = self.decimal or decimal_mark_of(cell) or "."
+        if not (match := _NUMBER[mark].fullmatch(cell)):
+            return None
+        if (not self.decimal or (match[1] and not self._stated)) and could_be_either(cell):
             return None
         if match[1]:
-            if not self._stated and could_be_either(cell):
-                return None
-            cell = re.sub(rf"[^-+\u22120-9{self.decimal}]", "", cell)
+            cell = re.sub(rf"[^-+\u22120-9{mark}]", "", cell)
         return cell.replace(",", ".").replace("\u2212", "-")

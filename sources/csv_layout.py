@@ -57,9 +57,9 @@ def detect_layout(path: str, options: CsvFiles) -> Layout:
     table = _Table(path, rows, Spelling(options.na_values))
     header, body = table.split(options)
     names = [] if header is None else [_name(path, header, j) for j in range(_filled(header))]
-    used = [j for j in range(max(len(names), table.fields)) if any(_cell(row, j) for row in body)]
+    used = {j for j in range(max(len(names), table.fields)) if any(_cell(row, j) for row in body)}
     if header is None:
-        fields = list(range(used[0], used[-1] + 1)) if used else [0]
+        fields = list(range(min(used), max(used) + 1)) if used else [0]
         columns = [table.column(j, None, body) for j in fields]
     else:  # a first column with no name is the index of the frame that was saved
         fields = [j for j, name in enumerate(names) if name or (j and j in used)]
@@ -67,7 +67,7 @@ def detect_layout(path: str, options: CsvFiles) -> Layout:
     if not columns:
         raise ValueError(f"{path} has no columns")
     count = max(table.fields, fields[-1] + 1)
-    blanks = [j for j in range(count) if j not in fields and (j or j not in used)]
+    blanks = [j for j in sorted(set(range(count)).difference(fields)) if j or j not in used]
     decimal = options.decimal or _detect_decimal(path, sep, columns, body)
     spelling = Spelling(options.na_values, decimal, stated=options.decimal is not None)
     skip = body[0].line - 1 if body else 0
@@ -97,7 +97,7 @@ def _detect_sep(text: str, decimal: str | None) -> str:
     return (dialect and dialect.delimiter) or max(candidates, key=text.count)
 
 
-def _detect_decimal(path: str, sep: str, columns: list[Column], body: list[Row]) -> str:
+def _detect_decimal(path: str, sep: str, columns: list[Column], body: list[Row]) -> str | None:
     cells = [(row.line, _cell(row, c.field)) for row in body for c in columns if c.kind == "real"]
     marks = Counter(mark for _, cell in cells if (mark := decimal_mark_of(cell)))
     if marks:
@@ -108,7 +108,7 @@ def _detect_decimal(path: str, sep: str, columns: list[Column], body: list[Row])
                 f"{path}, line {line}: {cell} may have decimals or thousands. "
                 'Say which with cf.csv(path, decimal=",") or decimal=".".'
             )
-    return "."
+    return None if sep == ";" else "."
 
 
 class _Table:
@@ -152,7 +152,7 @@ class _Table:
             return Column(field, name, "truth", "truth", "")
         if words and not self._mostly_numbers(cells):
             return Column(field, name, "text", "text", words[0])
-        kind: Kind = "integer" if all(cell.lstrip("+-").isdecimal() for cell in cells) else "real"
+        kind: Kind = "integer" if all(map(_is_whole, cells)) else "real"
         codes = words or not cells or any(re.fullmatch(r"0\d+|9\d{18}|\d{20,}", cell) for cell in cells)
         return Column(field, name, kind, "text" if codes else kind, "")
 
@@ -189,9 +189,10 @@ class _Table:
         counts = _counts_up(numbers) and not (rest and _counts_up(self._parts(rest[0])[0]))
         if counts and (words or (not first.cells[0] and rest and all(row.cells[0] for row in rest))):
             return True
-        fractions = any(not cell.lstrip("+-").isdecimal() for row in rest[:1] for cell in self._parts(row)[0])
-        if words or (counts and (fractions or len(numbers) > 3 or int(numbers[0]) > 1)):
-            found = f"both {words[0]!r} and {numbers[0]}" if words else "numbers that count up"
+        fractions = [not _is_whole(cell) for row in rest for cell in self._parts(row)[0]]
+        unlike = _rises(numbers) and 10 * sum(fractions) > 9 * len(fractions) and (counts or len(numbers) > 2)
+        if words or unlike or (counts and (len(numbers) > 3 or int(numbers[0]) > 0)):
+            found = f"both {words[0]!r} and {numbers[0]}" if words else "whole numbers that rise"
             raise ValueError(
                 f"{self.path}, line {first.line} may be a header or a row of data, since it has {found}. "
                 "Say which with cf.csv(path, header=True) or header=False, or pass over it with skip=."
@@ -205,6 +206,14 @@ def _counts_up(cells: list[str]) -> bool:
         return False
     start = int(cells[0])
     return (start == 0 or 1800 <= start <= 2200) and cells == [str(start + k) for k in range(len(cells))]
+
+
+def _rises(cells: list[str]) -> bool:
+    return all(map(_is_whole, cells)) and all(a < b for a, b in itertools.pairwise(map(float, cells)))
+
+
+def _is_whole(cell: str) -> bool:
+    return cell.lstrip("+-").isdecimal()
 
 
 def _name(path: str, header: Row, field: int) -> str:

@@ -84,7 +84,7 @@ class _Parser:
             column_types=types,
             include_columns=list(types),
             null_values=[pad + word for word in self.spelling.missing_numbers for pad in ("", " ")],
-            decimal_point=self.spelling.decimal,
+            decimal_point=self.spelling.decimal or "\a",  # if it is unknown, only whole numbers are tidy
         )
         sep = re.escape(layout.sep).encode()
         self._empty_row = re.compile(rb'[ \t"%b]+(?:[\r\n]|\Z)' % sep)
@@ -129,7 +129,7 @@ class _Parser:
         for row in split_rows(self.path, passage, layout.sep):
             cells, count = row.cells, count + 1
             spare = [cells[field] for field in layout.blanks if field < len(cells)] + cells[least:]
-            if len(cells) < least or not all(map(self.spelling.is_missing, spare)):
+            if len(cells) < least or any(spare):
                 raise ValueError(f"{self.path}, line {row.line} has {self._misfit(len(cells), least)}.")
             for values, column in zip(columns, self.columns, strict=True):
                 values.append(self._value(row, column))
@@ -164,7 +164,7 @@ class _Parser:
                 f"is not a number. If it marks a missing value, use cf.csv(path, na_values=[{cell!r:.40}])"
             )
             if is_number(cell):
-                problem = 'has an unexpected decimal mark. Use cf.csv(path, decimal=",") or decimal="."'
+                problem = 'leaves the decimal mark in doubt. Use cf.csv(path, decimal=",") or decimal="."'
             elif row.line == self.layout.skip + 1:
                 problem += ". If the header is not the line above, use skip="
         elif column.kind == "real" or not plain.lstrip("+-").isdecimal():

@@ -140,6 +140,8 @@ def split_rows(path: str, passage: Passage, sep: str, strict: bool = True) -> It
     if sep != " ":  # the csv module allows padding before a quoted cell, but not after it
         text = re.sub(rf'" +(?=[{re.escape(sep)}\r\n]|$)', '"', text)
     lines = [line.strip() + "\n" if sep == " " else line for line in io.StringIO(text, newline="")]
+    if max(map(len, lines), default=0) > csv.field_size_limit():  # a setting of the whole process
+        csv.field_size_limit(len(text))
     reader, done = csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=strict), 0
     try:
         for cells in reader:

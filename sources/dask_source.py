@@ -8,7 +8,7 @@ import functools
 import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import dask
 import numpy as np
@@ -70,9 +70,11 @@ class DaskSource(Source):
         merge_all = dask.delayed(functools.partial(_merge_all, merge), name="merge")
         while len(level) > 1:
             level = [merge_all(*level[k : k + _FAN_IN]) for k in range(0, len(level), _FAN_IN)]
-        result = self._compute(level[0], leaves)
-        if not isinstance(result, _Failure):
-            return result
+        result: _Partial = self._compute(level[0], leaves)
+        if result.error is None:
+            if self._partitions.lengths is None:  # so later passes need not count
+                self._partitions.lengths, self.rows = result.lengths, sum(result.lengths)
+            return result.summary
         if self._partitions.lengths is None:  # its row number is wrong, or the partitions did not match
             return self.reduce(summarise, merge, least_rows, split, numbered=True)
         raise result.error
@@ -219,25 +221,32 @@ def _chunks(roles: Roles, least_rows: int, offset: int, pieces: Mapping[str, Any
         yield aligned.chunk(start, stop, offset + start)
 
 
-class _Failure:
-    """An error as a value, so that the one raised is that of the first bad row, not of the quickest task."""
+class _Partial(NamedTuple):
+    """The summary of some partitions, or their first error. If raised, the quickest task's would win."""
 
-    def __init__(self, error: Exception) -> None:
-        self.error = error
+    summary: Any
+    lengths: list[int]
+    error: Exception | None = None
 
 
 def _summarise(
     summarise: Callable[[Chunk], Any], merge: Callable[[Any, Any], Any], chunks: Iterator[Chunk]
-) -> Any:
+) -> _Partial:
     try:
-        return functools.reduce(merge, map(summarise, chunks))
+        first = next(chunks)
+        summary, rows = summarise(first), first.rows
+        for chunk in chunks:
+            summary, rows = merge(summary, summarise(chunk)), rows + chunk.rows
     except (TypeError, ValueError) as error:
-        return _Failure(error)
+        return _Partial(None, [], error)
+    return _Partial(summary, [rows])
 
 
-def _merge_all(merge: Callable[[Any, Any], Any], *summaries: Any) -> Any:
-    failure = next((summary for summary in summaries if isinstance(summary, _Failure)), None)
-    return failure or functools.reduce(merge, map(copy.deepcopy, summaries))
+def _merge_all(merge: Callable[[Any, Any], Any], *parts: _Partial) -> _Partial:
+    if failed := next((part for part in parts if part.error), None):
+        return failed
+    summary = functools.reduce(merge, (copy.deepcopy(part.summary) for part in parts))
+    return _Partial(summary, [rows for part in parts for rows in part.lengths])
 
 
 def _scan(step: Callable[[Any, Chunk], Any], chunks: Iterator[Chunk], carry: Any) -> Any:

@@ -1,6 +1,7 @@
 """Recognising what kind of input an argument is. No library is imported unless the input came from it."""
 
 import functools
+import io
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Set
@@ -112,7 +113,7 @@ def _is_from(data: Any, module: str, *classes: str) -> bool:
 def _open_stream(data: Any, argument: str) -> Stream | None:
     if isinstance(data, (list, tuple, range, np.generic)) or is_viewable(data):
         return None
-    if isinstance(data, (Mapping, Set, bytes)) or hasattr(data, "read"):
+    if isinstance(data, (Mapping, Set, bytes, io.IOBase)):
         raise TypeError(
             f"{argument} must be an array, a frame, a path or chunks, not a {type(data).__name__}"
         )

@@ -55,9 +55,15 @@ class IteratorStream(Stream):
             yield self._table(item, number)
 
     def _unpack(self, item: Any) -> Item:
-        if not isinstance(item, (tuple, list)) or not is_pair(item):
+        if not isinstance(item, (tuple, list)):
             return (item,)
-        return tuple(item) if self.wants_pairs else (item[0],)
+        if is_pair(item):
+            return tuple(item) if self.wants_pairs else (item[0],)
+        if isinstance(item, tuple) and item and np.isscalar(item[0]):  # as a chunk it would be one variable
+            raise TypeError(
+                f"{self._argument} must yield chunks of rows, but gave the single row {item!r:.40}"
+            )
+        return (item,)
 
     def _table(self, item: Item, number: int) -> Table:
         table = self._open(item[0], f"chunk {number} of {self._argument}")

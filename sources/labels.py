@@ -45,6 +45,8 @@ def factorise(labels: NDArray[Any]) -> Factor:
 
 def comparable(labels: NDArray[Any]) -> NDArray[Any]:
     """Labels, none of them missing, in a NumPy dtype if there is one. Every library's then compare alike."""
+    if labels.ndim != 1 or labels.dtype.kind in "cV":
+        raise TypeError("labels must be single values, such as integers, text or categories")
     if labels.dtype.kind not in "OT":
         return labels
     values = labels.tolist()

@@ -16,9 +16,13 @@ from chanford.sources.table import Table
 
 
 def sample_of(data: Any, argument: str) -> Table:
-    """A table with the collection's columns and no rows."""
+    """A table with the collection's columns and no rows. Only values can tell the length of lists."""
     if is_frame(data):
-        return open_table(data._meta, argument)
+        dtypes = data.dtypes if data.ndim == 2 else [data.dtype]
+        may_hold_lists = any(str(dtype).startswith(("object", "list", "large_list")) for dtype in dtypes)
+        return open_table(data.partitions[0].compute() if may_hold_lists else data._meta, argument).between(
+            0, 0
+        )
     if any(math.isnan(size) for size in data.shape[1:]):
         raise ValueError(f"{argument} has an unknown number of columns: call its compute_chunk_sizes() first")
     if not data.ndim:

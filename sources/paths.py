@@ -43,10 +43,14 @@ def _in_folder(folder: str) -> list[str]:
     def fail(error: OSError) -> None:
         raise error
 
-    found = []
+    found, seen = [], set()
     for parent, folders, names in (
         os.walk(folder, onerror=fail, followlinks=True) if os.path.isdir(folder) else ()
     ):
+        if (real := os.path.realpath(parent)) in seen:  # through a link, which must not count rows twice
+            folders.clear()
+            continue
+        seen.add(real)
         folders[:] = [name for name in folders if "=" in name or not name.startswith((".", "_"))]
         found += [os.path.join(parent, name) for name in names if format_of(name) and name[0] not in ".~"]
     return sorted(found, key=_natural)

@@ -1,9 +1,10 @@
 """Which columns are X, y, weights and labels: the part of a call that holds no data."""
 
 import dataclasses
+import functools
 import numbers
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,7 +38,7 @@ class Roles:
         table, like = tables[DATA], self.like
         if self.is_later and like and (like.names is None) != (table.schema.names is None):
             raise ValueError("the columns differ: some of the data has column names, and some has none")
-        picked = self.references or self.keep or self.columns is not None or self.categorical is not None
+        picked = self.references or not (self.columns is self.keep is self.categorical is None)
         if picked or (table.schema.names is not None and like and like.names != table.schema.names):
             aligned, beside = self._pick(table)
             tables = {**beside, **tables}
@@ -67,10 +68,7 @@ class Roles:
     def _pick(self, table: Table) -> tuple[Aligned, dict[str, Table]]:
         finder, like = _Finder(table), self.like
         referred = {role: finder.find(name, self.name_of(role)) for role, name in self.references.items()}
-        kept, listed = (
-            finder.find(self.keep or [], "keep"),
-            finder.find(self.categorical or [], "categorical"),
-        )
+        kept, listed = finder.find(self.keep, "keep"), finder.find(self.categorical, "categorical")
         by_name = like is not None and like.names is not None and table.schema.names is not None
         if self.columns is not None:
             left_out = set(referred.get("y", ()) if self.needs_y else ())
@@ -143,7 +141,15 @@ class _Finder:
         self.table, self.names = table, table.schema.names or range(table.schema.width)
         self.positions = {name: j for j, name in enumerate(table.schema.names or ())}
 
+    @functools.cached_property
+    def _has_integer_names(self) -> bool:
+        return any(isinstance(name, int) for name in self.positions)
+
     def find(self, names: Any, argument: str) -> list[int]:
+        if names is None:
+            return []
+        if isinstance(names, Iterator):
+            raise TypeError(f"{argument} must be a list, not an iterator")
         if not isinstance(names, Iterable) or isinstance(names, str) or names_column(self.table, names):
             names = [names]
         return [j for name in names for j in self._find_one(name, argument)]
@@ -167,7 +173,7 @@ class _Finder:
             return [self.positions[name]]
         if name in self.table.lists:
             return self.table.lists[name]
-        if isinstance(name, numbers.Integral) and not any(isinstance(n, int) for n in self.positions):
+        if isinstance(name, numbers.Integral) and not self._has_integer_names:
             if not -width <= int(name) < width:
                 raise ValueError(f"{argument} must be positions among {width} columns; got {name}")
             return [int(name) % width]

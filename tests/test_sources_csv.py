@@ -100,8 +100,9 @@ def test_no_header(saved, text, start):
         ('a,b\n"1,234.5",1\n"2,000,000",2\n', [[1234.5, 1], [2e6, 2]]),
         ("a;b\n1.234,5;1\n1 000;2\n", [[1234.5, 1], [1000, 2]]),
         ("a,b\n" + "1,2\n" * 3000 + "1.5,2\n", [[1, 2]] * 3000 + [[1.5, 2]]),
+        ("a;b\n" + "1;2\n" * 3000 + "1,5;2\n", [[1, 2]] * 3000 + [[1.5, 2]]),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_no_row_is_dropped_or_rounded(saved, text, values):
     assert_array_equal(values_of(saved(text)), values)
@@ -122,6 +123,7 @@ def test_no_row_is_dropped_or_rounded(saved, text, values):
         ("Title\n1,2\n3,4\n", r"skip=1", {"skip": 1}, [[1, 2], [3, 4]]),
         ("A, title\na,b\n1,2\n3,4\n", r"line 2.*skip=", {"skip": 1}, [[1, 2], [3, 4]]),
         ("0,1\n0.5,1.5\n", r"line 1.*header=True", {"header": True}, [[0.5, 1.5]]),
+        ("400,410,425\n0.5,1.5,2.0\n", r"line 1.*header=True", {"header": True}, [[0.5, 1.5, 2]]),
         ("2019,2020\n5,7\n", r"line 1.*header=True", {"header": False}, [[2019, 2020], [5, 7]]),
         ("1,?\n2,3\n4,5\n", r"line 1.*header=", {"na_values": "?"}, [[1, nan], [2, 3], [4, 5]]),
         ("a,b\n1,2\n3,?\n", r"line 3, column 'b': '\?'.*na_values", {"na_values": ["?"]}, [[1, 2], [3, nan]]),
@@ -205,6 +207,12 @@ def test_labels_keep_their_identity(saved):
     for name, labels in [("id", [2**60 + 1, 2**60]), ("zip", ["007", "7"]), ("site", ["Köln", "None"])]:
         assert collect(open_source(path, columns=["x"], keys=name), lambda c: c.keys).tolist() == labels
     assert list_columns(path) == (["id", "zip", "x"], ["site"])
+
+
+def test_a_long_cell_and_a_late_doubt(saved):
+    assert_array_equal(values_of(saved(f"a,note\n1,{'x' * 200_000}\n2,y\n"), columns=["a"]), [[1], [2]])
+    with pytest.raises(ValueError, match=r"line 3002, column 'a': '1.234'.*decimal="):
+        values_of(saved("a;b\n" + "1;2\n" * 3000 + "1.234;2\n"))
 
 
 def test_an_encoding_that_shows_late(saved):

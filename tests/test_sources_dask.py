@@ -10,6 +10,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from collecting import cells, collect, row_numbers, values_of
 from distributed import Client, LocalCluster
@@ -65,6 +66,14 @@ def test_a_reduction_reads_each_partition_once(frame):
     data = dd.from_pandas(frame, 4).map_partitions(lambda part: reads.append(1) or part, meta=frame[:0])
     pd.testing.assert_frame_equal(cf.cov(data, columns=["b", "a"]), frame[["b", "a"]].cov())
     assert len(reads) == 4
+    source = open_source(data, columns=["a"])
+    collect(source)
+    assert (source.rows, source.map(row_numbers).shape, len(reads)) == (200, (200,), 8)
+
+
+def test_lists_in_a_frame(X):
+    frame = pa.table({"e": X.tolist()}).to_pandas(types_mapper=pd.ArrowDtype)
+    assert_array_equal(values_of(dd.from_pandas(frame, 3)), X)
 
 
 def test_frames(frame, tmp_path):

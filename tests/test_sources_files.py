@@ -117,6 +117,12 @@ def test_missing_and_damaged_files(tmp_path, frame, kind):
         cf.cov(tmp_path)
 
 
+def test_a_link_to_a_folder_repeats_no_rows(tmp_path):
+    np.save(tmp_path / "x.npy", np.eye(2))
+    (tmp_path / "latest").symlink_to(tmp_path)
+    assert open_source(tmp_path).rows == 2
+
+
 def test_a_pickle_is_never_loaded(tmp_path):
     np.save(tmp_path / "x.npy", np.array([1.0, None]), allow_pickle=True)
     with pytest.raises(ValueError, match=r"not a \.npy file of numbers"):

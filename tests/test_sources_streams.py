@@ -1,6 +1,7 @@
 """Iterators, arrays that are read in slices, and the passes over any of them."""
 
 import collections
+import io
 import threading
 
 import h5py
@@ -79,6 +80,11 @@ def test_re_iterables_give_any_number_of_passes(X):
         collect(source)
 
 
+def test_the_chunks_of_read_csv():
+    with pd.read_csv(io.StringIO("a,b\n1,2\n3,4\n8,9\n"), chunksize=2) as chunks:
+        assert cf.mean(chunks).to_dict() == {"a": 4, "b": 5}
+
+
 def test_pairs_and_arguments_beside_chunks(X):
     X, y = X[:100, :2], X[:100, 2]
     pairs = list(zip(pieces(X, 30), pieces(y, 30), strict=True))
@@ -112,6 +118,8 @@ def test_bad_chunks(X):
     X[300_001, 2] = np.nan
     with pytest.raises(ValueError, match="row 300001, column 2"):
         cf.cov(pieces(X, 1000))
+    with pytest.raises(TypeError, match="single row"):
+        cf.mean(zip([1, 2], [3, 4], strict=True))
     for odd in ({"a": [1]}, object(), None):
         with pytest.raises(TypeError, match="must be an array"):
             cf.cov(odd)
