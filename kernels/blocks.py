@@ -4,6 +4,7 @@ Every pass over data is a loop of `load_block`, `weigh` and some arithmetic. Whi
 runs, `fetch_ahead` requests the next block's cache lines, so memory and the processor work at once.
 """
 
+import bisect
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,8 @@ STEP = 4 * LANES  # a block's rows are padded to a multiple of this, with rows o
 SPARE_COLUMNS = 8  # zeros after the last column, for tiles that overhang it
 MOST_ROWS = 64 * LANES  # longer plain sums would round too much
 
+# The rows in a block of up to so many columns. Blocks stay in the first-level cache while they can.
+_WIDTHS, _BEST_ROWS = (6, 12, 24, 40, 72, 200), (512, 256, 128, 96, 64, 128, 256)
 _UNIFORM = SPLIT  # a summary has no use for that field, so it records whether every weight is 1
 
 
@@ -46,8 +49,8 @@ class Block(NamedTuple):
 
 
 def block_rows(width: int, rows: int) -> int:
-    """The rows in a block of `width` columns: within the first-level cache where that is possible."""
-    best = 512 if width <= 6 else 256 if width <= 12 else 128 if width <= 40 else 256
+    """The rows in a block, for a chunk of this shape."""
+    best = _BEST_ROWS[bisect.bisect_left(_WIDTHS, width)]
     return min(best, MOST_ROWS, -(-rows // STEP) * STEP or STEP)
 
 
