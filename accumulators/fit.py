@@ -7,6 +7,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from chanford.accumulators.base import NO_ROWS
+from chanford.accumulators.encoding import Encoding
 from chanford.accumulators.estimates import Estimates
 from chanford.accumulators.influence import Influence
 from chanford.accumulators.moments import Moments
@@ -34,6 +35,7 @@ class Fit(Estimates):
     _nan_policy: NanPolicy
     _inputs: Schema  # of the rows that were added
     _kept: list[int] | None  # which of their columns are predictors, if not all
+    _encoding: Encoding | None  # how they came from categorical columns
 
     def __init__(
         self,
@@ -42,6 +44,7 @@ class Fit(Estimates):
         targets: Schema,
         nan_policy: NanPolicy,
         kept: list[int] | None = None,
+        encoding: Encoding | None = None,
     ) -> None:
         schema = inputs
         if kept is not None:
@@ -54,6 +57,7 @@ class Fit(Estimates):
             _nan_policy=nan_policy,
             _inputs=inputs,
             _kept=kept,
+            _encoding=encoding,
         )
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
@@ -75,7 +79,7 @@ class Fit(Estimates):
             triangle=triangle, params=solution.params[k : k + 1], ssr=solution.ssr[k : k + 1]
         )
         schema = Schema((), tuple(names[k : k + 1]) or None, targets.pandas, targets.chosen)
-        return Fit(one, self._inputs, schema, self._nan_policy, self._kept)
+        return Fit(one, self._inputs, schema, self._nan_policy, self._kept, self._encoding)
 
     def summary(self) -> Report:
         """The coefficients and the quality of the fit: text, or tables in a notebook."""
@@ -210,6 +214,8 @@ class Fit(Estimates):
 
     def _open(self, X: Data, y: Data = None, **options: Any) -> Source:
         """The predictors in X, by name or by position."""
+        if self._encoding:
+            return self._encoding.open(X, y, nan_policy=self._nan_policy, **options)
         like: Schema | None = self._schema._replace(chosen=True)
         # Rows without names may hold the predictors alone, or every column that was added.
         if self._kept is not None and (self._inputs.names is None or isinstance(X, np.ndarray)):

@@ -47,7 +47,10 @@ class Projection(NamedTuple):
 
 
 def pieces(chunk: Chunk, size: int = _PIECE_ROWS) -> Iterator[tuple[slice, Chunk]]:
-    """The chunk in runs short enough for NumPy's temporaries to stay in cache."""
+    """The chunk in runs short enough for NumPy's temporaries to stay in cache. There is always one."""
+    if chunk.rows <= size:
+        yield slice(0, chunk.rows), chunk
+        return
     for start in range(0, chunk.rows, size):
         rows = slice(start, start + size)
         yield rows, select_rows(chunk, rows)

@@ -50,8 +50,8 @@ class Triangle(Summary):
         r = self.states[0, triangle_start(self.width) :].reshape(self.width, -1)
         return r if centred else np.vstack([r, self.weight**0.5 * self.mean_pair()[0]])
 
-    def copy(self) -> Self:
-        return type(self)(self.states.copy(), self.resolution, self.weighted_by)
+    def copy(self) -> Any:
+        return Triangle(self.states.copy(), self.resolution, self.weighted_by)
 
     def absorb(self, other: Self) -> Self:
         if not triangle.merge_triangles(self.states, other.states):
@@ -69,11 +69,11 @@ class Triangle(Summary):
     def age(self, spans: Floats, halflife: float) -> None:
         forgetting.age_triangles(self.states, spans, halflife)
 
-    def take(self, columns: list[int]) -> Self:
+    def take(self, columns: list[int]) -> Any:
         """The summary of these columns, in this order. Column -1 is a new one, of zeros."""
         states = triangle.new_triangles(1, len(columns))
         triangle.take_columns(self.states, np.array(columns, np.int64), states)
-        return type(self)(states, np.append(self.resolution, _EPSILON)[columns], self.weighted_by)
+        return Triangle(states, np.append(self.resolution, _EPSILON)[columns], self.weighted_by)
 
 
 class _Scatter(NamedTuple):
@@ -108,9 +108,14 @@ def summarise_triangle(source: Source, one_pass: bool = False) -> Triangle:
             states[0, triangle_start(width) + LOG_PRECISION] = log_precision
             summary = Triangle(states, resolution)
     summary = summary or source.reduce(chunk_triangle, Triangle.absorb, max(4096, 32 * width))
-    given = {"fweights": source.has_fweights, "aweights": source.has_aweights}
-    summary.weighted_by = {kind: source.references.get(kind) for kind in given if given[kind]}
+    summary.weighted_by = weights_of(source)
     return summary
+
+
+def weights_of(source: Source) -> dict[str, Name]:
+    """The source's weights, as `Triangle.weighted_by` records them."""
+    given = {"fweights": source.has_fweights, "aweights": source.has_aweights}
+    return {kind: source.references.get(kind) for kind in given if given[kind]}
 
 
 def _chunk_scatter(chunk: Chunk) -> _Scatter:

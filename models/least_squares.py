@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from chanford.accumulators.base import NO_ROWS
+from chanford.accumulators.encoding import wanted_factors
+from chanford.accumulators.factors import summarise_design
 from chanford.accumulators.fit import Fit
 from chanford.accumulators.regression import check_intercept, hat_diagonal, require_regression
 from chanford.accumulators.solution import Solution, check_ridge
-from chanford.accumulators.triangle import summarise_triangle
 from chanford.models.refinement import refined
 from chanford.sources import Data, Name, NanPolicy, open_source
 
@@ -21,6 +22,7 @@ def ols(
     fweights: Data = None,
     aweights: Data = None,
     columns: Sequence[Name] | None = None,
+    categorical: Sequence[Name] | None = None,
     nan_policy: NanPolicy = "raise",
     threads: int | None = None,
     progress: bool | None = None,
@@ -39,6 +41,7 @@ def ols(
         X,
         y,
         columns=columns,
+        categorical=wanted_factors(X, categorical),
         fweights=fweights,
         aweights=aweights,
         nan_policy=nan_policy,
@@ -46,11 +49,12 @@ def ols(
         progress=progress,
         needs_y=True,
     )
-    schema, targets, triangle = source.schema, require_regression(source), summarise_triangle(source)
+    targets = require_regression(source)
+    triangle, source, encoding = summarise_design(source, intercept)
     if triangle.is_empty():
         raise ValueError(NO_ROWS)
-    solution = refined(Solution.of(triangle, schema.width, intercept, ridge), source)
-    return Fit(solution, schema, targets, nan_policy).warn_if_collinear()
+    solution = refined(Solution.of(triangle, source.schema.width, intercept, ridge), source)
+    return Fit(solution, source.schema, targets, nan_policy, encoding=encoding).warn_if_collinear()
 
 
 def leverage(
@@ -60,6 +64,7 @@ def leverage(
     fweights: Data = None,
     aweights: Data = None,
     columns: Sequence[Name] | None = None,
+    categorical: Sequence[Name] | None = None,
     nan_policy: NanPolicy = "raise",
     out: Any = None,
     threads: int | None = None,
@@ -77,6 +82,7 @@ def leverage(
     source = open_source(
         X,
         columns=columns,
+        categorical=wanted_factors(X, categorical),
         fweights=fweights,
         aweights=aweights,
         nan_policy=nan_policy,
@@ -86,7 +92,7 @@ def leverage(
     )
     if len(source.schema.shape) > 1:
         raise ValueError(f"X must be 1-D or 2-D, but its rows have shape {source.schema.shape}")
-    triangle = summarise_triangle(source)
+    triangle, source, _ = summarise_design(source, intercept)
     if triangle.is_empty():
         raise ValueError(NO_ROWS)
     return hat_diagonal(triangle, intercept, source, out)

@@ -1,0 +1,119 @@
+"""The triangle of a regression with categorical columns, whose levels are found on the way."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from chanford.accumulators.encoding import Encoding, encode, rows_with_dummies
+from chanford.accumulators.levels import Levels, codes_in, dummies, levels_in, unite
+from chanford.accumulators.projection import pieces
+from chanford.accumulators.triangle import Triangle, chunk_triangle, summarise_triangle, weights_of
+from chanford.sources import Chunk, Name, Schema, Source
+
+
+class FactorTriangle(Triangle):
+    """The triangle of the numeric columns, the targets, and then a dummy for every level of every factor.
+
+    Any level may turn out to be the first, so none is dropped until a fit is read.
+    """
+
+    __slots__ = ("factors", "order")
+
+    def __init__(self, triangle: Triangle, factors: tuple[Levels, ...], order: tuple[Name, ...] = ()) -> None:
+        super().__init__(triangle.states, triangle.resolution, triangle.weighted_by)
+        self.factors = factors
+        self.order = order  # all the columns of X: their names, or else their positions in the input
+
+    def copy(self) -> Self:
+        return type(self)(super().copy(), self.factors, self.order)
+
+    def take(self, columns: list[int]) -> Self:
+        """These of the numeric columns and targets. The dummies follow them."""
+        return type(self)(super().take([*columns, *self._slots().values()]), self.factors, self.order)
+
+    def absorb(self, other: Self) -> Self:
+        factors = unite(self.factors, other.factors)
+        merged = self._widened(factors).absorb(other._widened(factors))
+        return type(self)(merged, factors, self.order)
+
+    def dummies_of(self, labels: dict[Name, Any]) -> list[bool] | None:
+        """One row's dummies, or None unless it has a known level of each factor."""
+        row = [labels[levels.name] == value for levels in self.factors for value in levels.values]
+        return row if sum(row) == len(self.factors) else None
+
+    def design(
+        self, inputs: Schema, intercept: bool, chosen: Sequence[Name] | None = None
+    ) -> tuple[Triangle, Encoding]:
+        """The triangle of the predictors and the targets, for all columns or the `chosen` ones."""
+        slots, means, order = self._slots(), self.means(), tuple(self.order if chosen is None else chosen)
+        factors = {levels.name: levels for levels in self.factors}
+        numeric = inputs.names or [name for name in self.order if name not in factors]
+        positions, targets = {name: j for j, name in enumerate(numeric)}, self.width - len(slots)
+        if chosen is not None:
+            kept = tuple(name for name in order if name not in factors)
+            inputs = Schema((len(kept),), None if inputs.names is None else kept, inputs.pandas, chosen=True)
+        # Under a halflife, a level can be forgotten altogether.
+        remembered = tuple(
+            levels._replace(values=tuple(each for each in levels.values if means[slots[name, each]] > 0))
+            for name, levels in factors.items()
+            if name in order
+        )
+        encoding, columns = Encoding(inputs, order, remembered, intercept), []
+        for name, levels, first in encoding.terms():
+            columns += [slots[name, each] for each in levels.values[first:]] if levels else [positions[name]]
+        return super().take([*columns, *range(len(numeric), targets)]), encoding
+
+    def _slots(self) -> dict[tuple[Name, Any], int]:
+        """The column of each factor's levels."""
+        keys = _keys(self.factors)
+        return {key: j for j, key in enumerate(keys, self.width - len(keys))}
+
+    def _widened(self, factors: tuple[Levels, ...]) -> Triangle:
+        """The triangle with a dummy for each of these levels: zeros, for one that no row has had."""
+        slots = self._slots()
+        columns = [*range(self.width - len(slots)), *(slots.get(key, -1) for key in _keys(factors))]
+        if columns == list(range(self.width)):
+            return Triangle(self.states, self.resolution, self.weighted_by)
+        return super().take(columns)
+
+
+def _keys(factors: tuple[Levels, ...]) -> list[tuple[Name, Any]]:
+    return [(levels.name, value) for levels in factors for value in levels.values]
+
+
+def factor_names(triangle: Triangle) -> list[Name]:
+    return [levels.name for levels in triangle.factors] if isinstance(triangle, FactorTriangle) else []
+
+
+def summarise_factors(source: Source) -> FactorTriangle:
+    """The triangle of a source that has factors, in one pass."""
+    triangle = source.reduce(_chunk_factors, FactorTriangle.absorb, 32768)
+    triangle.order, triangle.weighted_by = source.column_order, weights_of(source)
+    return triangle
+
+
+def summarise_design(source: Source, intercept: bool) -> tuple[Triangle, Source, Encoding | None]:
+    """The triangle of the predictors and the targets, the source that holds those, and its encoding."""
+    if source.factor_names and (source.rows is None or not source.repeatable):  # a pass is dear, or the last
+        triangle, encoding = summarise_factors(source).design(source.schema, intercept)
+        return triangle, encoding.apply(source), encoding
+    source, found = encode(source, intercept)
+    return summarise_triangle(source), source, found
+
+
+def _chunk_factors(chunk: Chunk) -> FactorTriangle:
+    factors = levels_in(chunk)
+    chunk, codes = codes_in(chunk, factors)
+    width, total = chunk.width + len(_keys(factors)), None
+    for rows, piece in pieces(chunk, rows_with_dummies(width)):
+        arrays = piece.arrays + [dummies(codes[each.name][rows], len(each.values)) for each in factors]
+        arrays = [array for array in arrays if array.shape[1]] or arrays[:1]
+        try:
+            part = chunk_triangle(dataclasses.replace(piece, arrays=arrays, schema=Schema((width,)), targets=None))
+        except ValueError:
+            piece.refuse()  # which knows the names of the columns
+        total = part if total is None else total.absorb(part)
+    assert total is not None
+    return FactorTriangle(total, factors)
