@@ -9,7 +9,13 @@ import numpy as np
 from chanford.accumulators.encoding import Encoding, encode, rows_with_dummies
 from chanford.accumulators.levels import Levels, codes_in, dummies, levels_in, unite
 from chanford.accumulators.projection import pieces
-from chanford.accumulators.triangle import Triangle, chunk_triangle, summarise_triangle, weights_of
+from chanford.accumulators.triangle import (
+    Triangle,
+    chunk_triangle,
+    epsilon_of,
+    summarise_triangle,
+    weights_of,
+)
 from chanford.sources import Chunk, Name, Schema, Source
 
 
@@ -26,6 +32,18 @@ class FactorTriangle(Triangle):
         self.factors = factors
         self.order = order  # all the columns of X: their names, or else their positions in the input
 
+    @classmethod
+    def of_row(
+        cls, triangle: Triangle, numeric: int, labels: dict[Name, Any], order: tuple[Name, ...]
+    ) -> Self:
+        """From the triangle of one row: its `numeric` values, a 1 for each label, and its targets."""
+        counts, ones = not triangle.is_empty(), range(numeric, numeric + len(labels))
+        columns = [*range(numeric), *range(ones.stop, triangle.width), *(ones if counts else ())]
+        factors = tuple(Levels(name, (label,) if counts else ()) for name, label in labels.items())
+        taken = triangle.take(columns)
+        taken.resolution[triangle.width - len(labels) :] = epsilon_of(np.dtype(bool))
+        return cls(taken, factors, order)
+
     def copy(self) -> Self:
         return type(self)(super().copy(), self.factors, self.order)
 
@@ -37,11 +55,6 @@ class FactorTriangle(Triangle):
         factors = unite(self.factors, other.factors)
         merged = self._widened(factors).absorb(other._widened(factors))
         return type(self)(merged, factors, self.order)
-
-    def dummies_of(self, labels: dict[Name, Any]) -> list[bool] | None:
-        """One row's dummies, or None unless it has a known level of each factor."""
-        row = [labels[levels.name] == value for levels in self.factors for value in levels.values]
-        return row if sum(row) == len(self.factors) else None
 
     def design(
         self, inputs: Schema, intercept: bool, chosen: Sequence[Name] | None = None
@@ -111,7 +124,9 @@ def _chunk_factors(chunk: Chunk) -> FactorTriangle:
         arrays = piece.arrays + [dummies(codes[each.name][rows], len(each.values)) for each in factors]
         arrays = [array for array in arrays if array.shape[1]] or arrays[:1]
         try:
-            part = chunk_triangle(dataclasses.replace(piece, arrays=arrays, schema=Schema((width,)), targets=None))
+            part = chunk_triangle(
+                dataclasses.replace(piece, arrays=arrays, schema=Schema((width,)), targets=None)
+            )
         except ValueError:
             piece.refuse()  # which knows the names of the columns
         total = part if total is None else total.absorb(part)

@@ -9,6 +9,7 @@ import numpy as np
 from chanford.accumulators.base import NO_ROWS
 from chanford.accumulators.encoding import Encoding
 from chanford.accumulators.estimates import Estimates
+from chanford.accumulators.hints import Hinted, stack_level
 from chanford.accumulators.influence import Influence
 from chanford.accumulators.moments import Moments
 from chanford.accumulators.passes import column_moments
@@ -21,7 +22,7 @@ from chanford.sources import Chunk, Data, Name, NanPolicy, Schema, Source, open_
 from chanford.sources.chunk import as_floats
 
 
-class Fit(Estimates):
+class Fit(Estimates, Hinted):
     """A least squares fit, from `cf.ols` or `Regression.fit`. It is immutable, and holds no rows.
 
     >>> import chanford as cf
@@ -196,7 +197,7 @@ class Fit(Estimates):
                 f"the rank is {self.rank} of {len(self.names)}, because these depend on each other: "
                 f"{listed}. The coefficients have the least norm, and those standard errors are NaN.",
                 CollinearityWarning,
-                stacklevel=3,
+                stacklevel=stack_level(),
             )
         return self
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.accumulators.deletion import Deletions, Model
+from chanford.accumulators.hints import Hinted
 from chanford.accumulators.projection import pieces
 from chanford.accumulators.solution import Solution
 from chanford.sources import Chunk, Name, Source
@@ -36,7 +37,7 @@ def _measure(name: str, meaning: str) -> Any:
     return functools.cached_property(compute)
 
 
-class Influence:
+class Influence(Hinted):
     """Leverage and deletion diagnostics, from `Fit.influence`. Each has shape (n,), and `dfbetas` (n, p).
 
     Each is computed when first read, by one pass over the data, so the data must not change meanwhile.

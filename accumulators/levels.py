@@ -15,6 +15,8 @@ from chanford.sources.chunk import as_floats
 from chanford.sources.schema import listing
 from chanford.sources.selection import select_rows
 
+OMIT_ADVICE = 'Pass nan_policy="omit" to leave out missing values'
+
 _NULL, _UNSEEN = -1, -2
 
 
@@ -125,9 +127,7 @@ def _refuse(chunk: Chunk, row: int, levels: Levels) -> NoReturn:
         select_rows(chunk, slice(0, row)).check()  # an earlier fault is named first
     factor, place = chunk.factors[levels.name], chunk.place(row, repr(levels.name))
     if factor.codes[row] < 0:
-        raise ValueError(
-            f'the data has a missing level at {place}. Pass nan_policy="omit" to leave out missing values'
-        )
+        raise ValueError(f"the data has a missing level at {place}. {OMIT_ADVICE}")
     raise ValueError(
         f"the data has the level {as_level(factor.levels[factor.codes[row]])!r} at {place}, which no row "
         f"of the fit had. Its levels are {listing(levels.values)}."

@@ -8,7 +8,11 @@ import numpy as np
 
 from chanford.accumulators.base import Accumulator, Held, as_number
 from chanford.accumulators.covariance import require_table
+from chanford.accumulators.encoding import Encoding, wanted_factors
+from chanford.accumulators.factors import FactorTriangle, factor_names, summarise_factors
 from chanford.accumulators.fit import Fit
+from chanford.accumulators.levels import OMIT_ADVICE
+from chanford.accumulators.rows import dummies_of, split_row, targets_in_order
 from chanford.accumulators.solution import Solution
 from chanford.accumulators.triangle import Triangle, epsilon_of, summarise_triangle
 from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
@@ -25,25 +29,57 @@ class _TriangleAccumulator(Accumulator[Triangle]):
     def _settings(self) -> dict[str, Any]:
         return {"intercept": self.intercept} | super()._settings()
 
-    def _open(self, X: Data, y: Data = None, **options: Any) -> Source:
-        return open_source(X, y, like=self._held and self._held.schema, nan_policy=self.nan_policy, **options)
+    @property
+    def columns(self) -> list[Name] | None:
+        """The names of the columns, categorical ones included, or None if they have none."""
+        held = self._held
+        if held and held.schema.names is not None and isinstance(held.summary, FactorTriangle):
+            return list(held.summary.order)
+        return super().columns
+
+    def _absorb(self, new: Held[Triangle], *more: Any, **options: Any) -> None:
+        with self._lock:
+            if self._held:
+                ours, theirs = factor_names(self._held.summary), factor_names(new.summary)
+                if (ours or theirs) and set(ours) != set(theirs):
+                    raise ValueError(f"the categorical columns differ: {ours} before, and {theirs} now")
+            super()._absorb(new, *more, **options)
+
+    def _open(
+        self, X: Data, y: Data = None, categorical: Sequence[Name] | None = None, **options: Any
+    ) -> Source:
+        held = self._held
+        if categorical is None and held:
+            categorical = factor_names(held.summary) or None
+        options.update(like=held and held.schema, categorical=wanted_factors(X, categorical))
+        return open_source(X, y, nan_policy=self.nan_policy, **options)
 
     def _add(self, source: Source, schema: Schema, elapsed: float | None) -> None:
         summarise = functools.partial(summarise_triangle, one_pass=self.halflife is not None)
-        triangle, span = self._summarise_in_time(summarise, source, elapsed)
+        triangle, span = self._summarise_in_time(
+            summarise_factors if source.factor_names else summarise, source, elapsed
+        )
         self._absorb(Held(triangle, schema, source.targets and require_regression(source)), span=span)
 
     def _add_row(
-        self, row: Any, y: Any, fweights: float, aweights: float, elapsed: float | None = None
+        self,
+        row: Any,
+        y: Any,
+        fweights: float,
+        aweights: float,
+        categorical: Sequence[Name] | None,
+        elapsed: float | None = None,
     ) -> None:
+        held, pandas = self._held, hasattr(row, "iloc")
+        row, labels, order = split_row(row, categorical, held)
         values, names = self._open_row(row)
         if values.ndim > 1:
             raise ValueError(
                 f"update_one takes one row, but got shape {values.shape}. Use update for several rows."
             )
-        f, a, held = as_number(fweights, "fweights"), as_number(aweights, "aweights"), self._held
+        f, a = as_number(fweights, "fweights"), as_number(aweights, "aweights")
         weights = {kind: [w] for kind, w in (("fweights", f), ("aweights", a)) if w != 1}
-        targets = None if y is None else np.asarray(as_real_array(_in_order(y, held), "y"))
+        targets = None if y is None else np.asarray(as_real_array(targets_in_order(y, held), "y"))
         if (
             held
             and values.size == held.schema.width
@@ -52,11 +88,51 @@ class _TriangleAccumulator(Accumulator[Triangle]):
             and epsilon_of(values.dtype) <= held.summary.resolution[0]
         ):
             joined = values.ravel() if targets is None else np.concatenate((values, targets), axis=None)
-            if self._step(joined.astype(np.float64), held.schema.shape, f, a, elapsed):
-                return
-        source = self._open(values.reshape(1, -1), None if targets is None else targets[None], **weights)
-        schema = source.schema._replace(names=names, pandas=hasattr(row, "iloc"))
-        self._add(source, schema, elapsed)
+            with self._lock:  # another thread could add a level between these two
+                dummies = dummies_of(self._held, labels) if labels else ()
+                if dummies is not None:
+                    joined = np.append(joined, dummies) if labels else joined
+                    if self._step(joined.astype(np.float64), held.schema.shape, f, a, elapsed):
+                        return
+        y = None if targets is None else targets[None]
+        if labels:
+            self._add_labelled_row(values, names, labels, order, pandas, elapsed, y=y, **weights)
+        else:
+            source = self._open(values.reshape(1, -1), y, **weights)
+            self._add(source, source.schema._replace(names=names, pandas=pandas), elapsed)
+
+    def _add_labelled_row(
+        self,
+        values: Any,
+        names: tuple[Name, ...] | None,
+        labels: dict[Name, Any],
+        order: tuple[Name, ...],
+        pandas: bool,
+        elapsed: float | None,
+        **others: Any,
+    ) -> None:
+        """Add a row with a new or missing level. On its own it has one level of each factor, with the dummy 1."""
+        missing = [name for name, label in labels.items() if label is None]
+        if missing and self.nan_policy == "raise" and [0] not in map(others.get, ("fweights", "aweights")):
+            raise ValueError(f"the row has a missing level in column {missing[0]!r}. {OMIT_ADVICE}")
+        ones = np.full(
+            len(labels), np.nan if missing else 1.0, values.dtype if values.dtype.kind == "f" else None
+        )
+        source = open_source(np.append(values, ones)[None], nan_policy=self.nan_policy, **others)
+        triangle, span = self._summarise_in_time(summarise_triangle, source, elapsed)
+        summary = FactorTriangle.of_row(triangle, values.size, labels, order)
+        schema = Schema((values.size,), names, pandas)
+        self._absorb(Held(summary, schema, source.targets and require_regression(source)), span=span)
+
+    def _design(self, columns: Sequence[Name] | None = None) -> tuple[Triangle, Encoding]:
+        """`FactorTriangle.design`, for columns given by name or by position."""
+        triangle, schema, _ = self._read()
+        assert isinstance(triangle, FactorTriangle)
+        order = triangle.order
+        if columns is not None:
+            shown = order if schema.names is not None else None
+            columns = [order[j] for j in _positions(Schema((len(order),), shown), columns)]
+        return triangle.design(schema, self.intercept, columns)
 
 
 class Regression(_TriangleAccumulator):
@@ -76,6 +152,7 @@ class Regression(_TriangleAccumulator):
         aweights: Data = None,
         *,
         columns: Sequence[Name] | None = None,
+        categorical: Sequence[Name] | None = None,
         elapsed: float | None = None,
         threads: int | None = None,
         progress: bool | None = None,
@@ -83,7 +160,8 @@ class Regression(_TriangleAccumulator):
         """Add rows: X of shape (n, d) or (n,), y of shape (n,) or (n, targets), weights of shape (n,).
 
         `y` is left out if X yields (X, y) pairs. With a halflife, rows are one unit of time apart, unless
-        all come after the time `elapsed`. Returns this accumulator.
+        all come after the time `elapsed`. Columns of categorical dtype, and those that the first update
+        lists in `categorical`, become dummies. Returns this accumulator.
         """
         source = self._open(
             X,
@@ -91,6 +169,7 @@ class Regression(_TriangleAccumulator):
             fweights=fweights,
             aweights=aweights,
             columns=columns,
+            categorical=categorical,
             threads=threads,
             progress=progress,
             needs_y=True,
@@ -100,10 +179,17 @@ class Regression(_TriangleAccumulator):
         return self
 
     def update_one(
-        self, row: Any, y: Any, fweights: float = 1.0, aweights: float = 1.0, *, elapsed: float | None = None
+        self,
+        row: Any,
+        y: Any,
+        fweights: float = 1.0,
+        aweights: float = 1.0,
+        *,
+        categorical: Sequence[Name] | None = None,
+        elapsed: float | None = None,
     ) -> Self:
         """Add one row, shape (d,) or a mapping, and its targets, in O(d^2). Returns this accumulator."""
-        self._add_row(row, np.nan if y is None else y, fweights, aweights, elapsed)
+        self._add_row(row, np.nan if y is None else y, fweights, aweights, categorical, elapsed)
         return self
 
     def fit(self, ridge: float = 0.0, columns: Sequence[Name] | None = None) -> Fit:
@@ -113,12 +199,16 @@ class Regression(_TriangleAccumulator):
         """
         triangle, schema, targets = self._read()
         assert targets is not None
-        kept = None if columns is None else _positions(schema, columns)
-        if kept is not None:
+        kept = encoding = None
+        if isinstance(triangle, FactorTriangle):
+            triangle, encoding = self._design(columns)
+            schema = encoding.schema()
+        elif columns is not None:
+            kept = _positions(schema, columns)
             triangle = triangle.take([*kept, *range(schema.width, triangle.width)])
         solution = Solution.of(triangle, triangle.width - targets.width, self.intercept, ridge)
         solution = solution._replace(forgets=self.halflife is not None)
-        return Fit(solution, schema, targets, self.nan_policy, kept).warn_if_collinear()
+        return Fit(solution, schema, targets, self.nan_policy, kept, encoding).warn_if_collinear()
 
 
 class Leverage(_TriangleAccumulator):
@@ -137,20 +227,35 @@ class Leverage(_TriangleAccumulator):
         aweights: Data = None,
         *,
         columns: Sequence[Name] | None = None,
+        categorical: Sequence[Name] | None = None,
         threads: int | None = None,
         progress: bool | None = None,
     ) -> Self:
         """Add the rows of X, shape (n, d), with optional weights, shape (n,). Returns this accumulator."""
         source = self._open(
-            X, fweights=fweights, aweights=aweights, columns=columns, threads=threads, progress=progress
+            X,
+            None,
+            categorical,
+            fweights=fweights,
+            aweights=aweights,
+            columns=columns,
+            threads=threads,
+            progress=progress,
         )
         require_table(source.schema)
         self._add(source, source.schema, None)
         return self
 
-    def update_one(self, row: Any, fweights: float = 1.0, aweights: float = 1.0) -> Self:
+    def update_one(
+        self,
+        row: Any,
+        fweights: float = 1.0,
+        aweights: float = 1.0,
+        *,
+        categorical: Sequence[Name] | None = None,
+    ) -> Self:
         """Add one row, shape (d,) or a mapping, in O(d^2). Returns this accumulator."""
-        self._add_row(row, None, fweights, aweights)
+        self._add_row(row, None, fweights, aweights, categorical)
         return self
 
     def hat_diagonal(
@@ -168,11 +273,14 @@ class Leverage(_TriangleAccumulator):
         It is in proportion to the row's `aweights`. With `fweights`, it is that of one copy of the row.
         """
         triangle, schema, _ = self._read()
-        source = open_source(
+        open_rows: Any = functools.partial(open_source, like=schema._replace(chosen=True))
+        if isinstance(triangle, FactorTriangle):
+            triangle, encoding = self._design()
+            open_rows = encoding.open
+        source = open_rows(
             X,
             fweights=fweights,
             aweights=aweights,
-            like=schema._replace(chosen=True),
             nan_policy=self.nan_policy,
             threads=threads,
             progress=progress,
@@ -199,13 +307,6 @@ def check_intercept(intercept: bool) -> bool:
     if not isinstance(intercept, (bool, np.bool_)):
         raise TypeError(f"intercept must be True or False; got {intercept!r:.60}")
     return bool(intercept)
-
-
-def _in_order(y: Any, held: Held[Triangle] | None) -> Any:
-    """Targets that came as a mapping, in the order of those held."""
-    if not hasattr(y, "keys"):
-        return y
-    return [y[name] for name in (held and held.targets and held.targets.names) or y.keys()]
 
 
 def _positions(schema: Schema, columns: Sequence[Name]) -> list[int]:
