@@ -79,7 +79,7 @@ def _leading_axes(covariance: Matrix, k: float | None) -> tuple[Floats, Matrix]:
     variances, vectors = eigh(covariance, subset_by_index=few, driver="evr" if few else "evd")
     variances, axes = variances[::-1], vectors.T[::-1]
     if k is not None and k < 1:
-        count = min(width, 1 + np.count_nonzero(variances.cumsum() <= k * covariance.trace()))
+        count = min(width, 1 + int((variances.cumsum() <= k * covariance.trace()).sum()))
     if variances[count - 1] < 1e-6 * variances[0]:
         # An eigenvalue is only as exact as the largest one allows. A root spans half as many digits.
         _, spreads, axes = np.linalg.svd(root_of(covariance))

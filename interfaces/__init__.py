@@ -1,41 +1,19 @@
 """Covariance, least squares and influence for huge arrays: fast, accurate and mergeable."""
 
 import importlib
+import re
 from typing import Any
 
-# Names load on first use, so that a program pays only for the features that it calls.
-_MODULES = {
-    "chanford.accumulators.components": ["PrincipalComponents"],
-    "chanford.accumulators.covariance": ["Covariance", "Variance"],
-    "chanford.accumulators.fit": ["Fit"],
-    "chanford.accumulators.grouped": ["GroupedCovariance", "GroupedRegression"],
-    "chanford.accumulators.influence": ["Influence"],
-    "chanford.accumulators.regression": ["Leverage", "Regression"],
-    "chanford.accumulators.rounding": ["PrecisionError"],
-    "chanford.accumulators.saving": ["load"],
-    "chanford.accumulators.solution": ["CollinearityWarning"],
-    "chanford.accumulators.window": ["Window"],
-    "chanford.models.cross_validation": ["cross_validate"],
-    "chanford.models.ewm": ["ewm_corr", "ewm_cov"],
-    "chanford.models.huber": ["huber"],
-    "chanford.models.least_squares": ["leverage", "ols"],
-    "chanford.models.quantile": ["quantreg"],
-    "chanford.models.robust": ["ConvergenceError", "RobustFit"],
-    "chanford.models.rolling": ["rolling_corr", "rolling_cov", "rolling_ols"],
-    "chanford.models.shrinkage": ["ledoit_wolf"],
-    "chanford.moments": ["corr", "cov", "cross_cov", "mean", "std", "var"],
-    "chanford.sources.csv_files": ["csv"],
-    "chanford.warming": ["warmup"],
-}
-_HOME = {name: module for module, names in _MODULES.items() for name in names}
-_SUBMODULES = ("kernels", "plot", "sklearn")
+# __init__.pyi lists the names. They load on first use, so a program pays only for the features that it calls.
+with open(f"{__file__.removesuffix('.py')}.pyi", encoding="utf-8") as _stub:
+    _HOME = {name: module for module, name in re.findall(r"^from (\S+) import (\w+)", _stub.read(), re.M)}
 
-__all__ = sorted(_HOME)
+__all__ = sorted(name for name, module in _HOME.items() if module != __name__)
 
 
 def __getattr__(name: str) -> Any:
-    if name in _SUBMODULES:
-        return importlib.import_module(f"chanford.{name}")
+    if _HOME.get(name) == __name__:
+        return importlib.import_module(f"{__name__}.{name}")
     from chanford.accumulators.hints import missing_name, with_hints
 
     if name not in _HOME:

@@ -5,13 +5,16 @@ float64 array. Only the `new_` functions allocate or raise. The others answer ar
 with False or NaN, and then change nothing.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from chanford.kernels.library import *  # noqa: F403
 
 if __name__ != "chanford.kernels":
     # Numba's cache records module names, so a second name would poison it.
     raise ImportError("import this package as chanford.kernels, after installing the project")
 
-__all__ = [
+__all__ = [  # noqa: F405
     "clear_state",
     "merge_covariance",
     "merge_regression",

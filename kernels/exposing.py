@@ -45,7 +45,7 @@ def _from_python(name: str, hint: Any, value: Any) -> Any:
     if not get_args(hint):
         return value
     if hint is Row and (row := np.ma.asarray(value)).dtype.kind in "fiub":
-        value = np.asarray(row.astype(np.float64).filled(np.nan))
+        value = np.asarray(np.ma.filled(row.astype(np.float64), np.nan))
     try:
         kind = typeof(value)
     except (NumbaError, ValueError):

@@ -150,7 +150,7 @@ def _count(survey: Survey, points: Matrix) -> Floats:
         low, high = _extent(survey, value)
         return np.floor((points[value] - low) * (cells * (1 - 1e-9) / (high - low)))
 
-    def tally(places: Floats, size: int, weights: Floats | None = None) -> Floats:
+    def tally(places: Floats, size: int, weights: Floats | None = None) -> NDArray[Any]:
         return np.bincount(np.fmin(places, size).astype(np.intp), weights, size)[:size]  # NaN falls outside
 
     wide, tall = GRID
