@@ -69,13 +69,13 @@ def test_threads_that_share_an_accumulator_lose_no_row(parts):
 @pytest.mark.parametrize(("width", "threads"), [(4, 1), (4, 3), (700, 3)])
 def test_ctrl_c_stops_an_update_and_changes_nothing(rng, width, threads):
     X = rng.random((10, width))
-    accumulator, endless = cf.Covariance().update(X), np.broadcast_to(X[0], (2**40, width))
-    accumulator.copy().update(endless[:100])
+    accumulator, long = cf.Covariance().update(X), np.broadcast_to(X[0], (2**33 // width, width))
+    accumulator.copy().update(long[:100])
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
     try:
         threading.Timer(0.2, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
         with pytest.raises(KeyboardInterrupt):
-            accumulator.update(endless, threads=threads)
+            accumulator.update(long, threads=threads)
     finally:
         signal.signal(signal.SIGINT, earlier)
     assert accumulator.count == 10
