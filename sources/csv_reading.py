@@ -8,13 +8,14 @@ import contextlib
 import functools
 import itertools
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from chanford.sources.arrow_frames import open_arrow_column, pa
 from chanford.sources.csv_cells import TRUTHS, is_number
 from chanford.sources.csv_files import CsvFiles
 from chanford.sources.csv_layout import Column, Kind, Layout, detect_layout
-from chanford.sources.csv_text import Passage, Row, read_passages, split_rows, without_footer
+from chanford.sources.csv_text import Passage, Row, halves, read_passages, split_rows, without_footer
 from chanford.sources.files import File, Wanted
 from chanford.sources.frames import FrameTable, Store
 from chanford.sources.optional import require
@@ -24,7 +25,10 @@ from chanford.sources.threads import map_in_order, thread_count
 
 arrow_csv, compute = require("pyarrow.csv", "files"), require("pyarrow.compute", "files")
 
-_PASSAGE_BYTES, _MOST_PASSAGE_BYTES, _LEAST_LINES = 1 << 21, 1 << 24, 512
+_PASSAGE_BYTES, _MOST_PASSAGE_BYTES, _LEAST_LINES = 1 << 23, 1 << 24, 512
+_BLOCK_BYTES = 1 << 20  # what PyArrow parses at a time, within the cache
+_UNTIDY_BYTES = 1 << 18
+_MOST_THREADS = 8  # more would outrun the one that reads the file, and only hold memory
 _TYPES = {"integer": pa.int64(), "real": pa.float64(), "truth": pa.bool_(), "text": pa.string()}
 
 
@@ -57,19 +61,22 @@ class CsvFile(File):
             columns[store] = store.column._replace(kind=kind)
         parser = _Parser(self._path, layout, list(columns.values()))
 
-        def read(passage: Passage) -> Table:
-            rows, arrays = parser.parse(passage)
-            piece = self._table.refilled(
-                dict(zip(columns, map(open_arrow_column, arrays), strict=True)), rows
-            )
+        def as_piece(passage: Passage, rows: int, arrays: list[Any]) -> Table:
+            stores = dict(zip(columns, map(open_arrow_column, arrays), strict=True))
+            piece = self._table.refilled(stores, rows)
             piece.locate = functools.partial(parser.locate, passage)
             return piece
 
+        def read(passage: Passage) -> list[Table]:
+            return list(itertools.starmap(as_piece, parser.parse(passage)))
+
         size = min(max(_PASSAGE_BYTES, _LEAST_LINES * layout.line_bytes), _MOST_PASSAGE_BYTES)
         with contextlib.closing(read_passages(self._path, layout.encoding, layout.skip, size)) as passages:
-            yield from map_in_order(
-                read, without_footer(self._path, passages, self._footer), thread_count(threads)
-            )
+            body = without_footer(self._path, passages, self._footer)
+            with contextlib.closing(
+                map_in_order(read, body, min(thread_count(threads), _MOST_THREADS))
+            ) as lists:
+                yield from itertools.chain.from_iterable(lists)
 
 
 class _Parser:
@@ -79,6 +86,7 @@ class _Parser:
         self.path, self.layout, self.columns, self.spelling = path, layout, columns, layout.spelling
         types = {str(column.field): _TYPES[column.kind] for column in columns}
         types |= {str(field): pa.null() for field in layout.blanks}
+        self._block_bytes = min(max(_BLOCK_BYTES, _LEAST_LINES * layout.line_bytes), 1 << 30)
         self._names = [str(field) for field in range(layout.fields)]
         self._conversion = arrow_csv.ConvertOptions(
             column_types=types,
@@ -90,10 +98,15 @@ class _Parser:
         self._empty_row = re.compile(rb'[ \t"%b]+(?:[\r\n]|\Z)' % sep)
         self._later_empty_row = re.compile(rb"\n" + self._empty_row.pattern)
 
-    def parse(self, passage: Passage) -> tuple[int, list[Any]]:
-        """The number of rows, and an Arrow array for each column."""
-        rows, arrays = self._parse_tidy(passage) or self._parse_cells(passage)
-        return rows, [self._without_marks(array) for array in arrays]
+    def parse(self, passage: Passage) -> Iterator[tuple[Passage, int, list[Any]]]:
+        """Parts of the passage, each with its number of rows and an Arrow array for each column."""
+        parsed = self._parse_tidy(passage)
+        if parsed is None and len(passage.text) > _UNTIDY_BYTES and (parts := halves(passage)):
+            for part in parts:  # so that one odd line slows only its neighbours
+                yield from self.parse(part)
+            return
+        rows, arrays = parsed or self._parse_cells(passage)
+        yield passage, rows, [self._without_marks(array) for array in arrays]
 
     def locate(self, passage: Passage, row: int) -> str:
         found = next(
@@ -108,7 +121,9 @@ class _Parser:
         try:
             table = arrow_csv.read_csv(
                 pa.BufferReader(text),
-                arrow_csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=self._names),
+                arrow_csv.ReadOptions(
+                    use_threads=False, block_size=self._block_bytes, column_names=self._names
+                ),
                 arrow_csv.ParseOptions(delimiter=sep),
                 self._conversion,
             )
@@ -116,7 +131,7 @@ class _Parser:
             return None
         if quoted and table.num_rows != passage.lines:  # a stray quote may have swallowed rows
             return None
-        arrays = table.columns[: len(self.columns)]
+        arrays = table.combine_chunks().columns[: len(self.columns)]
         if all(array.null_count or array.type == pa.string() for array in arrays) and (
             self._empty_row.match(text) or self._later_empty_row.search(text) or b"\n" not in text
         ):

@@ -21,7 +21,7 @@ from chanford.sources.optional import require
 _SAMPLE_BYTES = 1 << 16
 _EMPTY, _MOST_EMPTY_LINES = b" \t\r\n,;|", 16  # what empty rows are made of, and how many may follow a footer
 _TOTALS = re.compile(rb'^[ \t",;]*(grand )?(totals?|sum|summe|average|mean):? *"?[\t,;|]', re.I | re.M)
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # by preference; UTF-16 and UTF-32 need their BOM
 
 
 class Passage(NamedTuple):
@@ -40,15 +40,12 @@ def detect_encoding(path: str) -> str:
         sample = file.read(_SAMPLE_BYTES)
     if len(sample) == _SAMPLE_BYTES and b"\0" not in sample:
         sample = sample[: sample.rfind(b"\n") + 1 or None]  # so as not to end within a character
-    match = (
-        require("charset_normalizer", "files")
-        .from_bytes(
-            sample,
-            cp_isolation=_ENCODINGS,
-            threshold=100,  # any text that decodes will do preemptive_behaviour=False, enable_fallback=False
-        )
-        .best()
+    detect = require("charset_normalizer", "files").from_bytes
+    # Numbers are too little text to judge by language, so accept whatever decodes and go by preference.
+    matches = detect(
+        sample, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False, enable_fallback=False
     )
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None:
         raise ValueError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Use cf.csv(path, encoding=...)."
@@ -79,6 +76,14 @@ def read_passages(path: str, encoding: str, skip: int, size: int) -> Generator[P
             if text:
                 yield (passage := _passage(text, line))
                 line += passage.lines
+
+
+def halves(passage: Passage) -> tuple[Passage, Passage] | None:
+    """The passage cut between two rows, if one ends before its middle."""
+    if not (end := _end_of_rows(passage.text[: len(passage.text) // 2], b"")):
+        return None
+    first = _passage(passage.text[:end], passage.first_line)
+    return first, _passage(passage.text[end:], first.first_line + first.lines)
 
 
 def _end_of_rows(text: bytes, before: bytes) -> int:

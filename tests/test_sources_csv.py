@@ -48,7 +48,6 @@ VARIANTS = {
     "padded quotes": quoted(CLEAN, gap=" "),
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "utf-16 without a bom": CLEAN.encode("utf-16-be"),
     "windows-1252": EUROPEAN.encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -66,6 +65,7 @@ VARIANTS = {
     "trailing separators in the rows": CLEAN.replace("\n", ",\n").replace("c,", "c"),
     "leading column": "".join(f",{line}\n" for line in CLEAN.splitlines()),
     "pandas index": pd.DataFrame(VALUES, columns=["größe", "b", "c"]).to_csv(),
+    "a title that names an encoding": "# coding: cp1252\n" + CLEAN,
     "typographic minus": CLEAN.replace("-3.", "\u22123."),
 }
 
@@ -172,6 +172,7 @@ def test_numeric_marks_compare_as_numbers(saved):
 )
 def test_errors_name_the_line(saved, monkeypatch, tail, message):
     monkeypatch.setattr(csv_reading, "_PASSAGE_BYTES", 4096)
+    monkeypatch.setattr(csv_reading, "_UNTIDY_BYTES", 256)
     covariance = cf.Covariance().update(np.eye(2))
     with pytest.raises(ValueError, match=message):
         covariance.update(saved("a,b,c\n" + "1,2,x\n" * 5000 + tail), columns=["a", "b"])
@@ -209,6 +210,18 @@ def test_labels_keep_their_identity(saved):
     assert list_columns(path) == (["id", "zip", "x"], ["site"])
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["é", "éé", "T°", "µg/m³", "€", "Ångström", "ß"])
+def test_short_files_in_any_encoding(saved, encoding, name):
+    assert open_source(saved(f"{name},b\n1,2\n".encode(encoding))).schema.names == (name, "b")
+
+
+def test_utf_16_without_a_bom_must_be_named(saved):
+    with pytest.raises(ValueError, match="encoding="):
+        values_of(path := saved(CLEAN.encode("utf-16-le")))
+    assert_array_equal(values_of(cf.csv(path, encoding="utf-16-le")), VALUES)
+
+
 def test_a_long_cell_and_a_late_doubt(saved):
     assert_array_equal(values_of(saved(f"a,note\n1,{'x' * 200_000}\n2,y\n"), columns=["a"]), [[1], [2]])
     with pytest.raises(ValueError, match=r"line 3002, column 'a': '1.234'.*decimal="):
@@ -235,7 +248,8 @@ def test_what_pandas_writes_is_read_back_exactly(tmp_path_factory, rows, marks, 
     path = tmp_path_factory.mktemp("csv") / "data.csv"
     frame.to_csv(path, sep=marks[0], decimal=marks[1], lineterminator=newline, index=False)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(csv_reading, "_MOST_PASSAGE_BYTES", 128)
+        patch.setattr(csv_reading, "_MOST_PASSAGE_BYTES", 512)
+        patch.setattr(csv_reading, "_UNTIDY_BYTES", 128)
         assert_array_equal(values_of(cf.csv(path, decimal=marks[1]), columns=["n", "x"]), frame[["n", "x"]])
 
 
