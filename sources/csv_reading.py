@@ -51,7 +51,7 @@ class CsvFile(File):
 
     def pieces(self, wanted: list[Wanted], model: Table, threads: int | None) -> Pieces:
         assert isinstance(model, FrameTable)
-        layout, columns = self._layout, {}
+        layout, columns = self._layout, dict[Store, Column]()
         for each in wanted:
             store, like = self._stores[each.position], model.places[each.model][0]
             assert isinstance(like, _Unread)
