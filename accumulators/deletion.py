@@ -52,7 +52,7 @@ class Deletions:
         self.residuals = self._products[:, 0]
 
     @cached_property
-    def _freedom(self) -> Floats:
+    def freedom(self) -> Floats:
         """1 - h. A row that decides its own fit leaves rounding here, and nothing to compare with."""
         freedom = 1 - self.leverage
         freedom[freedom <= self._model.leverage_error] = np.nan
@@ -60,11 +60,11 @@ class Deletions:
 
     @cached_property
     def press_residuals(self) -> Floats:
-        return self.residuals / self._freedom
+        return self.residuals / self.freedom
 
     @cached_property
     def standardized(self) -> Floats:
-        return self.residuals * np.sqrt(self._precision / (self._model.scale * self._freedom))
+        return self.residuals * np.sqrt(self._precision / (self._model.scale * self.freedom))
 
     @cached_property
     def _scale_ratio(self) -> Floats:
@@ -78,16 +78,16 @@ class Deletions:
 
     @property
     def cooks_distance(self) -> Floats:
-        return self.standardized**2 * self.leverage / (self._model.rank * self._freedom)
+        return self.standardized**2 * self.leverage / (self._model.rank * self.freedom)
 
     @property
     def dffits(self) -> Floats:
-        return self.studentized * np.sqrt(self.leverage / self._freedom)
+        return self.studentized * np.sqrt(self.leverage / self.freedom)
 
     @property
     def covratio(self) -> Floats:
-        return self._scale_ratio**self._model.rank / self._freedom
+        return self._scale_ratio**self._model.rank / self.freedom
 
     @property
     def dfbetas(self) -> Matrix:
-        return self._products[:, 1:] * (self.studentized * np.sqrt(self._precision / self._freedom))[:, None]
+        return self._products[:, 1:] * (self.studentized * np.sqrt(self._precision / self.freedom))[:, None]

@@ -139,8 +139,9 @@ def _encode_chunk(encoding: Encoding, schema: Schema, chunk: Chunk) -> Iterator[
             arrays += _columns(piece.arrays, done, done + waiting)
             arrays.append(dummies(codes[name][rows], len(levels.values))[:, first:])
             done, waiting = done + waiting, 0
-        arrays += _columns(piece.arrays, done, piece.width)
-        arrays = [array for array in arrays if array.shape[1]] or arrays[:1]
+        arrays += _columns(piece.arrays, done, done + waiting)
+        arrays += _columns(piece.arrays, piece.schema.width, piece.width)
+        arrays = [array for array in arrays if array.shape[1]] or [np.zeros((piece.rows, 1), bool)[:, :0]]
         yield rows, dataclasses.replace(piece, arrays=arrays, schema=schema, factors={})
 
 

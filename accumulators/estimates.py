@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.accumulators.base import as_number
+from chanford.accumulators.sandwich import Sandwich
 from chanford.accumulators.solution import Solution
 from chanford.kernels.chan import COUNT, OMITTED
 from chanford.kernels.jit import Floats, Matrix
@@ -28,6 +29,12 @@ class Estimates:
     _solution: Solution
     _schema: Schema  # of the predictors
     _targets: Schema
+    _sandwich: Sandwich | None = None  # the covariance, unless it is the classical one
+
+    @property
+    def cov_type(self) -> str:
+        """The kind of standard errors, which tests and intervals follow."""
+        return self._sandwich.cov_type if self._sandwich else "nonrobust"
 
     @statistic
     def names(self) -> list[Name]:
@@ -96,17 +103,21 @@ class Estimates:
     @statistic
     def rank(self) -> int:
         """The number of independent columns, the intercept's included."""
-        return self._solution.rank
+        return self._unpenalised.rank
 
     @statistic
-    def df_model(self) -> int:
-        """`rank`, less one for an intercept."""
-        return self.rank - self._solution.intercept
+    def df_model(self) -> float:
+        """`rank`, less one for an intercept. With `ridge`, the trace of the hat matrix takes its place."""
+        solution = self._solution
+        if not solution.ridge:
+            return solution.rank - solution.intercept
+        factor = solution.triangle.factor(solution.intercept)[:, : solution.predictors]
+        return float(((factor @ solution.whitener) ** 2).sum())
 
     @statistic
     def df_resid(self) -> float:
-        """`nobs - rank`."""
-        return self.nobs - self.rank
+        """`nobs - df_model`, less one for an intercept."""
+        return self.nobs - self._df_fit
 
     @statistic
     def ssr(self) -> Any:
@@ -135,7 +146,7 @@ class Estimates:
 
     @statistic
     def fvalue(self) -> Any:
-        """The F statistic for all coefficients being zero."""
+        """The F statistic for all coefficients being zero, by `cov_type`."""
         return self._per_target(self._f_statistics)
 
     @statistic
@@ -152,18 +163,18 @@ class Estimates:
 
     @statistic
     def aic(self) -> Any:
-        """Akaike's criterion, counting `rank` parameters as statsmodels does. R counts one more."""
-        return self._per_target(2 * self.rank - 2 * self._likelihoods)
+        """Akaike's criterion, counting `nobs - df_resid` parameters as statsmodels does. R counts one more."""
+        return self._per_target(2 * self._df_fit - 2 * self._likelihoods)
 
     @statistic
     def bic(self) -> Any:
-        """Schwarz's criterion, counting `rank` parameters."""
-        return self._per_target(math.log(self.nobs) * self.rank - 2 * self._likelihoods)
+        """Schwarz's criterion, counting as `aic` does."""
+        return self._per_target(math.log(self.nobs) * self._df_fit - 2 * self._likelihoods)
 
     @statistic
     def condition_number(self) -> float:
         """The ratio of the extreme singular values of the weighted [1 X], so it depends on the units."""
-        solution = self._solution
+        solution = self._unpenalised
         if solution.rank < len(self.names):
             return math.inf
         design = solution.triangle.factor(centred=False)[:, : solution.predictors]
@@ -171,25 +182,33 @@ class Estimates:
             design = np.column_stack(
                 [design, np.r_[np.zeros(len(design) - 1), solution.triangle.weight**0.5]]
             )
-        if solution.ridge or not design.size:
-            return float(np.linalg.cond(design)) if design.size else math.nan
+        if not design.size:
+            return math.nan
         # The least singular value comes from the inverse, which is accurate even if units differ widely.
         return float(np.linalg.norm(design, 2) * np.linalg.norm(solution.root(), 2))
 
     @statistic
     def vif(self) -> Any:
         """Each predictor's variance inflation factor, shape (d,): infinite if it depends on others."""
-        solution = self._solution
-        plain = (
-            Solution.of(solution.triangle, solution.predictors, solution.intercept)
-            if solution.ridge
-            else solution
-        )
+        plain = self._unpenalised
         varies = plain.squares()[: plain.predictors] > 0
         factors = np.where(np.isnan(plain.variances[1:]), np.where(varies, np.inf, np.nan), plain.inflation())
         return self._labels(len(factors)).vector(_frozen(factors))
 
     # The same for every target at once, without labels: arrays of shape (targets,) or (targets, p).
+
+    @statistic
+    def _unpenalised(self) -> Solution:
+        solution = self._solution
+        return (
+            Solution.of(solution.triangle, solution.predictors, solution.intercept)
+            if solution.ridge
+            else solution
+        )
+
+    @property
+    def _df_fit(self) -> float:
+        return self.df_model + self._solution.intercept
 
     @property
     def _params(self) -> Matrix:
@@ -206,16 +225,21 @@ class Estimates:
 
     @statistic
     def _errors(self) -> Matrix:
-        variances = self._solution.variances[1 - self._solution.intercept :]
+        first = 1 - self._solution.intercept
+        variances = self._solution.variances[first:]
+        if self._sandwich:  # the classical variances say which parameters are identified
+            return np.sqrt(self._sandwich.variances(self._solution.root()[first:]) + 0 * variances)
         return np.sqrt(self._classical_scales)[:, None] * np.sqrt(variances)
 
     def _covariance_roots(self) -> NDArray[np.float64]:
         """For each target, L with L L' = the covariance of the intercept's slot and the coefficients."""
+        if self._sandwich:
+            return self._solution.root() @ np.transpose(self._sandwich.roots, (0, 2, 1))
         return np.sqrt(self._classical_scales)[:, None, None] * self._solution.root()
 
     @property
     def _df_tests(self) -> float:
-        return self.df_resid
+        return _whole(self._sandwich.df) if self._sandwich else self.df_resid
 
     @statistic
     def _totals(self) -> Floats:
@@ -224,11 +248,27 @@ class Estimates:
 
     @statistic
     def _f_statistics(self) -> Floats:
-        solution = self._solution  # |R b|^2 is the explained sum of squares, without a subtraction
+        solution = self._solution
+        if self._sandwich:
+            gaps = solution.whiten(solution.params)[:, 1:]
+            return self._f_along(np.eye(1 + gaps.shape[1])[1:], gaps)
+        # |R b|^2 is the explained sum of squares, without a subtraction.
         fitted = (
-            solution.triangle.factor(solution.intercept)[:, : solution.predictors] @ solution.params[:, 1:].T
+            solution.params[:, 1:] @ solution.triangle.factor(solution.intercept)[:, : solution.predictors].T
         )
-        return (fitted**2).sum(axis=0) / (self.df_model or np.nan) / self._classical_scales
+        return (fitted**2).sum(axis=1) / (self.df_model or np.nan) / self._classical_scales
+
+    @np.errstate(all="ignore")
+    def _f_along(self, basis: Matrix, gaps: Matrix) -> Floats:
+        """F for the `gaps` from a hypothesis, which lie along orthonormal whitened directions."""
+        if not len(basis):
+            return np.full(len(gaps), np.nan)
+        wald = (
+            self._sandwich.wald(basis, gaps)
+            if self._sandwich
+            else (gaps**2).sum(axis=1) / self._classical_scales
+        )
+        return wald / len(basis)
 
     @statistic
     def _likelihoods(self) -> Floats:

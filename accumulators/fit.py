@@ -10,16 +10,16 @@ from chanford.accumulators.base import NO_ROWS
 from chanford.accumulators.encoding import Encoding
 from chanford.accumulators.estimates import Estimates
 from chanford.accumulators.hints import Hinted, stack_level
+from chanford.accumulators.hypotheses import FTest, restriction_matrix, whiten_restrictions
 from chanford.accumulators.influence import Influence
 from chanford.accumulators.moments import Moments
-from chanford.accumulators.passes import column_moments
-from chanford.accumulators.projection import Projection, pieces
+from chanford.accumulators.predictions import Limits, product_moments
+from chanford.accumulators.projection import Projection
 from chanford.accumulators.report import Report, report_on
+from chanford.accumulators.sandwich import Sandwich
+from chanford.accumulators.scores import check_cov_type, estimate_sandwich
 from chanford.accumulators.solution import CollinearityWarning, Solution
-from chanford.kernels.jit import Floats
-from chanford.kernels.scatter import new_stack
-from chanford.sources import Chunk, Data, Name, NanPolicy, Schema, Source, open_source
-from chanford.sources.chunk import as_floats
+from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
 
 
 class Fit(Estimates, Hinted):
@@ -80,7 +80,77 @@ class Fit(Estimates, Hinted):
             triangle=triangle, params=solution.params[k : k + 1], ssr=solution.ssr[k : k + 1]
         )
         schema = Schema((), tuple(names[k : k + 1]) or None, targets.pandas, targets.chosen)
-        return Fit(one, self._inputs, schema, self._nan_policy, self._kept, self._encoding)
+        sandwich = self._sandwich and self._sandwich._replace(roots=self._sandwich.roots[k : k + 1])
+        return Fit(one, self._inputs, schema, self._nan_policy, self._kept, self._encoding)._with_sandwich(
+            sandwich
+        )
+
+    def f_test(self, restrictions: Any, values: Any = 0.0) -> FTest:
+        """Test that some parameters are all zero, or that `C @ params == values`, by `cov_type`.
+
+        `restrictions` is names, where that of a categorical column stands for all its dummies, or the
+        matrix C, shape (q, p). The statistic is NaN if the data does not identify what is tested.
+
+        >>> import chanford as cf
+        >>> test = cf.ols([0, 1, 2, 3], [1, 3, 2, 5]).f_test(["x0"])
+        >>> round(test.fvalue, 3), round(test.pvalue, 3)
+        (4.481, 0.168)
+        """
+        from scipy.special import fdtrc
+
+        matrix = restriction_matrix(
+            restrictions, self.names, self._encoding.predictors() if self._encoding else {}
+        )
+        count, values = len(matrix), np.asarray(values, float)
+        if values.shape not in ((), (count,)) or not np.isfinite(values).all():
+            raise ValueError(f"values must be a finite number, or one for each of {count} restrictions")
+        statistics = self._f_along(*whiten_restrictions(self._solution, matrix, values))
+        pvalues = fdtrc(count, self._df_tests, statistics)
+        return FTest(self._per_target(statistics), self._per_target(pvalues), count, self._df_tests)
+
+    def with_cov(
+        self,
+        X: Data,
+        y: Data = None,
+        cov_type: str | None = None,
+        *,
+        maxlags: int | None = None,
+        cluster: Data = None,
+        fweights: Data = None,
+        aweights: Data = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> "Fit":
+        """This fit with other standard errors, by a pass over all its rows, with the weights that they had.
+
+        The arguments are those of `cf.ols`, but `cov_type` is "HC3" unless `cluster` is given.
+
+        >>> import chanford as cf
+        >>> x, y = [0, 1, 2, 3], [1, 3, 2, 5]
+        >>> cf.Regression().update(x, y).fit().with_cov(x, y, "HC0").bse.round(3)
+        array([0.349, 0.238])
+        """
+        cov_type = cov_type or ("HC3" if cluster is None else "cluster")
+        cov_type = check_cov_type(cov_type, maxlags, cluster is not None, self._solution.ridge)
+        if cov_type == "nonrobust":
+            return self._with_sandwich(None)
+        options = self._weights_again("with_cov", fweights, aweights)
+        options.update(
+            keys=cluster,
+            keys_argument="cluster",
+            passes=len(self._params),
+            threads=threads,
+            progress=progress,
+        )
+        source = self._open_with_targets(X, y, **options)
+        return self._with_sandwich(
+            estimate_sandwich(self._solution, self._residuals_in(source), source, cov_type, maxlags)
+        )
+
+    def _with_sandwich(self, sandwich: Sandwich | None) -> "Fit":
+        fit = Fit(self._solution, self._inputs, self._targets, self._nan_policy, self._kept, self._encoding)
+        vars(fit)["_sandwich"] = sandwich
+        return fit
 
     def summary(self) -> Report:
         """The coefficients and the quality of the fit: text, or tables in a notebook."""
@@ -115,11 +185,16 @@ class Fit(Estimates, Hinted):
         """
         if of not in ("observation", "mean"):
             raise ValueError(f'of must be "observation" or "mean"; got {of!r}')
-        margins = self._critical_value(alpha) * np.sqrt(self._classical_scales)
+        solution, critical = self._solution, self._critical_value(alpha)
         source = self._open(X, aweights=aweights, threads=threads, progress=progress)
-        fill = functools.partial(
-            _fill_limits, self._solution.predictions(), margins, float(of == "observation")
-        )
+        fill = Limits(
+            solution.predictions(),
+            solution.whitening(),
+            self._sandwich,
+            self._classical_scales,
+            critical,
+            of == "observation",
+        ).fill
         limits = source.map(fill, (*self._targets.shape, 2), out)
         return limits if self._targets.shape else source.label_rows(limits, ["lower", "upper"])
 
@@ -155,7 +230,7 @@ class Fit(Estimates, Hinted):
         both[: self._solution.predictors, k:] = 0  # which leaves y itself
         origin = residuals.origin
         summarise = functools.partial(
-            _product_moments, Projection(origin, matrix=both, offsets=np.zeros(2 * k))
+            product_moments, Projection(origin, matrix=both, offsets=np.zeros(2 * k))
         )
         moments = source.reduce(summarise, Moments.absorb)
         if moments.is_empty():
@@ -187,7 +262,7 @@ class Fit(Estimates, Hinted):
         return Influence(self._solution, self.names, float(self._classical_scales[0]), self.df_resid, reopen)
 
     def warn_if_collinear(self) -> Self:
-        if self.rank < len(self.names):
+        if self._solution.rank < self._solution.predictors + self._solution.intercept:
             variances = self._solution.variances[1 - self._solution.intercept :]
             names = [
                 repr(name) for name, variance in zip(self.names, variances, strict=True) if np.isnan(variance)
@@ -203,6 +278,8 @@ class Fit(Estimates, Hinted):
 
     def _weights_again(self, method: str, fweights: Data, aweights: Data) -> dict[str, Data]:
         """The weights given, or else the columns that held the fit's."""
+        if self._solution.forgets:
+            raise ValueError(f"{method} needs each row's weight, which a fit with a halflife does not know")
         weights, known = {"fweights": fweights, "aweights": aweights}, self._solution.triangle.weighted_by
         for kind, given in weights.items():
             if given is None and kind in known:
@@ -217,6 +294,9 @@ class Fit(Estimates, Hinted):
         """The predictors in X, by name or by position."""
         if self._encoding:
             return self._encoding.open(X, y, nan_policy=self._nan_policy, **options)
+        if self._kept == []:  # the columns only count the rows
+            source = open_source(X, y, like=self._inputs._replace(chosen=True), nan_policy=self._nan_policy, **options)
+            return Encoding(self._schema, (), (), self._solution.intercept).apply(source)
         like: Schema | None = self._schema._replace(chosen=True)
         # Rows without names may hold the predictors alone, or every column that was added.
         if self._kept is not None and (self._inputs.names is None or isinstance(X, np.ndarray)):
@@ -245,28 +325,3 @@ class Fit(Estimates, Hinted):
     def _map_targets(self, source: Source, projection: Projection, out: Any) -> Any:
         values, names = source.map(projection.products, self._targets.shape, out), self._targets.names
         return source.label_rows(values, list(names) if names else None, names[0] if names else None)
-
-
-def _fill_limits(predictions: Projection, margins: Floats, noise: float, chunk: Chunk, out: Any) -> None:
-    out = out.reshape(chunk.rows, len(margins), 2)
-    for rows, piece in pieces(chunk):
-        leverage, fitted = np.empty(piece.rows), np.empty((piece.rows, len(margins)))
-        predictions.both(piece, leverage, fitted)
-        with np.errstate(all="ignore"):
-            spread = np.sqrt(
-                (leverage + noise)[:, None] / (1 if piece.aweights is None else as_floats(piece.aweights))
-            )
-        out[rows, :, 0], out[rows, :, 1] = fitted - margins * spread, fitted + margins * spread
-
-
-def _product_moments(projection: Projection, chunk: Chunk) -> Moments:
-    outputs = projection.matrix.shape[1]
-    total = Moments(new_stack(outputs, 1))
-    for _, piece in pieces(chunk):
-        products = np.empty((piece.rows, outputs))
-        projection.products(piece, products)
-        rows = Chunk(
-            [products], Schema((outputs,)), None, piece.fweights, piece.aweights, piece.offset, piece.omit
-        )
-        total.absorb(column_moments(rows))
-    return total

@@ -26,6 +26,7 @@ MEASURES = (
     "dffits",
     "covratio",
 )
+_WITHOUT_SCALE = ("leverage", "residuals", "press_residuals")  # all that a ridge fit has
 Columns = dict[Name, NDArray[Any]]
 
 
@@ -42,7 +43,8 @@ class Influence(Hinted):
 
     Each is computed when first read, by one pass over the data, so the data must not change meanwhile.
     A row with `fweights` gets the values of one of its copies. At leverage 1, what deleting a row would
-    do is not defined, and NaN.
+    do is not defined, and NaN. A ridge fit has its own `leverage`, `residuals` and `press_residuals`; the
+    others rest on classical standard errors, and are NaN.
 
     >>> import chanford as cf
     >>> x, y = [0, 1, 2, 3], [1, 3, 2, 5]
@@ -74,6 +76,7 @@ class Influence(Hinted):
         open_rows: Callable[..., Source],
     ) -> None:
         self._model = functools.partial(Model.of, solution, scale, df_resid)
+        self._penalised = solution.ridge > 0
         self._names, self._open_rows, self._source = names, open_rows, open_rows()
 
     def __repr__(self) -> str:
@@ -109,6 +112,10 @@ class Influence(Hinted):
         if operator.index(k) < 0:
             raise ValueError(f"k cannot be negative; got {k}")
         keep, by = [keep] if isinstance(keep, str) else list(keep), _check_measure(by, MEASURES)
+        if self._penalised and by not in _WITHOUT_SCALE:
+            raise ValueError(
+                f"{by} is not defined for a ridge fit: pass by= one of {', '.join(_WITHOUT_SCALE)}"
+            )
         if clash := {"row", *MEASURES}.intersection(keep):
             raise ValueError(f"keep cannot name {clash.pop()!r}, which is a column of the result")
         source = self._open_rows(keep=keep) if keep else self._source

@@ -85,8 +85,10 @@ def _describe(fit: "Estimates", position: int | None) -> Section:
     if solution.ridge or solution.forgets:
         notes = [
             f"R-squared{uncentred}: {fit.rsquared:.4f}",
-            "Classical standard errors do not apply under a penalty or a halflife.",
+            f"Standard errors do not apply under a {'penalty' if solution.ridge else 'halflife'}.",
         ]
+        if solution.ridge:
+            notes.insert(1, f"Effective degrees of freedom: {fit.df_model:.4g} of {solution.predictors}")
         return Section(title, coefficient_table(fit.names, fit.params), notes)
     notes = [
         "Significance: *** 0.001, ** 0.01, * 0.05, . 0.1",
@@ -95,6 +97,8 @@ def _describe(fit: "Estimates", position: int | None) -> Section:
         f"F statistic: {fit.fvalue:.4g} on {fit.df_model} and {fit._df_tests:,} degrees of freedom, "
         f"p-value: {_p_value(fit.f_pvalue)}",
     ]
+    if fit._sandwich:
+        notes.insert(1, f"Standard errors and tests are {fit._sandwich.description}.")
     if fit.rank < len(fit.names):
         notes.append(
             f"The rank is {fit.rank} of {len(fit.names)}: estimates without errors are not identified."

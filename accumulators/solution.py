@@ -72,6 +72,20 @@ class Solution(NamedTuple):
         root[0, 1:] = -self.origin[0, : self.predictors] @ self.whitener
         return root
 
+    def whiten(self, params: Matrix) -> Matrix:
+        """For rows b of parameters, the rows t with L t = b as far as fitted values go. |t|^2 is b'X'WX b."""
+        factor, coef = self.triangle.factor(self.intercept)[:, : self.predictors], params[:, 1:]
+        level = (
+            (params[:, 0] + coef @ self.origin[0, : self.predictors]) * self.base**0.5 * self.triangle.weight
+        )
+        return np.column_stack([level, coef @ factor.T @ (factor @ self.whitener)])
+
+    def whitening(self) -> Projection:
+        """A row's products are [1 x] L."""
+        offsets = np.zeros(1 + self.whitener.shape[1])
+        offsets[0] = math.sqrt(self.base)
+        return Projection(self.origin, matrix=np.insert(self.whitener, 0, 0.0, axis=1), offsets=offsets)
+
     def leverages(self) -> Projection:
         """The leverage of a row: a (1 / W + |(x - mean) M|^2), where M is R^-1 at full rank."""
         return Projection(self.origin, self.whitener, self.base)

@@ -133,6 +133,15 @@ def chunk_triangle(chunk: Chunk) -> Triangle:
     return Triangle(states, resolution_of(chunk))
 
 
+def quick_triangle(chunk: Chunk) -> Triangle:
+    """`chunk_triangle` by Cholesky where that is as good, for a chunk without `aweights`."""
+    if chunk.rows > 4 * chunk.width + 500:
+        states = triangle.new_triangles(1, chunk.width)
+        if cholesky.factor_stack(chunk_moments(chunk).states, states):
+            return Triangle(states, resolution_of(chunk))
+    return chunk_triangle(chunk)
+
+
 def resolution_of(chunk: Chunk) -> Floats:
     """The epsilon of each column's dtype."""
     resolution, start = np.empty(chunk.width), 0

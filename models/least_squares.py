@@ -8,6 +8,7 @@ from chanford.accumulators.encoding import wanted_factors
 from chanford.accumulators.factors import summarise_design
 from chanford.accumulators.fit import Fit
 from chanford.accumulators.regression import check_intercept, hat_diagonal, require_regression
+from chanford.accumulators.scores import check_cov_type, estimate_sandwich
 from chanford.accumulators.solution import Solution, check_ridge
 from chanford.models.refinement import refined
 from chanford.sources import Data, Name, NanPolicy, open_source
@@ -18,7 +19,10 @@ def ols(
     y: Data = None,
     intercept: bool = True,
     ridge: float = 0.0,
+    cov_type: str = "nonrobust",
     *,
+    maxlags: int | None = None,
+    cluster: Data = None,
     fweights: Data = None,
     aweights: Data = None,
     columns: Sequence[Name] | None = None,
@@ -30,13 +34,18 @@ def ols(
     """Fit y, shape (n,) or (n, targets), to the columns of X, shape (n, d) or (n,), by least squares.
 
     `ridge` adds `ridge * |coef|^2` to the sum of squares. Where rounding could show, and the data can be
-    read again, further passes polish the solution.
+    read again, further passes polish the solution. Columns of categorical dtype, and those listed in
+    `categorical`, become dummies.
+
+    Standard errors are classical unless `cov_type` is "HC0" to "HC3" (for unequal variances) or "HAC"
+    with `maxlags` (for time series), or `cluster` gives each row a label. Those take one more pass.
 
     >>> import chanford as cf
     >>> cf.ols([1.7e9, 1.7e9 + 60, 1.7e9 + 120], [1, 3, 5]).coef * 30
     array([1.])
     """
     intercept, ridge = check_intercept(intercept), check_ridge(ridge)
+    cov_type = check_cov_type(cov_type, maxlags, cluster is not None, ridge)
     source = open_source(
         X,
         y,
@@ -47,14 +56,20 @@ def ols(
         nan_policy=nan_policy,
         threads=threads,
         progress=progress,
+        keys=cluster,
+        keys_argument="cluster",
         needs_y=True,
+        passes=1 if cov_type == "nonrobust" else 2,
     )
     targets = require_regression(source)
     triangle, source, encoding = summarise_design(source, intercept)
     if triangle.is_empty():
         raise ValueError(NO_ROWS)
     solution = refined(Solution.of(triangle, source.schema.width, intercept, ridge), source)
-    return Fit(solution, source.schema, targets, nan_policy, encoding=encoding).warn_if_collinear()
+    fit = Fit(solution, source.schema, targets, nan_policy, encoding=encoding)
+    if cov_type != "nonrobust":
+        fit = fit._with_sandwich(estimate_sandwich(solution, solution.residuals(), source, cov_type, maxlags))
+    return fit.warn_if_collinear()
 
 
 def leverage(

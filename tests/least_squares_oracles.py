@@ -70,3 +70,18 @@ def refit_without_each_row(X, y, precisions, intercept=True):
             }
         )
     return {name: np.array([row[name] for row in table]) for name in table[0]}
+
+
+def exact_sandwich(X, y, kind, groups, lags):
+    """Standard errors from the textbook formula, with a weight for each pair of scores."""
+    A, n = fractions(design(X)), len(y)
+    spread = solve_exactly(A.T @ A, A.T)
+    residuals = fractions(y) - A @ (spread @ fractions(y))
+    scores = spread * (residuals / (1 - (A * spread.T).sum(axis=1)) if kind == "HC3" else residuals)
+    pairs, factor = np.eye(n, dtype=int), 1.0
+    if kind == "HAC":
+        pairs, factor = np.maximum(lags + 1 - abs(np.arange(n)[:, None] - np.arange(n)), 0), 1 / (lags + 1)
+    elif kind == "cluster":
+        pairs, count = (groups[:, None] == groups).astype(int), len(set(groups))
+        factor = count / (count - 1) * (n - 1) / (n - A.shape[1])
+    return np.sqrt(factor * (scores @ pairs.astype(object) * scores).sum(axis=1).astype(float))

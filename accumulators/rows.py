@@ -1,0 +1,55 @@
+"""Taking apart the single row of a regression's `update_one`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from chanford.accumulators.base import Held
+from chanford.accumulators.factors import FactorTriangle
+from chanford.accumulators.levels import as_level
+from chanford.accumulators.triangle import Triangle
+from chanford.sources import Name
+from chanford.sources.labels import is_null
+from chanford.sources.schema import listing
+
+
+def split_row(
+    row: Any, categorical: Sequence[Name] | None, held: Held[Triangle] | None
+) -> tuple[Any, dict[Name, Any], tuple[Name, ...]]:
+    """The row's numbers, its labels by column with None for a null, and the order of all its columns."""
+    known = held.summary if held and isinstance(held.summary, FactorTriangle) else None
+    if categorical is None and known:
+        categorical = [levels.name for levels in known.factors]
+    if not categorical:
+        return row, {}, ()
+    if named := hasattr(row, "keys"):
+        cells = dict(row)
+    elif known and len(row) != len(known.order):
+        raise ValueError(f"expected {len(known.order)} columns, but got {len(row)}")
+    else:
+        cells = dict(zip(known.order, row, strict=True) if known else enumerate(row))
+    order, labels = tuple(cells), {}
+    for name in [categorical] if isinstance(categorical, str) else categorical:
+        if name not in cells:
+            raise ValueError(f"the row has no categorical column {name!r}. It has {listing(order)}")
+        label = cells.pop(name)
+        labels[name] = None if is_null(label) else as_level(label)
+    named = named or bool(known and held and held.schema.names is not None)
+    return (
+        cells if named else list(cells.values()),
+        {name: labels[name] for name in order if name in labels},
+        order,
+    )
+
+
+def dummies_of(held: Held[Triangle] | None, labels: dict[Name, Any]) -> list[bool] | None:
+    """The dummies of a row, or None unless it has a known level of each factor."""
+    factors = held.summary.factors if held and isinstance(held.summary, FactorTriangle) else ()
+    row = [labels.get(levels.name) == value for levels in factors for value in levels.values]
+    return row if sum(row) == len(factors) == len(labels) else None
+
+
+def targets_in_order(y: Any, held: Held[Triangle] | None) -> Any:
+    """Targets that came as a mapping, in the order of those held."""
+    if not hasattr(y, "keys"):
+        return y
+    return [y[name] for name in (held and held.targets and held.targets.names) or y.keys()]
