@@ -8,7 +8,7 @@ import numpy as np
 from chanford.accumulators.projection import Projection
 from chanford.accumulators.roots import root_of
 from chanford.kernels.jit import Floats, Matrix
-from chanford.sources import Data, Name, NanPolicy, Schema, open_source
+from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
 
 
 class PrincipalComponents:
@@ -64,9 +64,18 @@ class PrincipalComponents:
             )
         matrix = self._axes.T / np.sqrt(self._variances) if whiten else self._axes.T
         scores = Projection(self._origin, matrix=matrix, offsets=np.zeros(k))
-        like = self._schema._replace(chosen=True)
-        source = open_source(X, like=like, nan_policy=self._nan_policy, threads=threads, progress=progress)
+        source = open_rows(X, self._schema, nan_policy=self._nan_policy, threads=threads, progress=progress)
         return source.label_rows(source.map(scores.products, (k,), out), self._names)
+
+
+def open_rows(X: Data, schema: Schema, **options: Any) -> Source:
+    """Rows to apply a covariance to. They have its columns, and perhaps others."""
+    is_flat = isinstance(X, (list, tuple)) and X and isinstance(X[0], numbers.Real)
+    if schema.width > 1 and (is_flat or getattr(X, "shape", None) == (schema.width,)):
+        raise ValueError(
+            f"X must have shape (n, {schema.width}), but is 1-D. For one row use x[None, :] or df.iloc[[i]]."
+        )
+    return open_source(X, like=schema._replace(chosen=True), **options)
 
 
 def _leading_axes(covariance: Matrix, k: float | None) -> tuple[Floats, Matrix]:

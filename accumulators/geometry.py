@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 
 from chanford.accumulators.base import Accumulator, Held, as_number
-from chanford.accumulators.components import PrincipalComponents
+from chanford.accumulators.components import PrincipalComponents, open_rows
 from chanford.accumulators.moments import Moments
 from chanford.accumulators.projection import Projection
 from chanford.accumulators.roots import dependent_columns, squared_bures_distance, whitener_of
 from chanford.kernels.chan import COUNT, MEAN
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.scatter import row_start
-from chanford.sources import Chunk, Data, open_source
+from chanford.sources import Chunk, Data
 from chanford.sources.schema import listing
 
 
@@ -51,8 +51,7 @@ class Geometry(Accumulator[Moments]):
         """
         held = self._read()
         projection = Projection(mean_pair(held.summary), _whitener(held, ddof))
-        like = held.schema._replace(chosen=True)
-        source = open_source(X, like=like, nan_policy=self.nan_policy, threads=threads, progress=progress)
+        source = open_rows(X, held.schema, nan_policy=self.nan_policy, threads=threads, progress=progress)
         fill = projection.squares if squared else functools.partial(_fill_distances, projection)
         return source.label_rows(source.map(fill, out=out), name="mahalanobis")
 

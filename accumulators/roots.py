@@ -41,9 +41,11 @@ def whitener_of(covariance: Matrix) -> Matrix:
 
 def squared_bures_distance(first: Matrix, second: Matrix) -> float:
     """tr(A + B - 2 (A B)^(1/2)). For A = F'F and B = G'G, the root's trace is the nuclear norm of F G'."""
+    from scipy.linalg import blas, svdvals  # not NumPy's, whose threads would compete with SciPy's
+
     f, g = root_of(first), root_of(second)
     traces = first.trace() + second.trace()
-    distance = traces - 2 * np.linalg.svd(f @ g.T, compute_uv=False).sum()
+    distance = traces - 2 * (svdvals(blas.dgemm(1.0, f, g, trans_b=True)).sum() if len(f) * len(g) else 0.0)
     if distance < 1e-4 * traces:  # digits have cancelled. It is also |F - Q G|^2 for the best rotation Q.
         rank = max(len(f), len(g))
         f, g = (np.pad(root, ((0, rank - len(root)), (0, 0))) for root in (f, g))

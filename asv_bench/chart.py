@@ -9,6 +9,8 @@ import matplotlib
 from matplotlib.figure import Figure
 from table import figure, latest_run
 
+TIMES = "\N{MULTIPLICATION SIGN}"
+
 # Each bar: the work, the peer, the benchmark and its parameters.
 BARS = [
     ("Covariance, 1M x 32", "np.cov", "covariance.Width.track_against_numpy", "32"),
@@ -52,7 +54,7 @@ def draw(run):
     axes, rows, machine = chart.subplots(), range(len(bars)), run["params"]
     axes.barh(rows, [value - 1 for value in values], height=0.65, left=1, color="#2b6a9e")
     for row, peer, value in zip(rows, peers, values, strict=True):
-        text = f"{figure(value)}x {peer}"
+        text = f"{figure(value)}{TIMES}  vs {peer}"
         axes.annotate(text, (max(value, 1), row), (5, 0), textcoords="offset points", va="center")
     axes.set(
         xscale="log", xlim=(min(1, 0.9 * min(values)), max(values) ** 1.4 * 1.5), ylim=(len(bars) - 0.5, -0.5)
@@ -60,7 +62,7 @@ def draw(run):
     axes.set_title("Times faster than each peer, on the same data and cores", loc="left", weight="bold")
     axes.set_xlabel(f"Logarithmic scale. {machine['cpu']}, {machine['num_cpu']} cores.", color="#666666")
     axes.set_yticks(rows, works)
-    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.xaxis.set_major_formatter("{x:g}" + TIMES)
     axes.tick_params(which="minor", labelbottom=False)
     axes.tick_params(axis="y", length=0)
     axes.spines[["top", "right"]].set_visible(False)

@@ -23,8 +23,6 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_scalar,
 
 __all__ = ["PCA", "EmpiricalCovariance", "LinearRegression", "Ridge"]
 
-_AS_IT_IS: dict[str, Any] = {"ensure_all_finite": False, "accept_sparse": "csr"}
-
 
 class _Adapter(base.BaseEstimator):
     nan_policy: NanPolicy
@@ -41,11 +39,13 @@ class _Adapter(base.BaseEstimator):
 
     def _checked(self, X: Data, reset: bool, y: Data = "no_validation") -> Data:
         """X, once its columns are known to be those of the fit. A frame of numbers stays as it is."""
-        checked = (
-            X if _is_frame_of_numbers(X) else check_array(X, input_name="X", estimator=self, **_AS_IT_IS)
-        )
+        checked = X if _is_frame_of_numbers(X) else self._as_array(X, "X", accept_sparse="csr")
         validate_data(self, X if hasattr(X, "columns") else checked, y, reset=reset, skip_check_array=True)
         return checked
+
+    def _as_array(self, values: Data, name: str, **options: Any) -> Data:
+        array = check_array(values, ensure_all_finite=False, input_name=name, estimator=self, **options)
+        return np.ma.array(array, mask=values.mask) if np.ma.isMaskedArray(values) else array
 
     def _new_rows(self, X: Data) -> Data:
         check_is_fitted(self)
@@ -53,7 +53,7 @@ class _Adapter(base.BaseEstimator):
 
     def _add(self, empty: Any, X: Data, *columns: Data, reset: bool) -> Any:
         """An accumulator with these rows too. Ours stays as it is, in case the fit then fails."""
-        return (empty if reset else self.accumulator_.copy()).update(X, *columns, threads=self.threads)
+        return (empty if reset else empty.merge(self.accumulator_)).update(X, *columns, threads=self.threads)
 
 
 class _LinearModel(base.MultiOutputMixin, base.RegressorMixin, _Adapter):
@@ -76,13 +76,11 @@ class _LinearModel(base.MultiOutputMixin, base.RegressorMixin, _Adapter):
 
     def _learn(self, X: Data, y: Data, weights: Data, reset: bool) -> Self:
         penalty, X = self._penalty(), self._checked(X, reset, y)
-        y = check_array(y, ensure_2d=False, ensure_all_finite=False, input_name="y", estimator=self)
+        y = self._as_array(y, "y", ensure_2d=False)
         if isinstance(weights, numbers.Real):
             weights = np.full(len(y), weights)
         elif weights is not None:
-            weights = check_array(
-                weights, ensure_2d=False, ensure_all_finite=False, input_name="sample_weight"
-            )
+            weights = self._as_array(weights, "sample_weight", ensure_2d=False)
             if weights.shape != (len(y),):
                 raise ValueError(f"sample_weight has shape {weights.shape}, but there are {len(y)} rows")
         accumulator = self._add(Regression(self.fit_intercept, self.nan_policy), X, y, weights, reset=reset)

@@ -163,6 +163,8 @@ def test_ledoit_wolf_with_scale_weights_gaps_and_chunks(rng):
         (lambda c: c.pca(0), ValueError, "from 1 to 5"),
         (lambda c: c.pca("mle"), TypeError, "number of components"),
         (lambda c: c.mahalanobis(np.ones((2, 4))), ValueError, "expected 5 columns"),
+        (lambda c: c.mahalanobis(np.ones(5)), ValueError, "For one row"),
+        (lambda c: c.pca().transform([1, 2, 3, 4, 5]), ValueError, "For one row"),
         (lambda c: c.frechet_distance(np.ones((9, 5))), TypeError, r"Covariance\(\).update"),
         (lambda c: c.frechet_distance(of(np.eye(3))), ValueError, "expected 5 columns"),
         (lambda c: of([[1, 2]]).precision(), ValueError, "1 row"),

@@ -123,6 +123,9 @@ def test_a_refused_batch_changes_nothing(rng):
     assert_array_equal(model.coef_, before)
     assert model.accumulator_.count == 80
     assert Ridge(nan_policy="omit").fit(X, y).n_samples_seen_ == 79
+    assert Ridge(nan_policy="omit").fit(np.ma.masked_equal(np.nan_to_num(X), 0), y).n_samples_seen_ == 79
+    with pytest.raises(ValueError, match="intercept"):
+        model.set_params(fit_intercept=False).partial_fit(X[:2], y[:2])
     with pytest.raises(ValueError, match="alpha"):
         Ridge(alpha=-1).fit(X, y)
 
