@@ -12,7 +12,7 @@ NEW ?= HEAD
 # The install links the sources one by one under build/, which a reinstall clears. Kernels are kept outside it.
 export NUMBA_CACHE_DIR ?= $(CURDIR)/.cache/numba
 
-.PHONY: demo test lint bench ratios table compare site check-bench wheel clean machine FORCE
+.PHONY: demo test lint bench ratios table chart compare site check-bench wheel clean machine FORCE
 
 demo: $(VENV)/linked  ## a large covariance, split and merged, beside NumPy's
 	$(BIN)/python examples/covariance.py
@@ -35,6 +35,9 @@ ratios:  ## run only the tracked figures, and print their table
 
 table: $(VENV)/with-lint  ## print the docs' table from the latest results
 	@$(BIN)/python asv_bench/table.py $(PAGE)
+
+chart: $(VENV)/with-bench  ## draw docs/speed.svg from the latest results
+	$(BIN)/python asv_bench/chart.py
 
 compare: $(VENV)/with-lint machine  ## build the commits BASE and NEW, and compare their times and memory
 	$(ASV) continuous --split --bench '^(?!.*track_).*$(BENCH)' $(ASV_OPTIONS) $(BASE) $(NEW)

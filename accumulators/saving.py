@@ -14,8 +14,10 @@ from numpy.typing import NDArray
 
 from chanford.accumulators.base import Held
 from chanford.accumulators.covariance import Covariance, Variance
+from chanford.accumulators.factors import FactorTriangle, factor_names
 from chanford.accumulators.grouped import GroupedCovariance, GroupedRegression
 from chanford.accumulators.groups import Groups, MomentGroups, TriangleGroups
+from chanford.accumulators.levels import Levels
 from chanford.accumulators.moments import Moments
 from chanford.accumulators.regression import Leverage, Regression
 from chanford.accumulators.rounding import Rounding
@@ -86,8 +88,15 @@ def _read(fields: Fields) -> Any:
         schema = _read_schema(fields["columns"])
         targets = _read_schema(fields["targets"]) if kind.has_targets else None
         _require(kind.type is Variance or len(schema.shape) <= 1, "only a Variance takes stacks")
-        _require((targets or schema).width > 0, "there are no columns")
+        _require(targets is None or targets.width, "there are no targets")
         summary = kind.read_summary(fields["summary"], schema.width + (targets.width if targets else 0))
+        if isinstance(summary, FactorTriangle):
+            numeric = set(summary.order).difference(factor_names(summary))
+            _require(
+                len(numeric) == schema.width == len(summary.order) - len(summary.factors),
+                "columns are missing",
+            )
+            _require(schema.names is None or numeric == set(schema.names), "a column is unknown")
         accumulator._held = Held(summary, schema, targets)
         accumulator._span = _floats(fields["span"], 1 if len(fields["span"]) == 1 else len(summary.states))
     return accumulator
@@ -148,6 +157,7 @@ def _write_moments(moments: Moments) -> Fields:
 
 def _read_moments(fields: Fields, columns: int, each: bool = False) -> Moments:
     """One state for all columns, or one for `each`."""
+    _require(columns, "there are no columns")
     count, width = (columns, 1) if each else (1, columns)
     moments = Moments(_states(fields["states"], count, width, MEAN + 2 * width + 2 * entry_count(width, 0)))
     if (bounds := fields["rounding"]) is not None:
@@ -158,13 +168,34 @@ def _read_moments(fields: Fields, columns: int, each: bool = False) -> Moments:
 
 
 def _write_triangle(triangle: Triangle) -> Fields:
-    return {"states": triangle.states, "resolution": triangle.resolution, "weighted_by": triangle.weighted_by}
+    fields = {
+        "states": triangle.states,
+        "resolution": triangle.resolution,
+        "weighted_by": triangle.weighted_by,
+    }
+    if isinstance(triangle, FactorTriangle):
+        factors = [
+            {"name": name, "levels": [*found], "declared": [*order]}
+            for name, found, order in triangle.factors
+        ]
+        return {**fields, "factors": factors, "order": list(triangle.order)}
+    return fields
 
 
 def _read_triangle(fields: Fields, width: int) -> Triangle:
     _require(fields["weighted_by"].keys() <= {"fweights", "aweights"}, "a kind of weight is unknown")
     states = _states(fields["states"], 1, width, triangle_size(width))
     return Triangle(states, _floats(fields["resolution"], width), fields["weighted_by"])
+
+
+def _read_design(fields: Fields, width: int) -> Triangle:
+    """A triangle that may have a further column for each level of its factors."""
+    if "factors" not in fields:
+        return _read_triangle(fields, width)
+    factors = tuple(Levels(f["name"], tuple(f["levels"]), tuple(f["declared"])) for f in fields["factors"])
+    dummies, order = [(each.name, level) for each in factors for level in each.values], tuple(fields["order"])
+    _require(len(set(dummies)) == len(dummies), "a level is listed twice")
+    return FactorTriangle(_read_triangle(fields, width + len(dummies)), factors, order)
 
 
 def _write_groups(write_blank: Callable[[Any], Fields], groups: Groups[Any]) -> Fields:
@@ -191,8 +222,8 @@ _MOMENT_SETTINGS, _TRIANGLE_SETTINGS = ("nan_policy", "halflife"), ("intercept",
 _KINDS = {
     "Variance": _Kind(Variance, _MOMENT_SETTINGS, _write_moments, partial(_read_moments, each=True)),
     "Covariance": _Kind(Covariance, _MOMENT_SETTINGS, _write_moments, _read_moments),
-    "Regression": _Kind(Regression, _TRIANGLE_SETTINGS, _write_triangle, _read_triangle, has_targets=True),
-    "Leverage": _Kind(Leverage, _TRIANGLE_SETTINGS, _write_triangle, _read_triangle),
+    "Regression": _Kind(Regression, _TRIANGLE_SETTINGS, _write_triangle, _read_design, has_targets=True),
+    "Leverage": _Kind(Leverage, _TRIANGLE_SETTINGS, _write_triangle, _read_design),
     "GroupedCovariance": _Kind(
         GroupedCovariance,
         ("nan_policy",),

@@ -1,5 +1,6 @@
 """Threads, forks, interrupts, other processors and the compilation cache."""
 
+import gc
 import multiprocessing
 import os
 import platform
@@ -72,11 +73,13 @@ def test_ctrl_c_stops_an_update_and_changes_nothing(rng, width, threads):
     accumulator, long = cf.Covariance().update(X), np.broadcast_to(X[0], (2**33 // width, width))
     accumulator.copy().update(long[:100])
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    gc.disable()  # Hypothesis has a callback there, and Python drops what a callback raises
     try:
         threading.Timer(0.2, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
         with pytest.raises(KeyboardInterrupt):
             accumulator.update(long, threads=threads)
     finally:
+        gc.enable()
         signal.signal(signal.SIGINT, earlier)
     assert accumulator.count == 10
     assert_array_equal(accumulator.cov(), cf.cov(X))

@@ -40,7 +40,9 @@ def insides(value):
 def resumed(accumulator):
     """The accumulator's results after some more rows."""
     options = {"by": KEYS[::-1]} if hasattr(type(accumulator), "keys") else {}
-    accumulator.update(X + 0.1, *[y][: "Regression" in type(accumulator).__name__], **options)
+    named = "region" in (getattr(accumulator, "columns", None) or ())
+    rows = pd.DataFrame({"x": X[:, 1], "region": ["east", *KEYS[1:]]}) if named else X + 0.1
+    accumulator.update(rows, *[y][: "Regression" in type(accumulator).__name__], **options)
     accumulator = getattr(accumulator, "current", accumulator)
     if hasattr(accumulator, "fit"):
         return accumulator.count, accumulator.fit().params, accumulator.fit().bse
@@ -160,6 +162,25 @@ def test_group_keys_come_back(keys, path):
 def test_a_state_with_columns_but_no_rows(kind, path):
     options = {"by": KEYS[:0]} if kind is cf.GroupedCovariance else {}
     for original in (kind().update(X[:0], **options), cf.Window(kind(), 2).update(X[:0], **options)):
+        original.save(path)
+        assert insides(cf.load(path)) == insides(original)
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        pd.Categorical(list("cab") * 4, list("cdba")),
+        [3, 1, 2] * 4,
+        pd.to_datetime(["2020", "2021", "2019"] * 4),
+    ],
+    ids=["declared", "numbers", "dates"],
+)
+def test_levels_come_back_even_with_no_numeric_column(levels, path):
+    frame = pd.DataFrame({"kind": levels})
+    for original in (
+        cf.Regression().update(frame, y, categorical=["kind"]),
+        cf.Leverage().update(frame, categorical=["kind"]),
+    ):
         original.save(path)
         assert insides(cf.load(path)) == insides(original)
 

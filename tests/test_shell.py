@@ -119,6 +119,33 @@ def test_ols_options(shell, document, frame):
     assert shell("ols all.csv --y y").out == f"{cf.ols(frame, 'y').summary()}\n"
 
 
+@pytest.mark.parametrize("saving", ["", "--save fit.cf"])
+def test_robust_standard_errors(document, frame, saving):
+    frame.assign(firm=(firms := np.arange(60) % 7)).to_csv("firms.csv", index=False)
+    model = sm.OLS(frame.y, sm.add_constant(frame[["a", "b"]]))
+    for line, expected in (
+        ("all.csv --cov-type HC3", model.fit(cov_type="HC3")),
+        ("all.csv --cov-type HAC --maxlags 2", model.fit(cov_type="HAC", cov_kwds={"maxlags": 2})),
+        ("firms.csv --cluster firm", model.fit(cov_type="cluster", cov_kwds={"groups": firms})),
+    ):
+        assert_allclose(estimates(document(f"ols {line} --y y {saving}"), "std_error"), expected.bse)
+
+
+def test_categorical_columns_survive_saving_and_merging(shell, document, frame):
+    frame["kind"] = ["v", "w"] * 15 + ["u", "v"] * 15
+    expected = sm.OLS.from_formula("y ~ a + b + kind", frame).fit()
+    for name, part in (("1", frame[:30]), ("2", frame[30:])):
+        part.to_csv(f"{name}.csv", index=False)
+        assert shell(f"ols {name}.csv --y y --categorical kind --save {name}.cf").err == ""
+    for line in ("ols 1.csv 2.csv --y y --categorical kind", "merge 1.cf 2.cf"):
+        assert_allclose(estimates(document(line)), expected.params.iloc[[0, 3, 4, 1, 2]])
+    (top,) = document("influence 1.csv 2.csv --y y --categorical kind --keep kind --top 1")
+    assert (top["kind"], top["cooks_distance"]) == (
+        "w",
+        pytest.approx(expected.get_influence().cooks_distance[0][17]),
+    )
+
+
 def test_influence_finds_the_planted_row(shell, document, frame):
     cooks = sm.OLS(frame.y, sm.add_constant(frame[["a", "b"]])).fit().get_influence().cooks_distance[0]
     rows = document("influence parts --y y --top 3 --keep id --out measures.parquet")
@@ -142,7 +169,7 @@ def test_merged_states_print_what_the_whole_does(shell, command, option):
     "state", sorted(Path(__file__).parent.glob("saved/*/[!e]*.cf")), ids=lambda path: path.stem
 )
 def test_every_kind_of_state_can_be_shown(shell, document, state):
-    assert len(shell(f"merge {shlex.quote(str(state))}").out.splitlines()) >= 3
+    assert len(shell(f"merge {shlex.quote(str(state))}").out.splitlines()) >= 2
     assert document(f"merge {shlex.quote(str(state))}")
 
 
@@ -212,6 +239,7 @@ def test_plots(shell, line):
         ("cov narrow.csv wide.csv", 1, "wide.csv"),
         ("cov cut.parquet", 1, "cut.parquet"),
         ("ols numbers.npy --y price", 1, "no column 'price'"),
+        ("ols numbers.npy --y 0 --cov-type HAC", 1, "maxlags"),
         ("merge all.csv", 1, "all.csv is not a saved chanford state"),
         ("merge v.cf c.cf", 1, "c.cf does not merge with v.cf"),
         ("merge v.cf --plot v.png", 1, "need a Covariance"),

@@ -24,14 +24,16 @@ _SHELL_WORDS = {
     r"cf\.csv\(path\)": "--sep",
     r"cf\.csv\(path, (.*?)\)": r"\1",
     r'nan_policy="omit"': "--nan omit",
+    r"\bcov_type=": "--cov-type ",
     r"\bheader=True": "--header",
     r"\bheader=False": "--no-header",
     r"\bna_values=\[(.*)\]": r"--na-values \1",
     r'\b(sep|decimal|skip|footer|encoding)=(?=["\d])': r"--\1 ",
-    r"\b(sep|decimal|skip|footer|encoding|columns|categorical)=(\.\.\.)?": r"--\1",
+    r"\b(sep|decimal|skip|footer|encoding|columns|categorical|maxlags|cluster)=(\.\.\.)?": r"--\1",
 }
 
 Target = Annotated[str, Option("--y", metavar="NAME", help="The column to explain.")]
+Categorical = Annotated[list[str] | None, Option(metavar="A,B", help="Columns to turn into dummies.")]
 Intercept = Annotated[bool, Option(help="Whether to fit a constant too.")]
 Measure = Literal[
     "cooks_distance",
@@ -86,16 +88,24 @@ def corr(table: Input, form: Formatted = "table", save: Save = None, plot: Plot 
 def ols(
     table: Input,
     y: Target,
+    categorical: Categorical = None,
     intercept: Intercept = True,
     ridge: Annotated[
         float, Option(metavar="PENALTY", help="Adds PENALTY |coef|^2 to the sum of squares.")
     ] = 0.0,
+    cov_type: Annotated[
+        Literal["HC0", "HC1", "HC2", "HC3", "HAC"] | None, Option(help="Robust standard errors.")
+    ] = None,
+    maxlags: Annotated[int | None, Option(metavar="N", help="The lags that HAC allows for.")] = None,
+    cluster: Annotated[str | None, Option(metavar="NAME", help="A column that groups related rows.")] = None,
     form: Formatted = "table",
     save: Save = None,
     plot: Plot = None,
 ) -> None:
     """A least squares fit of one column to the others. The plot shows its diagnostics."""
-    fit = _fit(table, y, intercept, save, ridge)
+    given = {"cov_type": cov_type, "maxlags": maxlags, "cluster": table.name(cluster)}
+    errors = {name: value for name, value in given.items() if value is not None}
+    fit = _fit(table, y, categorical, intercept, save, given["cluster"], ridge=ridge, **errors)
     show(results.coefficients(fit), form)
     if plot:
         _draw(plot, "diagnostics", fit, table.data, table.name(y))
@@ -106,6 +116,7 @@ def ols(
 def influence(
     table: Input,
     y: Target,
+    categorical: Categorical = None,
     intercept: Intercept = True,
     top: Annotated[int, Option(min=0, metavar="N", help="How many rows to show.")] = 10,
     by: Annotated[Measure, Option(help="The measure to rank them by.")] = "cooks_distance",
@@ -129,7 +140,7 @@ def influence(
     if out and os.path.exists(out) and any(os.path.samefile(out, file) for file in inputs):
         raise ValueError(f"--out would overwrite {out}, which is one of the inputs")
     kept = table.names(keep)
-    fit = _fit(table, y, intercept, save, 0.0, *kept)
+    fit = _fit(table, y, categorical, intercept, save, *kept)
     measures = fit.influence(table.data, table.name(y), threads=table.threads)
     rows = measures.top(top, by, kept)
     if out:
@@ -169,15 +180,28 @@ def _covariance(table: Input) -> Any:
     return covariance
 
 
-def _fit(table: Input, y: str, intercept: bool, save: str | None, ridge: float, *others: Any) -> Any:
-    target, policy = table.name(y), table.nan or "raise"
-    reading = table.reading(target, *others)
+def _fit(
+    table: Input,
+    y: str,
+    categorical: list[str] | None,
+    intercept: bool,
+    save: str | None,
+    *others: Any,
+    ridge: float = 0.0,
+    **errors: Any,
+) -> Any:
+    """`others` are columns to leave out of X, and `errors` the arguments that choose standard errors."""
+    target, policy, factors = table.name(y), table.nan or "raise", table.names(categorical)
+    reading = table.reading(target, *others, factors=factors)
+    reading["categorical"] = factors or None
     if save:
         regression = cf.Regression(intercept, nan_policy=policy).update(table.data, target, **reading)
         fit = regression.fit(ridge)
+        if errors:
+            fit = fit.with_cov(table.data, target, threads=table.threads, **errors)
         regression.save(save)
     else:
-        fit = cf.ols(table.data, target, intercept, ridge, nan_policy=policy, **reading)
+        fit = cf.ols(table.data, target, intercept, ridge, nan_policy=policy, **reading, **errors)
     _note_omitted(fit)
     return fit
 

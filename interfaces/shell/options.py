@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
@@ -107,13 +107,13 @@ class Input:
         ]
         return [self.name(part if part in self._known else part.strip()) for part in parts]
 
-    def reading(self, *others: Name) -> dict[str, Any]:
+    def reading(self, *others: Name, factors: Sequence[Name] = ()) -> dict[str, Any]:
         """The arguments that choose the columns and weights. `others` are columns with another role."""
         weights = {"fweights": self.name(self.fweights), "aweights": self.name(self.aweights)}
-        columns = self.names(self.columns) or self._numeric_columns({*others, *weights.values()})
+        columns = self.names(self.columns) or self._numeric_columns({*others, *weights.values()}, factors)
         return {"columns": columns, **weights, "threads": self.threads}
 
-    def _numeric_columns(self, taken: set[Name]) -> list[Name]:
+    def _numeric_columns(self, taken: set[Name], factors: Sequence[Name]) -> list[Name]:
         first = self._stream.sample
         for file in self._stream.files:  # once columns are chosen, the library overlooks any others
             try:
@@ -122,6 +122,7 @@ class Input:
             except ValueError as error:
                 raise ValueError(f"{file.sample.origin} is unlike {first.origin}: {error}") from None
         free = {name: first.holds(j) == NUMBERS for j, name in enumerate(self._known) if name not in taken}
+        free.update(dict.fromkeys(factors, True))
         if not any(free.values()):
             raise ValueError(f"{first.origin} has no numeric column to use. It has {listing(self._known)}")
         if left_out := [name for name, numeric in free.items() if not numeric]:

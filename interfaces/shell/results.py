@@ -8,6 +8,7 @@ import chanford as cf
 from chanford.shell.tables import Result
 
 _FIT_STATISTICS = (
+    "cov_type",
     "nobs",
     "n_omitted",
     "rank",
@@ -73,7 +74,4 @@ def of_accumulator(accumulator: Any, statistic: str) -> Result:
         return Result.of_columns(
             {"group": np.asarray(accumulator.keys), "count": np.asarray(accumulator.count)}
         )
-    mean = np.ravel(accumulator.mean())
-    return Result.of_columns(
-        {"column": _names(accumulator, len(mean)), "count": [accumulator.count] * len(mean), "mean": mean}
-    )
+    return Result.of_columns({"count": [accumulator.count], "omitted": [accumulator.n_omitted]})

@@ -23,6 +23,13 @@ def _named():
     return covariance
 
 
+def _categorical():
+    regression = cf.Regression()
+    for x, key, target in zip(X[:, 1], KEYS, y, strict=True):
+        regression.update_one({"region": key, "x": x}, target, categorical=["region"])
+    return regression
+
+
 def _window():
     window = cf.Window(cf.Covariance(), updates=3)
     for rows in np.split(X, 6)[:5]:
@@ -37,6 +44,7 @@ EXAMPLES = {
     "covariance-named": _named,
     "covariance-removed": lambda: cf.Covariance().update(X).remove(X[:3]),
     "regression": lambda: cf.Regression().update(X, y.astype(np.float32), aweights=1 + y),
+    "regression-categorical": _categorical,
     "leverage": lambda: cf.Leverage(intercept=False).update(X),
     "window": _window,
     "grouped-covariance": lambda: cf.GroupedCovariance().update(X, by=KEYS),
