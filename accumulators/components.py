@@ -70,12 +70,13 @@ class PrincipalComponents:
 
 def open_rows(X: Data, schema: Schema, **options: Any) -> Source:
     """Rows to apply a covariance to. They have its columns, and perhaps others."""
-    is_flat = isinstance(X, (list, tuple)) and X and isinstance(X[0], numbers.Real)
-    if schema.width > 1 and (is_flat or getattr(X, "shape", None) == (schema.width,)):
-        raise ValueError(
-            f"X must have shape (n, {schema.width}), but is 1-D. For one row use x[None, :] or df.iloc[[i]]."
-        )
-    return open_source(X, like=schema._replace(chosen=True), **options)
+    try:
+        return open_source(X, like=schema._replace(chosen=True), **options)
+    except ValueError as error:
+        is_flat = isinstance(X, (list, tuple)) and X and isinstance(X[0], numbers.Real)
+        if is_flat or getattr(X, "ndim", None) == 1:
+            raise ValueError(f"{error}. X is 1-D. For one row use x[None, :] or df.iloc[[i]].") from None
+        raise
 
 
 def _leading_axes(covariance: Matrix, k: float | None) -> tuple[Floats, Matrix]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from chanford.accumulators.covariance import Covariance
 from chanford.accumulators.fit import Fit
 from chanford.accumulators.hints import with_hints
 from chanford.kernels.jit import Floats
@@ -189,10 +190,8 @@ def correlation(covariance: Any) -> "Figure":
 
 
 def _correlations(covariance: Any) -> Any:
-    is_accumulator = hasattr(covariance, "update_one") and hasattr(covariance, "corr")
-    matrix = np.asarray(
-        as_real_array(covariance.corr() if is_accumulator else covariance, "covariance"), float
-    )
+    values = covariance.corr() if isinstance(covariance, Covariance) else covariance
+    matrix = np.asarray(as_real_array(values, "covariance"), float)
     if matrix.ndim == 2 and 0 < len(matrix) == matrix.shape[1] and not (matrix.diagonal() < 0).any():
         spreads = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), np.nan))
         matrix = matrix / spreads / spreads[:, None]

@@ -44,6 +44,9 @@ class _Adapter(base.BaseEstimator):
         return checked
 
     def _as_array(self, values: Data, name: str, **options: Any) -> Data:
+        shapes = (2,) if name == "X" else (1, 2)
+        if type(values) is np.ndarray and values.dtype.kind == "f" and values.ndim in shapes and values.size:
+            return values  # which check_array would take longer to find than a small fit takes
         array = check_array(values, ensure_all_finite=False, input_name=name, estimator=self, **options)
         return np.ma.array(array, mask=values.mask) if np.ma.isMaskedArray(values) else array
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from chanford.accumulators.base import NO_ROWS
 from chanford.accumulators.deletion import Deletions, Model
 from chanford.accumulators.influence import Influence
 from chanford.accumulators.projection import pieces
@@ -74,6 +75,8 @@ def sketch_of(influence: Influence, worst: int) -> Sketch:
     source, model = influence._source, influence._model(False)
     summarise, merge = functools.partial(_survey_chunk, model, worst), functools.partial(_join, worst)
     survey = source.reduce(summarise, merge, numbered=True)
+    if not survey.count:
+        raise ValueError(NO_ROWS)
     if survey.points is None:
         counts = source.reduce(functools.partial(_count_chunk, model, survey), operator.iadd, numbered=True)
         residuals, frequencies = _centres(survey, STANDARDIZED, _QUANTILE_CELLS), counts[-_QUANTILE_CELLS:]

@@ -92,6 +92,15 @@ def test_files_weights_and_missing_rows(rng, tmp_path, rows):
     assert texts(plot.diagnostics(fit, path, label=1).axes[3]) == ["20"]
 
 
+def test_categorical_columns(rng):
+    X, y = problem(rng, 40)
+    frame = pd.DataFrame({"x": X[:, 0], "y": y, "site": pd.Categorical(list("uvwu") * 10)})
+    fit = cf.ols(frame, "y")
+    assert_allclose(
+        dots(plot.diagnostics(fit, frame).axes[0]), np.c_[fit.predict(frame), fit.residuals(frame)]
+    )
+
+
 def test_labels_stay_text(rng):
     X, y = problem(rng, 10)
     frame = pd.DataFrame(np.c_[X, y], columns=["$a_$", r"$\b$", "y"], index=[f"$_{k}_$" for k in range(10)])
@@ -123,6 +132,8 @@ def test_bad_input(rng, monkeypatch):
     X, y = problem(rng, 10)
     with pytest.raises(TypeError, match="takes a Fit"):
         plot.diagnostics(cf.Regression().update(X, y), X, y)
+    with pytest.raises(ValueError, match="no rows"):
+        plot.diagnostics(cf.ols(X, y), X[:0], y[:0])
     for data in (X, X[:2] ** 2):
         with pytest.raises(ValueError, match=r"Covariance\(\).update"):
             plot.correlation(data)

@@ -28,13 +28,12 @@ class Diagnostics:
     def time_ten_million_rows(self):
         self.draw(len(self.X))
 
-    @tracks(
-        "Fitting 1,000,000 rows and drawing all four diagnostics against one Matplotlib `scatter` of them"
-    )
+    @tracks("A fit to 1,000,000 rows and its four diagnostics against four Matplotlib `scatter` panels")
     def track_against_scatter(self):
         def scatter():
-            figure, axes = self.pyplot.subplots()
-            axes.scatter(self.X[:1_000_000, 0], self.y[:1_000_000], s=4)
+            figure, panels = self.pyplot.subplots(2, 2, figsize=(11, 8))
+            for axes, values in zip(panels.flat, self.X[:1_000_000].T, strict=True):
+                axes.scatter(values, self.y[:1_000_000], s=4)
             self.render(figure)
 
         return times_faster(lambda: self.draw(1_000_000), scatter)
