@@ -12,6 +12,7 @@ from chanford.kernels.simd.target import LANES, LINE
 
 NEXT, _END, _FIRST = range(3)
 QUEUE_OVERHEAD = _FIRST + LANES
+NARROW = 12  # up to this many columns the products are soon done, so the steps before them must ask for more
 
 
 @inline

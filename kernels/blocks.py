@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chanford.kernels.ahead import NEXT, QUEUE_OVERHEAD, clear_queue, fetch_ahead
+from chanford.kernels.ahead import NARROW, NEXT, QUEUE_OVERHEAD, clear_queue, fetch_ahead
 from chanford.kernels.chan import COUNT, DIVISOR, MEAN, OMITTED, SPLIT, WEIGHT, combine
 from chanford.kernels.jit import inline, inner
 from chanford.kernels.layout import AWEIGHTS, FWEIGHTS, OMIT, ROWS, load_columns, segment_of
@@ -160,13 +160,15 @@ def _is_uniform(block: Block) -> bool:
 def _mean_offsets(block: Block, rows: int, shifts: Pointer, offsets: Pointer) -> None:
     """offsets[j] = the weighted mean of column j - shifts[j]."""
     weight = block.summary[WEIGHT] if block.summary[WEIGHT] != 0.0 else 1.0
-    uniform, ones = _is_uniform(block), subtract(zero_tile(4), -1.0)
+    ahead, uniform, ones = block.queue[NEXT], _is_uniform(block), subtract(zero_tile(4), -1.0)
     for j in range(block.width):
         column, shift, sums = block.values + j * block.pitch, shifts[j], zero_tile(4)
         for i in range(0, rows, STEP):
+            ahead = fetch_ahead(block.queue, ahead, 1) if block.width <= NARROW else ahead
             differences = subtract(load_tile(column + i, LANES, 4), shift)
             sums = add_each(sums, differences, ones if uniform else load_tile(block.weights + i, LANES, 4))
         offsets[j] = total(sum_tile(sums)) / weight
+    block.queue[NEXT] = ahead
 
 
 @inner

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.kernels.ahead import NEXT, enqueue, fetch_ahead
+from chanford.kernels.ahead import NARROW, NEXT, enqueue, fetch_ahead
 from chanford.kernels.jit import Integers, callback, inner
 from chanford.kernels.simd.decode import read_interleaved, read_tile, read_value
 from chanford.kernels.simd.memory import call_at
@@ -76,12 +76,12 @@ def _loader(element: np.dtype[Any], order: int, interleaved: int = 0) -> Any:
         queue: Annotated[Pointer, integers],
     ) -> None:
         """block[j * pitch + i] = source[i, j]. Vectors never reach outside those values."""
-        done, ahead = 0, queue[NEXT]
+        done, ahead, pace = 0, queue[NEXT], 2 if columns <= NARROW else 1
         if order == _BY_COLUMN:
             done = rows - rows % (4 * LANES)
             for j in range(columns):
                 for i in range(0, done, 4 * LANES):
-                    ahead = fetch_ahead(queue, ahead, 1)
+                    ahead = fetch_ahead(queue, ahead, pace)
                     tile = read_tile(
                         source + i * row_stride + j * column_stride, LANES * row_stride, dtype, 4
                     )
@@ -91,7 +91,7 @@ def _loader(element: np.dtype[Any], order: int, interleaved: int = 0) -> Any:
             for i in range(0, done, LANES):
                 for start in range(0, columns, LANES):
                     j = min(start, columns - LANES)  # the last tile overlaps the one before
-                    ahead = fetch_ahead(queue, ahead, 2)
+                    ahead = fetch_ahead(queue, ahead, 2 * pace)
                     tile = read_tile(source + i * row_stride + j * column_stride, row_stride, dtype, LANES)
                     store_tile(block + (j * pitch + i), pitch, transpose(tile))
         elif order == _INTERLEAVED:
