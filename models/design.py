@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.accumulators.base import NO_ROWS
+from chanford.accumulators.factors import summarise_design
 from chanford.accumulators.projection import Projection
+from chanford.accumulators.regression import require_regression
 from chanford.accumulators.solution import Solution
 from chanford.accumulators.triangle import Triangle, summarise_triangle
 from chanford.kernels.jit import Floats, Matrix
@@ -26,8 +28,11 @@ class Design:
 
     def __init__(self, source: Source, intercept: bool, within: "Design | None" = None) -> None:
         """`within` is a design that this one is a part of, and whose points it shares."""
+        self.targets = require_regression(source)
+        if self.targets.width != 1:
+            raise ValueError("a robust fit takes one target at a time, but y has several columns")
+        triangle, source, self.encoding = summarise_design(source, intercept)
         self.source, self.intercept, self.width = source, intercept, source.schema.width
-        triangle = summarise_triangle(source)
         if triangle.is_empty():
             raise ValueError(NO_ROWS)
         if within:
@@ -112,7 +117,7 @@ class Design:
 class _Swapped:
     """A source whose chunks go through `swap` before they are summarised."""
 
-    def __init__(self, source: Source, swap: Callable[[Callable[[Chunk], Any], Chunk], Any]) -> None:
+    def __init__(self, source: Any, swap: Callable[[Callable[[Chunk], Any], Chunk], Any]) -> None:
         self._source, self._swap = source, swap
 
     def __getattr__(self, name: str) -> Any:

@@ -30,13 +30,13 @@ def huber(
     fweights: Data = None,
     aweights: Data = None,
     columns: Sequence[Name] | None = None,
-    categorical: Sequence[Name] = (),
+    categorical: Sequence[Name] | None = None,
     nan_policy: NanPolicy = "raise",
     max_iter: int = 500,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> RobustFit:
-    """Fit y, shape (n,), to X, shape (n, d), with a loss that is quadratic up to `delta * scale`, then linear.
+    """Fit y, shape (n,), to X, shape (n, d), by a loss that turns linear beyond `delta * scale`.
 
     With `scale="mad"` the scale is the median absolute residual of the fit itself, over 0.6745. A residual
     is first multiplied by the square root of its `aweights`. Standard errors are Huber's first formula.
@@ -55,6 +55,7 @@ def huber(
         y,
         intercept,
         max_iter,
+        categorical,
         fweights=fweights,
         aweights=aweights,
         columns=columns,
@@ -66,9 +67,9 @@ def huber(
     found = descent.at_own_scale() if scale == "mad" else descent.at_scale(float(scale))
     root = math.sqrt(_variance_factor(design, descent.residuals, delta * found)) * design.ols.root()
     title = f"Huber regression (delta {delta:g})"
-    fit = RobustFit(design, descent.point, root, math.inf, descent.iterations, title, nan_policy, scale=found)
-    fit._fit.warn_if_collinear()
-    return fit
+    return RobustFit(
+        design, descent.point, root, math.inf, descent.iterations, title, nan_policy, scale=found
+    )
 
 
 class _Descent:

@@ -28,7 +28,7 @@ def quantreg(
     fweights: Data = None,
     aweights: Data = None,
     columns: Sequence[Name] | None = None,
-    categorical: Sequence[Name] = (),
+    categorical: Sequence[Name] | None = None,
     nan_policy: NanPolicy = "raise",
     max_iter: int = 500,
     threads: int | None = None,
@@ -50,6 +50,7 @@ def quantreg(
         y,
         intercept,
         max_iter,
+        categorical,
         fweights=fweights,
         aweights=aweights,
         columns=columns,
@@ -63,11 +64,9 @@ def quantreg(
     residuals = design.residuals(point)
     loss = dot(weights, residuals * (q - (residuals < 0)))
     root, df = _covariance_root(design, costs, residuals, q, design.noise(point))
-    fit = RobustFit(
+    return RobustFit(
         design, point, root, df, iterations, f"Quantile regression (q = {q:g})", nan_policy, loss=loss
     )
-    fit._fit.warn_if_collinear()
-    return fit
 
 
 def _minimise_in_band(design: Design, costs: Floats, q: float, max_iter: int) -> tuple[Floats, int]:
@@ -147,7 +146,7 @@ def _covariance_root(
 
 
 def _sandwich(bread: Solution, meat: Triangle) -> Matrix:
-    """L with L L' = B M B, where B inverts the bread's X'WX, and M is the meat's. Both have a column of ones."""
+    """L with L L' = B M B, where B inverts the bread's X'WX and M is the meat's, ones included."""
     p, root = bread.predictors, bread.root()
     gap = (meat.mean_pair() - bread.origin).sum(axis=0)[:p]
     whitened = np.zeros((p + 1, root.shape[1]))  # a factor of M, in the coordinates that whiten the bread

@@ -2,16 +2,19 @@
 
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
+from chanford.accumulators.encoding import wanted_factors
 from chanford.accumulators.fit import Fit
-from chanford.accumulators.regression import check_intercept, require_regression
+from chanford.accumulators.hints import Hinted
+from chanford.accumulators.regression import check_intercept
 from chanford.accumulators.report import Report, Section, coefficient_table
 from chanford.kernels.jit import Floats, Matrix
 from chanford.models.design import Design
-from chanford.sources import Data, NanPolicy, open_source
+from chanford.sources import Data, Name, NanPolicy, open_source
 
 
 class ConvergenceError(RuntimeError, ValueError):
@@ -22,14 +25,14 @@ def not_converged(name: str, max_iter: int) -> NoReturn:
     raise ConvergenceError(f"{name} did not converge in {max_iter} iterations; a larger max_iter= may help")
 
 
-def open_design(X: Data, y: Data, intercept: bool, max_iter: int, **options: Any) -> Design:
+def open_design(
+    X: Data, y: Data, intercept: bool, max_iter: int, categorical: Sequence[Name] | None, **options: Any
+) -> Design:
     intercept = check_intercept(intercept)
     if operator.index(max_iter) < 1:
         raise ValueError(f"max_iter must be at least 1; got {max_iter}")
-    source = open_source(X, y, needs_y=True, passes=2, **options)
-    if require_regression(source).width != 1:
-        raise ValueError("a robust fit takes one target at a time, but y has several columns")
-    return Design(source, intercept)
+    factors = wanted_factors(X, categorical)
+    return Design(open_source(X, y, categorical=factors, needs_y=True, passes=2, **options), intercept)
 
 
 class _Tmp(Fit):
@@ -51,7 +54,7 @@ def _as_in_fit(name: str) -> Any:
     return property(operator.attrgetter(f"_fit.{name}"), doc=f"As `Fit.{name}`.")
 
 
-class RobustFit:
+class RobustFit(Hinted):
     """A fit from `cf.huber` or `cf.quantreg`. What it shares with `Fit` has the same shape and meaning.
 
     `n_iter` counts the iterations. `huber` sets `scale`, and `quantreg` sets `loss`, which it minimised.
@@ -91,9 +94,9 @@ class RobustFit:
         triangle.mean_pair()[1] = 0.0
         params = np.append(point[0] - design.centre @ point[1:], point[1:])
         solution = design.ols._replace(triangle=triangle, params=params[None])
-        fit = _Tmp(solution, design.source.schema, require_regression(design.source), nan_policy)
+        fit = _Tmp(solution, design.source.schema, design.targets, nan_policy, encoding=design.encoding)
         vars(fit).update(_root=root, _df=df)
-        vars(self).update(measures, n_iter=n_iter, _title=title, _fit=fit)
+        vars(self).update(measures, n_iter=n_iter, _title=title, _fit=fit.warn_if_collinear())
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("a fit cannot be changed")

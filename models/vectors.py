@@ -1,11 +1,14 @@
 """Sums and order statistics of vectors with an entry for each row. Weights of None are all 1."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from chanford.kernels.jit import Floats
 
 
-def times(values: Floats, factors: Floats | None) -> Floats:
+def times(values: NDArray[Any], factors: Floats | None) -> Floats:
     return values if factors is None else values * factors
 
 

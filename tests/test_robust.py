@@ -170,6 +170,13 @@ class TestBoth:
         assert fit.residuals(frame).isna().sum() == fit.n_omitted > 0
         assert "\nb " in fit.summary()
 
+    def test_categorical_columns(self, method, rng):
+        X, y = heavy_tailed(rng, 6001, 1)
+        frame = pd.DataFrame({"kind": pd.Categorical(rng.choice(list("abc"), 6001)), "x": X[:, 0], "y": y})
+        fit, dummies = method(frame, "y"), pd.get_dummies(frame, drop_first=True)
+        assert fit.names == ["intercept", "kind[b]", "kind[c]", "x"]
+        assert_allclose(fit.predict(frame), method(dummies, "y").predict(dummies), atol=1e-6)
+
     def test_dependent_columns(self, method, rng):
         X, y = heavy_tailed(rng, 301, 2)
         with pytest.warns(cf.CollinearityWarning) as caught:
