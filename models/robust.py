@@ -12,6 +12,7 @@ from chanford.accumulators.fit import Fit
 from chanford.accumulators.hints import Hinted
 from chanford.accumulators.regression import check_intercept
 from chanford.accumulators.report import Report, Section, coefficient_table
+from chanford.accumulators.sandwich import Sandwich
 from chanford.kernels.jit import Floats, Matrix
 from chanford.models.design import Design
 from chanford.sources import Data, Name, NanPolicy, open_source
@@ -33,21 +34,6 @@ def open_design(
         raise ValueError(f"max_iter must be at least 1; got {max_iter}")
     factors = wanted_factors(X, categorical)
     return Design(open_source(X, y, categorical=factors, needs_y=True, passes=2, **options), intercept)
-
-
-class _Tmp(Fit):
-    @property
-    def _errors(self):
-        return (np.linalg.norm(self._root, axis=1) + 0 * self._solution.variances)[
-            None, 1 - self._solution.intercept :
-        ]
-
-    def _covariance_roots(self):
-        return self._root[None]
-
-    @property
-    def _df_tests(self):
-        return self._df
 
 
 def _as_in_fit(name: str) -> Any:
@@ -94,8 +80,8 @@ class RobustFit(Hinted):
         triangle.mean_pair()[1] = 0.0
         params = np.append(point[0] - design.centre @ point[1:], point[1:])
         solution = design.ols._replace(triangle=triangle, params=params[None])
-        fit = _Tmp(solution, design.source.schema, design.targets, nan_policy, encoding=design.encoding)
-        vars(fit).update(_root=root, _df=df)
+        fit = Fit(solution, design.source.schema, design.targets, nan_policy, encoding=design.encoding)
+        fit = fit._with_sandwich(Sandwich.of_root(title, df, design.ols, root))
         vars(self).update(measures, n_iter=n_iter, _title=title, _fit=fit.warn_if_collinear())
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
