@@ -5,13 +5,16 @@ from pathlib import Path
 
 from .conventions import peer, run_python, sample, times_faster, tracks
 
+WITH_PANDAS = "import sys, pandas; print(pandas.read_csv(sys.argv[1]).agg(['count', 'mean', 'std']))"
 
-@tracks("`chanford describe` on a CSV file of 500,000 x 8 against a pandas script")
-def track_against_pandas():
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "table.csv")
-        peer("polars").DataFrame(sample(8)[:500_000], orient="row").write_csv(path)
-        script = "import sys, pandas; print(pandas.read_csv(sys.argv[1]).agg(['count', 'mean', 'std']))"
-        return times_faster(
-            lambda: run_python("-m", "chanford", "describe", path), lambda: run_python("-c", script, path)
-        )
+
+class Describe:
+    params, param_names = ((1000, 4_000_000),), ("rows",)
+
+    @tracks("`chanford describe` on a CSV file of 8 columns against a pandas script, start-up included")
+    def track_against_pandas(self, rows):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "table.csv")
+            peer("polars").DataFrame(sample(8)[:rows], orient="row").write_csv(path)
+            ours, theirs = ("-m", "chanford", "describe", path), ("-c", WITH_PANDAS, path)
+            return times_faster(lambda: run_python(*ours), lambda: run_python(*theirs))
