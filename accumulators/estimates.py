@@ -90,31 +90,28 @@ class Estimates:
         matrices = roots @ roots.transpose(0, 2, 1) * known[:, :, None] * known[:, None, :]
         return matrices if self._targets.shape else self._parameters.matrix(matrices[0])
 
-    @statistic
+    @property
     def nobs(self) -> float:
         """The number of rows, each counted `fweights` times."""
         return _whole(self._solution.triangle.states[0, COUNT])
 
-    @statistic
+    @property
     def n_omitted(self) -> float:
         """The number of rows that `nan_policy="omit"` dropped."""
         return _whole(self._solution.triangle.states[0, OMITTED])
 
-    @statistic
+    @property
     def rank(self) -> int:
         """The number of independent columns, the intercept's included."""
         return self._unpenalised.rank
 
-    @statistic
+    @property
     def df_model(self) -> float:
         """`rank`, less one for an intercept. With `ridge`, the trace of the hat matrix takes its place."""
         solution = self._solution
-        if not solution.ridge:
-            return solution.rank - solution.intercept
-        factor = solution.triangle.factor(solution.intercept)[:, : solution.predictors]
-        return float(((factor @ solution.whitener) ** 2).sum())
+        return self._hat_trace if solution.ridge else solution.rank - solution.intercept
 
-    @statistic
+    @property
     def df_resid(self) -> float:
         """`nobs - df_model`, less one for an intercept."""
         return self.nobs - self._df_fit
@@ -163,7 +160,7 @@ class Estimates:
 
     @statistic
     def aic(self) -> Any:
-        """Akaike's criterion, counting `nobs - df_resid` parameters as statsmodels does. R counts one more."""
+        """Akaike's criterion, with `nobs - df_resid` parameters as in statsmodels. R counts one more."""
         return self._per_target(2 * self._df_fit - 2 * self._likelihoods)
 
     @statistic
@@ -206,6 +203,10 @@ class Estimates:
             else solution
         )
 
+    @statistic
+    def _hat_trace(self) -> float:
+        return float(((self._solution.predictor_factor() @ self._solution.whitener) ** 2).sum())
+
     @property
     def _df_fit(self) -> float:
         return self.df_model + self._solution.intercept
@@ -214,9 +215,9 @@ class Estimates:
     def _params(self) -> Matrix:
         return self._solution.params[:, 1 - self._solution.intercept :]
 
-    @statistic
+    @property
     def _scales(self) -> Floats:
-        return self._solution.ssr / (self.df_resid if self.df_resid > 0 else np.nan)
+        return self._solution.ssr / (df if (df := self.df_resid) > 0 else np.nan)
 
     @property
     def _classical_scales(self) -> Floats:
@@ -253,9 +254,7 @@ class Estimates:
             gaps = solution.whiten(solution.params)[:, 1:]
             return self._f_along(np.eye(1 + gaps.shape[1])[1:], gaps)
         # |R b|^2 is the explained sum of squares, without a subtraction.
-        fitted = (
-            solution.params[:, 1:] @ solution.triangle.factor(solution.intercept)[:, : solution.predictors].T
-        )
+        fitted = solution.params[:, 1:] @ solution.predictor_factor().T
         return (fitted**2).sum(axis=1) / (self.df_model or np.nan) / self._classical_scales
 
     @np.errstate(all="ignore")

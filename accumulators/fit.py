@@ -128,7 +128,7 @@ class Fit(Estimates, Hinted):
         >>> import chanford as cf
         >>> x, y = [0, 1, 2, 3], [1, 3, 2, 5]
         >>> cf.Regression().update(x, y).fit().with_cov(x, y, "HC0").bse.round(3)
-        array([0.349, 0.238])
+        array([0.372, 0.238])
         """
         cov_type = cov_type or ("HC3" if cluster is None else "cluster")
         cov_type = check_cov_type(cov_type, maxlags, cluster is not None, self._solution.ridge)
@@ -295,7 +295,9 @@ class Fit(Estimates, Hinted):
         if self._encoding:
             return self._encoding.open(X, y, nan_policy=self._nan_policy, **options)
         if self._kept == []:  # the columns only count the rows
-            source = open_source(X, y, like=self._inputs._replace(chosen=True), nan_policy=self._nan_policy, **options)
+            source = open_source(
+                X, y, like=self._inputs._replace(chosen=True), nan_policy=self._nan_policy, **options
+            )
             return Encoding(self._schema, (), (), self._solution.intercept).apply(source)
         like: Schema | None = self._schema._replace(chosen=True)
         # Rows without names may hold the predictors alone, or every column that was added.

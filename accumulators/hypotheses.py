@@ -23,7 +23,7 @@ class FTest(NamedTuple):
 def restriction_matrix(given: Any, names: list[Name], factors: Mapping[Name, Sequence[Name]]) -> Matrix:
     """C, with a column for each parameter, from a matrix or from names. A factor stands for its dummies."""
     given = [given] if isinstance(given, str) else given
-    if not np.iterable(given):
+    if not hasattr(given, "__len__"):
         raise TypeError(f"f_test takes names of parameters, or a matrix; got {given!r:.60}")
     if any(isinstance(each, str) for each in given) and not hasattr(given, "columns"):
         wanted = dict.fromkeys(name for each in given for name in factors.get(each, [each]))

@@ -33,9 +33,9 @@ class Levels(NamedTuple):
         try:
             others = sorted(found.difference(order))
         except TypeError:
-            examples = {type(value).__name__: value for value in found}
+            examples = listing(list({type(value): value for value in found}.values()))
             raise TypeError(
-                f"the levels of column {name!r} must be of one type, but there are {listing([*examples.values()])}"
+                f"the levels of column {name!r} must be of one type, but there are {examples}"
             ) from None
         return cls(name, (*(value for value in order if value in found), *others), order)
 

@@ -111,7 +111,7 @@ class _TriangleAccumulator(Accumulator[Triangle]):
         elapsed: float | None,
         **others: Any,
     ) -> None:
-        """Add a row with a new or missing level. On its own it has one level of each factor, with the dummy 1."""
+        """Add a row with a new or missing level. On its own, it has one dummy of 1 for each factor."""
         missing = [name for name, label in labels.items() if label is None]
         if missing and self.nan_policy == "raise" and [0] not in map(others.get, ("fweights", "aweights")):
             raise ValueError(f"the row has a missing level in column {missing[0]!r}. {OMIT_ADVICE}")
@@ -124,10 +124,10 @@ class _TriangleAccumulator(Accumulator[Triangle]):
         schema = Schema((values.size,), names, pandas)
         self._absorb(Held(summary, schema, source.targets and require_regression(source)), span=span)
 
-    def _design(self, columns: Sequence[Name] | None = None) -> tuple[Triangle, Encoding]:
+    def _design(
+        self, triangle: FactorTriangle, schema: Schema, columns: Sequence[Name] | None = None
+    ) -> tuple[Triangle, Encoding]:
         """`FactorTriangle.design`, for columns given by name or by position."""
-        triangle, schema, _ = self._read()
-        assert isinstance(triangle, FactorTriangle)
         order = triangle.order
         if columns is not None:
             shown = order if schema.names is not None else None
@@ -201,7 +201,7 @@ class Regression(_TriangleAccumulator):
         assert targets is not None
         kept = encoding = None
         if isinstance(triangle, FactorTriangle):
-            triangle, encoding = self._design(columns)
+            triangle, encoding = self._design(triangle, schema, columns)
             schema = encoding.schema()
         elif columns is not None:
             kept = _positions(schema, columns)
@@ -275,7 +275,7 @@ class Leverage(_TriangleAccumulator):
         triangle, schema, _ = self._read()
         open_rows: Any = functools.partial(open_source, like=schema._replace(chosen=True))
         if isinstance(triangle, FactorTriangle):
-            triangle, encoding = self._design()
+            triangle, encoding = self._design(triangle, schema)
             open_rows = encoding.open
         source = open_rows(
             X,

@@ -9,12 +9,13 @@ import dataclasses
 import functools
 import math
 import numbers
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from chanford.accumulators.deletion import Deletions, Model
-from chanford.accumulators.keyed import Keyed, Pile, add_at, sort_rows
+from chanford.accumulators.keyed import Keyed, Pile, add_at, number_keys
 from chanford.accumulators.projection import Projection, pieces
 from chanford.accumulators.sandwich import Sandwich
 from chanford.accumulators.solution import Solution
@@ -30,6 +31,7 @@ from chanford.sources.selection import select_rows
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
 
+_CLUSTER_ROWS = 1 << 18  # in a chunk: each may hold every cluster, and its sums have to be merged
 _LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # a squared residual is divided by (1 - h)^power
 
 
@@ -73,8 +75,8 @@ def estimate_sandwich(
             middle = _row_middle(solution, target, _LEVERAGE_POWERS[cov_type], source)
         if not math.isclose(middle.weight, triangle.weight, rel_tol=1e-9):
             raise ValueError(
-                f"sandwich errors need exactly the rows of the fit, whose weights sum to {triangle.weight:,.12g}, "
-                f"but those given sum to {middle.weight:,.12g}"
+                f"sandwich errors need exactly the rows of the fit, whose weights sum to "
+                f"{triangle.weight:,.12g}, but those given sum to {middle.weight:,.12g}"
             )
         correction = count / df if cov_type == "HC1" and df > 0 else 1.0 if df > 0 else math.nan
         if clusters := middle.clusters:  # Stata's correction
@@ -127,7 +129,7 @@ class _Rows(NamedTuple):
 
     def absorb(self, other: "_Rows") -> "_Rows":
         blind = np.vstack([self.blind, other.blind])
-        blind = np.linalg.qr(blind, "r") if len(blind) > blind.shape[1] else blind
+        blind = np.asarray(np.linalg.qr(blind, "r")) if len(blind) > blind.shape[1] else blind
         return _Rows(self.triangle.absorb(other.triangle), self.weight + other.weight, blind)
 
 
@@ -171,7 +173,9 @@ def _weigh_rows(model: Model, whitening: Projection, power: int, chunk: Chunk) -
 
 def _cluster_middle(residuals: Projection, source: Source) -> _Middle:
     pile = source.reduce(
-        functools.partial(_sum_clusters, residuals), functools.partial(Pile.plus, merge_at=add_at)
+        functools.partial(_sum_clusters, residuals),
+        functools.partial(Pile.plus, merge_at=add_at),
+        _CLUSTER_ROWS,
     )
     sums = pile.merged(add_at).states
     if (clusters := int(np.count_nonzero(sums[:, WEIGHT]))) < 2:
@@ -185,17 +189,6 @@ def _sum_clusters(residuals: Projection, chunk: Chunk) -> Pile:
     assert chunk.keys is not None
     keys, slots = number_keys(chunk.keys)
     return Pile((Keyed(keys, _sum_scores(residuals, chunk, slots, len(keys))),))
-
-
-def number_keys(keys: np.ndarray) -> tuple[np.ndarray, Integers]:
-    """The sorted keys, each once, and the position of each row's among them."""
-    if keys.dtype.kind in "iu" and len(keys) and int(keys.max()) - int(low := keys.min()) < len(keys):
-        steps = keys.astype(np.int64) - low.astype(np.int64)  # dense integers need no sort
-        occurs = np.bincount(steps) > 0
-        return np.flatnonzero(occurs).astype(keys.dtype) + low, (occurs.cumsum() - 1)[steps]
-    runs, slots = sort_rows(keys), np.empty(len(keys), np.int64)
-    slots[runs.order] = np.repeat(np.arange(len(runs.keys)), np.diff(runs.bounds))
-    return runs.keys, slots
 
 
 # Newey and West (1987). Two scores j apart share L + 1 - j windows of length L + 1, which is Bartlett's
@@ -238,26 +231,29 @@ def _lagged_middle(residuals: Projection, lags: int, source: Source) -> _Middle:
 
 
 def _sum_lags(residuals: Projection, lags: int, chunk: Chunk) -> _Stretch:
-    def summarise(piece: Chunk) -> _Stretch:
+    return functools.reduce(functools.partial(_Stretch.follow, lags=lags), _stretches(residuals, lags, chunk))
+
+
+def _stretches(residuals: Projection, lags: int, chunk: Chunk) -> Iterator[_Stretch]:
+    size = max((1 << 18) // chunk.width, 32 * chunk.width, lags)
+    for _, piece in pieces(chunk, size):
         scores = _sum_scores(residuals, piece, np.arange(piece.rows), piece.rows)
-        weight, present = float(scores[:, WEIGHT].sum()), scores[:, WEIGHT] > 0
+        present = scores[:, WEIGHT] > 0
         scores = scores if present.all() else scores[present]
-        scores[:, WEIGHT] = 0.0
+        weights, scores[:, WEIGHT] = scores[:, WEIGHT].copy(), 0.0
         if piece.fweights is None:
-            return _Stretch.of(scores, lags, weight)
+            yield _Stretch.of(scores, lags, weights.sum())
+            continue
         # A row is repeated in place. Past L + 1 copies, each further one adds the same window again.
         f = _whole_frequencies(piece, present)
         copies = np.minimum(f, lags + 1).astype(np.int64)
-        repeats = np.ones(copies.sum())
-        repeats[copies.cumsum() - 1] += f - copies
-        return _Stretch.of(np.repeat(scores / f[:, None], copies, axis=0), lags, weight, repeats[lags:])
-
-    rows = max((1 << 18) // chunk.width, 32 * chunk.width, lags)
-    if chunk.fweights is not None:
-        most = np.fmax.reduce(as_floats(chunk.fweights), axis=None, initial=1.0)
-        rows = max(rows // int(min(most, lags + 1)), 1)
-    stretches = (summarise(piece) for _, piece in pieces(chunk, rows))
-    return functools.reduce(functools.partial(_Stretch.follow, lags=lags), stretches)
+        for rows in np.split(
+            np.arange(len(f)), copies.cumsum().searchsorted(range(size, copies.sum(), size))
+        ):
+            repeats = np.ones(copies[rows].sum())
+            repeats[copies[rows].cumsum() - 1] += f[rows] - copies[rows]
+            repeated = np.repeat(scores[rows] / f[rows, None], copies[rows], axis=0)
+            yield _Stretch.of(repeated, lags, weights[rows].sum(), repeats[lags:])
 
 
 def _whole_frequencies(chunk: Chunk, present: Any) -> Floats:

@@ -61,6 +61,10 @@ class Solution(NamedTuple):
         factor = self.triangle.factor(self.intercept)
         return np.einsum("ij,ij->j", factor, factor)
 
+    def predictor_factor(self) -> Matrix:
+        """F, with F'F = the scatter of X about the origin."""
+        return self.triangle.factor(self.intercept)[:, : self.predictors]
+
     def inflation(self) -> Floats:
         """Each predictor's variance inflation factor among the independent ones; 0 for the others."""
         return self.squares()[: self.predictors] * np.einsum("ij,ij->i", self.whitener, self.whitener)
@@ -73,8 +77,8 @@ class Solution(NamedTuple):
         return root
 
     def whiten(self, params: Matrix) -> Matrix:
-        """For rows b of parameters, the rows t with L t = b as far as fitted values go. |t|^2 is b'X'WX b."""
-        factor, coef = self.triangle.factor(self.intercept)[:, : self.predictors], params[:, 1:]
+        """For each row b of parameters, the row t such that L t gives the same fitted values."""
+        factor, coef = self.predictor_factor(), params[:, 1:]
         level = (
             (params[:, 0] + coef @ self.origin[0, : self.predictors]) * self.base**0.5 * self.triangle.weight
         )

@@ -24,7 +24,7 @@ def _random(seed: int, position: int) -> int:
 
 @entry
 def deal(first: int, folds: int, seed: int, slots: Integers) -> None:
-    """The fold of each row from number `first` on. Each round deals a row to every fold, from a random one on."""
+    """The fold of each row from number `first` on. A turn gives each fold a row, from a random one on."""
     for turn in range(first // folds, (first + slots.size + folds - 1) // folds):
         start, lead = turn * folds - first, _random(seed, turn) % folds
         for i in range(max(start, 0), min(start + folds, slots.size)):

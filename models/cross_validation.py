@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from chanford.accumulators.base import NO_ROWS
 from chanford.accumulators.encoding import encode, wanted_factors
 from chanford.accumulators.groups import TriangleGroups
+from chanford.accumulators.keyed import number_keys
 from chanford.accumulators.regression import check_intercept, require_regression
-from chanford.accumulators.scores import number_keys
 from chanford.accumulators.solution import Solution, check_ridge
 from chanford.accumulators.triangle import Triangle, resolution_of
 from chanford.kernels import cholesky
@@ -65,11 +65,11 @@ def cross_validate(
     >>> import chanford as cf
     >>> scores = cf.cross_validate([0, 1, 2, 3], [1, 3, 2, 5], folds=[0, 1, 0, 1], ridge=[0, 2])
     >>> scores.mse.round(3), scores.best
-    (array([[2.5  , 3.25 ],
-           [4.25 , 5.812]]), 0.0)
+    (array([[2.5  , 4.   ],
+           [4.25 , 5.625]]), 0.0)
     """
     intercept, dealt = check_intercept(intercept), isinstance(folds, numbers.Number)
-    penalties = np.array([check_ridge(each) for each in (ridge if np.iterable(ridge) else [ridge])])  # type: ignore
+    penalties = np.array([check_ridge(each) for each in (ridge if np.iterable(ridge) else [ridge])])
     if not len(penalties):
         raise ValueError("ridge must hold at least one penalty")
     if folds is None or (dealt and not isinstance(folds, numbers.Integral)):
@@ -107,7 +107,7 @@ def cross_validate(
             "cross-validation needs at least two folds, but all rows are in one" if len(filled) else NO_ROWS
         )
 
-    tests = [groups.group(k) for k in filled]
+    tests = [groups.group(k) for k in filled.tolist()]
     score = functools.partial(_score, p, intercept, penalties)
     pairs = zip(_all_but_one(tests), tests, strict=True)
     scores = list(map_in_order(score, pairs, thread_count(threads) if width > 64 else 1))

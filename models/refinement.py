@@ -13,6 +13,7 @@ from chanford.accumulators.solution import Solution
 from chanford.kernels import refine
 from chanford.kernels.blocks import block_rows
 from chanford.kernels.chan import two_sum
+from chanford.kernels.correction import correct
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.solve import ROUNDOFF
 from chanford.sources import Chunk, Source
@@ -22,7 +23,6 @@ _GOOD_ENOUGH, _POLISHED = 1e-11, 1e-14  # relative errors: to leave larger data 
 _MOST_STEPS = 5
 
 
-@np.errstate(all="ignore")
 def refined(solution: Solution, source: Source) -> Solution:
     """The solution, polished if that is cheap or if it may have under 11 correct digits."""
     cheap = source.rows is not None and source.rows * source.schema.width <= _CHEAP_VALUES
@@ -30,16 +30,16 @@ def refined(solution: Solution, source: Source) -> Solution:
         return solution
     previous = np.inf
     for _ in range(_MOST_STEPS):
-        better, moves = _step(solution, source)
-        if not moves.max() < previous:  # nothing is left to gain, or the products overflowed
+        better, moves, change = _step(solution, source)
+        if not (move := moves.max()) < previous:  # nothing is left to gain, or the products overflowed
             break
-        settled = (abs(better.params - solution.params) <= _GOOD_ENOUGH * abs(better.params)).all()
-        solution, previous = better, moves.max()
-        if settled or not _may_err_by(_POLISHED, solution, moves):
+        solution, previous = better, move
+        if change <= _GOOD_ENOUGH or not _may_err_by(_POLISHED, solution, moves):
             break
     return solution
 
 
+@np.errstate(all="ignore")
 def _may_err_by(tolerance: float, solution: Solution, moves: Floats | None = None) -> bool:
     """Whether the relative error may exceed `tolerance`: as solved from R, or after a step of size `moves`.
 
@@ -58,25 +58,13 @@ def _may_err_by(tolerance: float, solution: Solution, moves: Floats | None = Non
     return bool(((errors > tolerance * sizes) | (errors * reach > tolerance * intercepts)).any())
 
 
-def _step(solution: Solution, source: Source) -> tuple[Solution, Floats]:
-    """The corrected solution, and how far each target's fitted values moved."""
-    mean, coef = solution.origin[:, : solution.predictors], solution.params[:, 1:]
-    pairs = source.reduce(functools.partial(_sum_residuals, solution.params, mean.flatten()), _add_pairs)
-    sums = pairs[:, ::2] + pairs[:, 1::2]
-    squares, total, gradient = sums[:, 0], sums[:, 1], sums[:, 2:]
-    whitened = np.einsum("kp,pr->kr", gradient - solution.ridge * coef, solution.whitener)
-    steps = np.einsum("kr,pr->kp", whitened, solution.whitener)
-    params = solution.params.copy()
-    params[:, 0] += total * solution.base - (steps * mean[0]).sum(axis=1)
-    params[:, 1:] += steps
-    moved = (whitened**2).sum(axis=1)
-    ssr = (
-        squares
-        - total * (total * solution.base)
-        - moved
-        - solution.ridge * (steps * (2 * coef + steps)).sum(axis=1)
-    )
-    return solution._replace(params=params, ssr=np.maximum(ssr, 0.0)), np.sqrt(moved) + 0 * ssr
+def _step(solution: Solution, source: Source) -> tuple[Solution, Floats, float]:
+    """The corrected solution, how far each target's fitted values moved, and the largest relative change."""
+    mean, params = solution.origin[:, : solution.predictors].flatten(), solution.params.copy()
+    pairs = source.reduce(functools.partial(_sum_residuals, solution.params, mean), _add_pairs)
+    out = np.empty((2, len(params)))
+    change = correct(pairs.copy(), solution.whitener, mean, solution.base, solution.ridge, params, out)
+    return solution._replace(params=params, ssr=out[0]), out[1], change
 
 
 def _sum_residuals(params: Matrix, mean: Floats, chunk: Chunk) -> Matrix:
@@ -87,6 +75,7 @@ def _sum_residuals(params: Matrix, mean: Floats, chunk: Chunk) -> Matrix:
     return pairs
 
 
+@np.errstate(all="ignore")
 def _add_pairs(pairs: Matrix, others: Matrix) -> Matrix:
     pairs[:, ::2], error = two_sum(pairs[:, ::2], others[:, ::2])
     pairs[:, 1::2] += others[:, 1::2] + error

@@ -29,7 +29,9 @@ def data(request, frame, tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("errors", [{}, {"cov_type": "HC3"}, {"cov_type": "HAC", "maxlags": 120}, {"cluster": "site"}])
+@pytest.mark.parametrize(
+    "errors", [{}, {"cov_type": "HC3"}, {"cov_type": "HAC", "maxlags": 120}, {"cluster": "site"}]
+)
 def test_fits(frame, data, errors):
     expected = cf.ols(frame, "y", **MODEL, **errors)
     later = cf.Regression().update(data, "y", **MODEL).fit()
@@ -58,9 +60,14 @@ def test_cross_validation(frame, data, folds):
 
 
 def test_penguins(reference):
-    path, model = reference / "files/penguins.csv", {"columns": ["species", "sex", "year"], "nan_policy": "omit"}
+    path, model = (
+        reference / "files/penguins.csv",
+        {"columns": ["species", "sex", "year"], "nan_policy": "omit"},
+    )
     fit = cf.ols(path, "body_mass_g", categorical=["species", "sex"], **model)
     rows = pd.read_csv(path).dropna(subset=["sex", "body_mass_g"])
-    A = np.c_[np.ones(333), rows.species == "Chinstrap", rows.species == "Gentoo", rows.sex == "male", rows.year]
+    A = np.c_[
+        np.ones(333), rows.species == "Chinstrap", rows.species == "Gentoo", rows.sex == "male", rows.year
+    ]
     assert fit.names == ["intercept", "species[Chinstrap]", "species[Gentoo]", "sex[male]", "year"]
     assert_allclose(fit.params, np.linalg.lstsq(A, rows.body_mass_g)[0], rtol=1e-8)

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from least_squares_oracles import exact_sandwich
 from numpy.testing import assert_allclose, assert_array_equal
 
 import chanford as cf
-from least_squares_oracles import exact_sandwich
 
 KINDS = ["HC0", "HC1", "HC2", "HC3", "HAC", "cluster"]
 
@@ -93,6 +93,13 @@ def test_offsets_and_collinearity_cost_no_more_than_in_the_fit(rng, kind, offset
     X, y, groups = np.c_[a, a + gap * b] + offset, a + offset + a * noise, np.arange(30) % 7
     exact = exact_sandwich(X, y, kind, groups, lags=4)
     assert_allclose(cf.ols(X, y, **options(kind, groups)).bse, exact, rtol=tolerance)
+
+
+def test_long_repeats_in_time(data):
+    X, y, groups = data
+    f = np.arange(1500) % 40
+    theirs = statsmodels_fit(sm.add_constant(X).repeat(f, axis=0), y.repeat(f), 1.0, "HAC", groups, 35)
+    assert_allclose(cf.ols(X, y, cov_type="HAC", maxlags=35, fweights=f).bse, theirs.bse, rtol=1e-9)
 
 
 def test_several_targets(data):
