@@ -227,10 +227,10 @@ class Estimates:
     @statistic
     def _errors(self) -> Matrix:
         first = 1 - self._solution.intercept
-        variances = self._solution.variances[first:]
-        if self._sandwich:  # the classical variances say which parameters are identified
-            return np.sqrt(self._sandwich.variances(self._solution.root()[first:]) + 0 * variances)
-        return np.sqrt(self._classical_scales)[:, None] * np.sqrt(variances)
+        spreads = np.sqrt(self._solution.variances[first:])
+        if self._sandwich:
+            return np.sqrt(self._sandwich.variances(self._solution.root()[first:] / spreads[:, None])) * spreads
+        return np.sqrt(self._classical_scales)[:, None] * spreads
 
     def _covariance_roots(self) -> NDArray[np.float64]:
         """For each target, L with L L' = the covariance of the intercept's slot and the coefficients."""

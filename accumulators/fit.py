@@ -1,6 +1,8 @@
 """`Fit`: the result of a regression, and the passes that apply it to rows."""
 
 import functools
+import math
+import os
 import warnings
 from typing import Any, NoReturn, Self
 
@@ -261,7 +263,7 @@ class Fit(Estimates, Hinted):
         )
         return Influence(self._solution, self.names, float(self._classical_scales[0]), self.df_resid, reopen)
 
-    def warn_if_collinear(self) -> Self:
+    def _warn_if_collinear(self) -> Self:
         if self._solution.rank < self._solution.predictors + self._solution.intercept:
             variances = self._solution.variances[1 - self._solution.intercept :]
             names = [
@@ -302,8 +304,7 @@ class Fit(Estimates, Hinted):
         like: Schema | None = self._schema._replace(chosen=True)
         # Rows without names may hold the predictors alone, or every column that was added.
         if self._kept is not None and (self._inputs.names is None or isinstance(X, np.ndarray)):
-            whole = (self._inputs.width,)
-            if tuple(getattr(X, "shape", (0, *whole))[1:]) == whole:
+            if _width(X) in (None, self._inputs.width):
                 like, options["columns"] = None, self._kept
         return open_source(X, y, like=like, nan_policy=self._nan_policy, **options)
 
@@ -327,3 +328,10 @@ class Fit(Estimates, Hinted):
     def _map_targets(self, source: Source, projection: Projection, out: Any) -> Any:
         values, names = source.map(projection.products, self._targets.shape, out), self._targets.names
         return source.label_rows(values, list(names) if names else None, names[0] if names else None)
+
+
+def _width(X: Data) -> int | None:
+    """The number of columns of an array or a list, and None where that is not known unread."""
+    if isinstance(X, (list, tuple)) and X and not isinstance(X[0], (str, os.PathLike)):
+        return np.shape(X[0])[-1] if np.ndim(X[0]) else 1
+    return math.prod(X.shape[1:]) if hasattr(X, "shape") else None

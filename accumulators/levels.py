@@ -48,7 +48,9 @@ class Levels(NamedTuple):
 
 def as_level(label: Any) -> Any:
     """A label in the form that is the same whatever dtype it came in."""
-    if isinstance(label, np.generic) and label.dtype.kind not in "mM":
+    if isinstance(label, np.datetime64):
+        return np.datetime64(str(np.datetime_as_string(label, "auto")))
+    if isinstance(label, np.generic) and not isinstance(label, np.timedelta64):
         label = label.item()
     return int(label) if isinstance(label, float) and label.is_integer() else label
 

@@ -208,7 +208,7 @@ class Regression(_TriangleAccumulator):
             triangle = triangle.take([*kept, *range(schema.width, triangle.width)])
         solution = Solution.of(triangle, triangle.width - targets.width, self.intercept, ridge)
         solution = solution._replace(forgets=self.halflife is not None)
-        return Fit(solution, schema, targets, self.nan_policy, kept, encoding).warn_if_collinear()
+        return Fit(solution, schema, targets, self.nan_policy, kept, encoding)._warn_if_collinear()
 
 
 class Leverage(_TriangleAccumulator):

@@ -94,7 +94,7 @@ def _describe(fit: "Estimates", position: int | None) -> Section:
         "Significance: *** 0.001, ** 0.01, * 0.05, . 0.1",
         f"Residual standard error: {fit.rmse:.4g} on {fit.df_resid:,} degrees of freedom",
         f"R-squared{uncentred}: {fit.rsquared:.4f}, adjusted: {fit.rsquared_adj:.4f}",
-        f"F statistic: {fit.fvalue:.4g} on {fit.df_model} and {fit._df_tests:,} degrees of freedom, "
+        f"F statistic: {_number(fit.fvalue)} on {fit.df_model} and {fit._df_tests:,} degrees of freedom, "
         f"p-value: {_p_value(fit.f_pvalue)}",
     ]
     if fit._sandwich:

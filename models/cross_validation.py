@@ -74,7 +74,9 @@ def cross_validate(
         raise ValueError("ridge must hold at least one penalty")
     if folds is None or (dealt and not isinstance(folds, numbers.Integral)):
         raise TypeError(f"folds must be an integer, a label for each row or a column's name; got {folds!r}")
-    count, state = int(folds) if dealt else 0, np.random.SeedSequence(operator.index(seed)).generate_state(1)
+    if operator.index(seed) < 0:
+        raise ValueError(f"seed cannot be negative; got {seed}")
+    count, state = int(folds) if dealt else 0, np.random.SeedSequence(seed).generate_state(1)
     source = open_source(
         X,
         y,

@@ -69,7 +69,7 @@ def ols(
     fit = Fit(solution, source.schema, targets, nan_policy, encoding=encoding)
     if cov_type != "nonrobust":
         fit = fit._with_sandwich(estimate_sandwich(solution, solution.residuals(), source, cov_type, maxlags))
-    return fit.warn_if_collinear()
+    return fit._warn_if_collinear()
 
 
 def leverage(

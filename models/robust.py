@@ -82,7 +82,7 @@ class RobustFit(Hinted):
         solution = design.ols._replace(triangle=triangle, params=params[None])
         fit = Fit(solution, design.source.schema, design.targets, nan_policy, encoding=design.encoding)
         fit = fit._with_sandwich(Sandwich.of_root(title, df, design.ols, root))
-        vars(self).update(measures, n_iter=n_iter, _title=title, _fit=fit.warn_if_collinear())
+        vars(self).update(measures, n_iter=n_iter, _title=title, _fit=fit._warn_if_collinear())
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("a fit cannot be changed")

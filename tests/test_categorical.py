@@ -128,6 +128,13 @@ def test_halflife(frame):
     assert_allclose(regression.fit().params, weighted.params, rtol=1e-9)
 
 
+def test_dates_and_flags_have_short_names(frame):
+    frame = frame.assign(day=np.array(["2024-01-31", "2024-02-29"] * 60, "M8[ns]"), up=frame.b > 0)
+    fit = cf.ols(frame, "y", columns=["day", "up"], categorical=["day", "up"])
+    assert fit.names == ["intercept", "day[2024-02-29]", "up[True]"]
+    assert_allclose(fit.predict(frame.astype({"day": "M8[s]"})), fit.predict(frame))
+
+
 def test_a_single_level_adds_nothing(frame):
     fit = cf.ols(frame[:40], "y", columns=["kind"], categorical=["kind"])
     assert fit.names == ["intercept"]

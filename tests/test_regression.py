@@ -110,6 +110,8 @@ def test_any_subset_of_columns(data):
     fit, alone = regression.fit(columns=[3, 0]), cf.ols(X[:, [3, 0]], y)
     assert_allclose([fit.params, fit.bse], [alone.params, alone.bse])
     assert_allclose([fit.predict(X), fit.predict(X[:, [3, 0]])], [alone.predict(X[:, [3, 0]])] * 2)
+    assert_allclose(regression.fit(columns=[1, 0]).predict([[1, 0]]), cf.ols(X[:, :2], y).predict([[0, 1]]))
+    assert_allclose(regression.fit(columns=[]).predict(X), y.mean())
     assert_allclose(regression.fit(columns=[]).params, [y.mean()])
     assert_allclose(regression.fit(columns=[]).bse, [y.std(ddof=1) / 30])
 

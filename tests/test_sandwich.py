@@ -95,6 +95,14 @@ def test_offsets_and_collinearity_cost_no_more_than_in_the_fit(rng, kind, offset
     assert_allclose(cf.ols(X, y, **options(kind, groups)).bse, exact, rtol=tolerance)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("unit", [1e-120, 1e120])
+def test_extreme_units(data, kind, unit):
+    X, y, groups = data
+    plain, scaled = (cf.ols(X / each, y * each, **options(kind, groups)) for each in (1, unit))
+    assert_allclose([*scaled.bse[1:] / unit**2, scaled.fvalue], [*plain.bse[1:], plain.fvalue])
+
+
 def test_long_repeats_in_time(data):
     X, y, groups = data
     f = np.arange(1500) % 40
