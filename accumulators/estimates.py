@@ -229,7 +229,9 @@ class Estimates:
         first = 1 - self._solution.intercept
         spreads = np.sqrt(self._solution.variances[first:])
         if self._sandwich:
-            return np.sqrt(self._sandwich.variances(self._solution.root()[first:] / spreads[:, None])) * spreads
+            return (
+                np.sqrt(self._sandwich.variances(self._solution.root()[first:] / spreads[:, None])) * spreads
+            )
         return np.sqrt(self._classical_scales)[:, None] * spreads
 
     def _covariance_roots(self) -> NDArray[np.float64]:

@@ -52,7 +52,7 @@ class Fit(Estimates, Hinted):
         schema = inputs
         if kept is not None:
             names = tuple(inputs.names[j] if inputs.names else f"x{j}" for j in kept)
-            schema = inputs._replace(shape=(len(kept),), names=names)
+            schema = Schema((len(kept),), names, inputs.pandas, inputs.chosen)
         vars(self).update(
             _solution=solution,
             _schema=schema,
@@ -304,7 +304,10 @@ class Fit(Estimates, Hinted):
         like: Schema | None = self._schema._replace(chosen=True)
         # Rows without names may hold the predictors alone, or every column that was added.
         if self._kept is not None and (self._inputs.names is None or isinstance(X, np.ndarray)):
-            if _width(X) in (None, self._inputs.width):
+            inputs, width = self._inputs, _width(X)
+            if inputs.positions and width in (None, inputs.among):
+                like, options["columns"] = None, [inputs.positions[j] for j in self._kept]
+            elif width in (None, inputs.width):
                 like, options["columns"] = None, self._kept
         return open_source(X, y, like=like, nan_policy=self._nan_policy, **options)
 

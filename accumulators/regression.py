@@ -82,7 +82,7 @@ class _TriangleAccumulator(Accumulator[Triangle]):
         targets = None if y is None else np.asarray(as_real_array(targets_in_order(y, held), "y"))
         if (
             held
-            and values.size == held.schema.width
+            and values.size == held.schema.width != held.schema.among
             and (targets is None or (held.targets and targets.size == held.targets.width))
             and weights.keys() <= held.summary.weighted_by.keys()
             and epsilon_of(values.dtype) <= held.summary.resolution[0]

@@ -139,7 +139,8 @@ def _write_schema(schema: Schema | None) -> Fields | None:
     if schema is None:
         return None
     names = None if schema.names is None else list(schema.names)
-    return {"shape": list(schema.shape), "names": names, "pandas": schema.pandas, "chosen": schema.chosen}
+    fields = {"shape": list(schema.shape), "names": names, "pandas": schema.pandas, "chosen": schema.chosen}
+    return fields | ({"positions": list(schema.positions), "among": schema.among} if schema.positions else {})
 
 
 def _read_schema(fields: Fields) -> Schema:
@@ -147,7 +148,10 @@ def _read_schema(fields: Fields) -> Schema:
     _require(all(type(size) is int and size >= 0 for size in shape), f"{shape} is not a shape")
     schema = Schema(shape, names, bool(fields["pandas"]), bool(fields["chosen"]))
     _require(names is None or len(set(names)) == len(names) == schema.width, "the names do not fit the shape")
-    return schema
+    positions, among = tuple(fields.get("positions", ())), int(fields.get("among", 0))
+    inside = all(type(j) is int and 0 <= j < among for j in positions)
+    _require(inside and len(positions) in (0, schema.width), "the positions do not fit the shape")
+    return schema._replace(positions=positions, among=among)
 
 
 def _write_moments(moments: Moments) -> Fields:

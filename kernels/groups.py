@@ -114,13 +114,3 @@ def merge_triangles_at(states: Matrix, slots: Integers, others: Matrix) -> bool:
             merge_triangle(state, other, int(state[WIDTH]))
             sound &= is_sound(state, int(state[WIDTH]))
     return sound
-
-
-@entry
-def add_rows_at(states: Matrix, slots: Integers, others: Matrix) -> None:
-    """states[slots[k]] += others[k]: the merge of states that are plain sums."""
-    size = states.shape[1]
-    for k in range(len(others)):
-        state, other = address(states) + slots[k] * size, address(others) + k * size
-        for j in range(size):
-            state[j] += other[j]

@@ -65,3 +65,13 @@ def sum_windows(scores: Matrix, windows: Matrix) -> None:
     for i in range(1, len(windows)):
         for j in range(width):
             windows[i, j] = windows[i - 1, j] + (scores[i + length - 1, j] - scores[i - 1, j])
+
+
+@entry
+def add_sums_at(sums: Matrix, slots: Integers, others: Matrix) -> None:
+    """sums[slots[k]] += others[k], without the temporaries of NumPy's indexing."""
+    size = sums.shape[1]
+    for k in range(len(others)):
+        target, other = address(sums) + slots[k] * size, address(others) + k * size
+        for j in range(size):
+            target[j] += other[j]

@@ -38,6 +38,8 @@ class Roles:
         table, like = tables[DATA], self.like
         if self.is_later and like and (like.names is None) != (table.schema.names is None):
             raise ValueError("the columns differ: some of the data has column names, and some has none")
+        if self.columns is None and like and like.positions and table.schema.width == like.among:
+            return dataclasses.replace(self, columns=like.positions).select(tables)
         picked = self.references or not (self.columns is self.keep is self.categorical is None)
         if picked or (table.schema.names is not None and like and like.names != table.schema.names):
             aligned, beside = self._pick(table)
@@ -92,6 +94,9 @@ class Roles:
 
         whole = self.columns is None and numeric == list(range(table.schema.width))
         aligned = Aligned((table if whole else table.select(numeric)).as_numbers("the data"), self.omit)
+        if self.columns is not None and table.schema.names is None:
+            among = table.schema.width
+            aligned.data.schema = aligned.data.schema._replace(positions=tuple(numeric), among=among)
         aligned.factors = {finder.names[j]: table.select([j]) for j in columns if j in factors}
         aligned.kept = {finder.names[j]: table.select([j]) for j in kept}
         aligned.order = tuple([finder.names[j] for j in columns]) if factors else None

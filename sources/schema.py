@@ -14,6 +14,8 @@ class Schema(NamedTuple):
     names: tuple[Name, ...] | None = None
     pandas: bool = False  # whether results carry pandas labels
     chosen: bool = False  # whether `columns=` picked these, so that later input may hold others too
+    positions: tuple[int, ...] = ()  # where it picked them, if they have no names to be found by
+    among: int = 0  # the width of that table. Later ones as wide are picked from alike.
 
     @property
     def width(self) -> int:

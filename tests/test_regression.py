@@ -116,6 +116,24 @@ def test_any_subset_of_columns(data):
     assert_allclose(regression.fit(columns=[]).bse, [y.std(ddof=1) / 30])
 
 
+@pytest.mark.parametrize("columns", [[2, 0], [3, 1, 0, 2]])
+def test_positions_are_remembered(data, columns, tmp_path):
+    X, y, _ = data
+    np.save(path := tmp_path / "X.npy", X)
+    picked = cf.ols(X[:, columns], y)
+    cf.Regression().update(X[:500], y[:500], columns=columns).save(tmp_path / "state")
+    regression = cf.load(tmp_path / "state").update(X[500:-1], y[500:-1]).update_one(X[-1], y[-1])
+    for fit in (cf.ols(X, y, columns=columns), cf.ols(path, y, columns=columns), regression.fit()):
+        assert_allclose(fit.params, picked.params)
+        for rows in (X, path, np.split(X, 2)):
+            assert_allclose(fit.predict(rows), picked.predict(X[:, columns]))
+    alone = X[:, columns[1]]
+    assert_allclose(regression.fit(columns=[1]).predict(X), cf.ols(alone, y).predict(alone))
+    assert_allclose(cf.Leverage().update(X, columns=columns).hat_diagonal(X), cf.leverage(X[:, columns]))
+    covariance = cf.Covariance().update(X[:500], columns=columns).update(X[500:])
+    assert_allclose(covariance.cov(), np.cov(X[:, columns].T))
+
+
 def test_names_are_kept_and_matched(frame):
     whole = cf.ols(frame, "y", aweights="w")
     parts = cf.Regression().update(frame[:300], "y", aweights="w")

@@ -42,6 +42,7 @@ EXAMPLES = {
     "variance": lambda: cf.Variance(nan_policy="omit").update(np.where(X == 0, np.nan, X)),
     "variance-halflife": lambda: cf.Variance(halflife=3).update(X),
     "covariance-named": _named,
+    "covariance-picked": lambda: cf.Covariance().update(X, columns=[1, 0]),
     "covariance-removed": lambda: cf.Covariance().update(X).remove(X[:3]),
     "regression": lambda: cf.Regression().update(X, y.astype(np.float32), aweights=1 + y),
     "regression-categorical": _categorical,
