@@ -109,7 +109,11 @@ class _Encoded:
     def scan(self, step: Any, carry: Any) -> Any:
         return self._source.scan(functools.partial(_scan_pieces, self._pieces, step), carry)
 
-    scan_into = None  # not to be taken from the source, whose chunks have no dummies
+    def scan_into(
+        self, step: Any, carry: Any, shape: Any, out: Any = None, every: int = 1, *more: Any
+    ) -> Any:
+        each = functools.partial(_scan_pieces_into, self._pieces, step, every)
+        return self._source.scan_into(each, carry, shape, out, every, *more)
 
 
 Pieces = Callable[[Chunk], Iterator[tuple[slice, Chunk]]]
@@ -126,6 +130,14 @@ def _map_pieces(encoded: Pieces, function: Any, chunk: Chunk, out: Any) -> None:
 
 def _scan_pieces(encoded: Pieces, step: Any, carry: Any, chunk: Chunk) -> Any:
     return functools.reduce(step, (piece for _, piece in encoded(chunk)), carry)
+
+
+def _scan_pieces_into(encoded: Pieces, step: Any, every: int, carry: Any, chunk: Chunk, out: Any) -> Any:
+    first = -(-chunk.offset // every)
+    for _, piece in encoded(chunk):
+        start, stop = (-(-row // every) - first for row in (piece.offset, piece.offset + piece.rows))
+        carry = step(carry, piece, out[start:stop])
+    return carry
 
 
 def _encode_chunk(encoding: Encoding, schema: Schema, chunk: Chunk) -> Iterator[tuple[slice, Chunk]]:

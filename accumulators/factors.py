@@ -1,14 +1,15 @@
 """The triangle of a regression with categorical columns, whose levels are found on the way."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from chanford.accumulators.encoding import Encoding, encode, rows_with_dummies
 from chanford.accumulators.levels import Levels, codes_in, dummies, levels_in, unite
 from chanford.accumulators.projection import pieces
+from chanford.accumulators.summary import Summary
 from chanford.accumulators.triangle import (
     Triangle,
     chunk_triangle,
@@ -17,6 +18,8 @@ from chanford.accumulators.triangle import (
     weights_of,
 )
 from chanford.sources import Chunk, Name, Schema, Source
+
+S = TypeVar("S", bound=Summary)
 
 
 class FactorTriangle(Triangle):
@@ -60,6 +63,13 @@ class FactorTriangle(Triangle):
         self, inputs: Schema, intercept: bool, chosen: Sequence[Name] | None = None
     ) -> tuple[Triangle, Encoding]:
         """The triangle of the predictors and the targets, for all columns or the `chosen` ones."""
+        columns, encoding = self.design_columns(inputs, intercept, chosen)
+        return super().take(columns), encoding
+
+    def design_columns(
+        self, inputs: Schema, intercept: bool, chosen: Sequence[Name] | None = None
+    ) -> tuple[list[int], Encoding]:
+        """Where the predictors and the targets of `design` are."""
         slots, means, order = self._slots(), self.means(), tuple(self.order if chosen is None else chosen)
         factors = {levels.name: levels for levels in self.factors}
         numeric = inputs.names or [name for name in self.order if name not in factors]
@@ -67,16 +77,21 @@ class FactorTriangle(Triangle):
         if chosen is not None:
             kept = tuple(name for name in order if name not in factors)
             inputs = Schema((len(kept),), None if inputs.names is None else kept, inputs.pandas, chosen=True)
-        # Under a halflife, a level can be forgotten altogether.
+        # Under a halflife, a level can be forgotten altogether. A summary of no rows has NaN means.
         remembered = tuple(
-            levels._replace(values=tuple(each for each in levels.values if means[slots[name, each]] > 0))
+            levels._replace(values=tuple(each for each in levels.values if not means[slots[name, each]] <= 0))
             for name, levels in factors.items()
             if name in order
         )
         encoding, columns = Encoding(inputs, order, remembered, intercept), []
         for name, levels, first in encoding.terms():
             columns += [slots[name, each] for each in levels.values[first:]] if levels else [positions[name]]
-        return super().take([*columns, *range(len(numeric), targets)]), encoding
+        return [*columns, *range(len(numeric), targets)], encoding
+
+    def columns_for(self, factors: tuple[Levels, ...]) -> list[int]:
+        """Where each column of a triangle with these levels is here, or -1 for a level that is not."""
+        slots = self._slots()
+        return [*range(self.width - len(slots)), *(slots.get(key, -1) for key in _keys(factors))]
 
     def _slots(self) -> dict[tuple[Name, Any], int]:
         """The column of each factor's levels."""
@@ -85,8 +100,7 @@ class FactorTriangle(Triangle):
 
     def _widened(self, factors: tuple[Levels, ...]) -> Triangle:
         """The triangle with a dummy for each of these levels: zeros, for one that no row has had."""
-        slots = self._slots()
-        columns = [*range(self.width - len(slots)), *(slots.get(key, -1) for key in _keys(factors))]
+        columns = self.columns_for(factors)
         if columns == list(range(self.width)):
             return Triangle(self.states, self.resolution, self.weighted_by)
         return super().take(columns)
@@ -118,17 +132,20 @@ def summarise_design(source: Source, intercept: bool) -> tuple[Triangle, Source,
 
 def _chunk_factors(chunk: Chunk) -> FactorTriangle:
     factors = levels_in(chunk)
+    return FactorTriangle(summarise_with_dummies(chunk, factors, chunk_triangle), factors)
+
+
+def summarise_with_dummies(chunk: Chunk, factors: tuple[Levels, ...], summarise: Callable[[Chunk], S]) -> S:
+    """The summary of the chunk's numbers and targets, followed by a dummy for each of these levels."""
     chunk, codes = codes_in(chunk, factors)
     width, total = chunk.width + len(_keys(factors)), None
     for rows, piece in pieces(chunk, rows_with_dummies(width)):
         arrays = piece.arrays + [dummies(codes[each.name][rows], len(each.values)) for each in factors]
         arrays = [array for array in arrays if array.shape[1]] or arrays[:1]
         try:
-            part = chunk_triangle(
-                dataclasses.replace(piece, arrays=arrays, schema=Schema((width,)), targets=None)
-            )
+            part = summarise(dataclasses.replace(piece, arrays=arrays, schema=Schema((width,)), targets=None))
         except ValueError:
             piece.refuse()  # which knows the names of the columns
         total = part if total is None else total.absorb(part)
     assert total is not None
-    return FactorTriangle(total, factors)
+    return total

@@ -1,8 +1,6 @@
 """`Fit`: the result of a regression, and the passes that apply it to rows."""
 
 import functools
-import math
-import os
 import warnings
 from typing import Any, NoReturn, Self
 
@@ -14,6 +12,7 @@ from chanford.accumulators.estimates import Estimates
 from chanford.accumulators.hints import Hinted, stack_level
 from chanford.accumulators.hypotheses import FTest, restriction_matrix, whiten_restrictions
 from chanford.accumulators.influence import Influence
+from chanford.accumulators.matching import Matching
 from chanford.accumulators.moments import Moments
 from chanford.accumulators.predictions import Limits, product_moments
 from chanford.accumulators.projection import Projection
@@ -21,10 +20,10 @@ from chanford.accumulators.report import Report, report_on
 from chanford.accumulators.sandwich import Sandwich
 from chanford.accumulators.scores import check_cov_type, estimate_sandwich
 from chanford.accumulators.solution import CollinearityWarning, Solution
-from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
+from chanford.sources import Data, Name, NanPolicy, Schema, Source
 
 
-class Fit(Estimates, Hinted):
+class Fit(Estimates, Matching, Hinted):
     """A least squares fit, from `cf.ols` or `Regression.fit`. It is immutable, and holds no rows.
 
     >>> import chanford as cf
@@ -34,11 +33,6 @@ class Fit(Estimates, Hinted):
     >>> fit.predict([10])
     array([12.1])
     """
-
-    _nan_policy: NanPolicy
-    _inputs: Schema  # of the rows that were added
-    _kept: list[int] | None  # which of their columns are predictors, if not all
-    _encoding: Encoding | None  # how they came from categorical columns
 
     def __init__(
         self,
@@ -278,63 +272,6 @@ class Fit(Estimates, Hinted):
             )
         return self
 
-    def _weights_again(self, method: str, fweights: Data, aweights: Data) -> dict[str, Data]:
-        """The weights given, or else the columns that held the fit's."""
-        if self._solution.forgets:
-            raise ValueError(f"{method} needs each row's weight, which a fit with a halflife does not know")
-        weights, known = {"fweights": fweights, "aweights": aweights}, self._solution.triangle.weighted_by
-        for kind, given in weights.items():
-            if given is None and kind in known:
-                if known[kind] is None:
-                    raise ValueError(f"this fit has {kind}, so {method} needs them too: pass {kind}=")
-                weights[kind] = known[kind]
-            elif given is not None and kind not in known:
-                raise ValueError(f"this fit has no {kind}, so {method} cannot take any")
-        return weights
-
-    def _open(self, X: Data, y: Data = None, **options: Any) -> Source:
-        """The predictors in X, by name or by position."""
-        if self._encoding:
-            return self._encoding.open(X, y, nan_policy=self._nan_policy, **options)
-        if self._kept == []:  # the columns only count the rows
-            source = open_source(
-                X, y, like=self._inputs._replace(chosen=True), nan_policy=self._nan_policy, **options
-            )
-            return Encoding(self._schema, (), (), self._solution.intercept).apply(source)
-        like: Schema | None = self._schema._replace(chosen=True)
-        # Rows without names may hold the predictors alone, or every column that was added.
-        if self._kept is not None and (self._inputs.names is None or isinstance(X, np.ndarray)):
-            inputs, width = self._inputs, _width(X)
-            if inputs.positions and width in (None, inputs.among):
-                like, options["columns"] = None, [inputs.positions[j] for j in self._kept]
-            elif width in (None, inputs.width):
-                like, options["columns"] = None, self._kept
-        return open_source(X, y, like=like, nan_policy=self._nan_policy, **options)
-
-    def _open_with_targets(self, X: Data, y: Data, **options: Any) -> Source:
-        if y is None and self._targets.chosen and (names := self._targets.names):
-            y = list(names) if self._targets.shape else names[0]
-        source = self._open(X, y, needs_y=True, **options)
-        if source.targets is None or source.targets.width != self._targets.width:
-            found = source.targets.width if source.targets else "none"
-            raise ValueError(f"the fit has {self._targets.width} target column(s), but y has {found}")
-        return source
-
-    def _residuals_in(self, source: Source) -> Projection:
-        """The residuals of the source's rows, whose named targets may come in another order."""
-        residuals, p = self._solution.residuals(), self._solution.predictors
-        if source.targets and source.targets.width > 1 and (order := source.targets.order_in(self._targets)):
-            rows = [*range(p), *(p + k for k in order)]
-            return residuals._replace(origin=residuals.origin[:, rows], matrix=residuals.matrix[rows])
-        return residuals
-
     def _map_targets(self, source: Source, projection: Projection, out: Any) -> Any:
         values, names = source.map(projection.products, self._targets.shape, out), self._targets.names
         return source.label_rows(values, list(names) if names else None, names[0] if names else None)
-
-
-def _width(X: Data) -> int | None:
-    """The number of columns of an array or a list, and None where that is not known unread."""
-    if isinstance(X, (list, tuple)) and X and not isinstance(X[0], (str, os.PathLike)):
-        return np.shape(X[0])[-1] if np.ndim(X[0]) else 1
-    return math.prod(X.shape[1:]) if hasattr(X, "shape") else None

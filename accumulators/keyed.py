@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.kernels.jit import Integers, Matrix
+from chanford.kernels.scores import add_sums_at
 from chanford.sources import require_memory
 
 Keys = NDArray[Any]
@@ -57,14 +58,12 @@ class Pile(NamedTuple):
         parts = [part for part in self.parts if len(part.keys)] or [self.parts[0]]
         if len(parts) == 1:
             return parts[0]
-        keys = _joined([part.keys for part in parts])
-        runs, slots = sort_rows(keys), np.empty(len(keys), np.int64)
-        slots[runs.order] = np.repeat(np.arange(len(runs.keys)), np.diff(runs.bounds))
-        states, start = new_states(len(runs.keys), parts[0].states.shape[1]), 0
+        keys, slots = number_keys(_joined([part.keys for part in parts]))
+        states, start = new_states(len(keys), parts[0].states.shape[1]), 0
         for part in parts:
             merge_at(states, slots[start : start + len(part.keys)], part.states)
             start += len(part.keys)
-        return Keyed(runs.keys, states)
+        return Keyed(keys, states)
 
 
 def new_states(count: int, size: int) -> Matrix:
@@ -77,7 +76,7 @@ def new_states(count: int, size: int) -> Matrix:
 
 def add_at(states: Matrix, slots: Integers, others: Matrix) -> None:
     """The `merge_at` of states that are plain sums."""
-    states[slots] += others
+    add_sums_at(states, slots, np.require(others, float, ["C", "W"]))
 
 
 def sort_rows(keys: Keys) -> Runs:
@@ -87,6 +86,17 @@ def sort_rows(keys: Keys) -> Runs:
     is_bound[1:-1] = ordered[1:] != ordered[:-1]
     bounds = np.flatnonzero(is_bound)
     return Runs(ordered[bounds[:-1]], order, bounds)
+
+
+def number_keys(keys: Keys) -> tuple[Keys, Integers]:
+    """The sorted keys, each once, and the position of each row's among them."""
+    if keys.dtype.kind in "iu" and len(keys) and int(keys.max()) - int(low := keys.min()) < len(keys):
+        steps = keys.astype(np.int64) - low.astype(np.int64)  # dense integers need no sort
+        occurs = np.bincount(steps) > 0
+        return np.flatnonzero(occurs).astype(keys.dtype) + low, (occurs.cumsum() - 1)[steps]
+    runs, slots = sort_rows(keys), np.empty(len(keys), np.int64)
+    slots[runs.order] = np.repeat(np.arange(len(runs.keys)), np.diff(runs.bounds))
+    return runs.keys, slots
 
 
 def find_keys(keys: Keys, wanted: Keys) -> Integers:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chanford.accumulators.deletion import Deletions, Model
-from chanford.accumulators.keyed import Keyed, Keys, Pile, sort_rows
+from chanford.accumulators.keyed import Keyed, Pile, add_at, number_keys
 from chanford.accumulators.projection import Projection, pieces
 from chanford.accumulators.sandwich import Sandwich
 from chanford.accumulators.solution import Solution
@@ -174,10 +174,10 @@ def _weigh_rows(model: Model, whitening: Projection, power: int, chunk: Chunk) -
 def _cluster_middle(residuals: Projection, source: Source) -> _Middle:
     pile = source.reduce(
         functools.partial(_sum_clusters, residuals),
-        functools.partial(Pile.plus, merge_at=_add_at),
+        functools.partial(Pile.plus, merge_at=add_at),
         _CLUSTER_ROWS,
     )
-    sums = pile.merged(_add_at).states
+    sums = pile.merged(add_at).states
     if (clusters := int(np.count_nonzero(sums[:, WEIGHT]))) < 2:
         raise ValueError("clustered errors need at least two clusters, but all rows are in one")
     return _Middle(
@@ -185,25 +185,10 @@ def _cluster_middle(residuals: Projection, source: Source) -> _Middle:
     )
 
 
-def _add_at(sums: Matrix, slots: Integers, others: Matrix) -> None:
-    kernels.add_sums_at(sums, slots, np.require(others, float, ["C", "W"]))  # Dask's may be read-only
-
-
 def _sum_clusters(residuals: Projection, chunk: Chunk) -> Pile:
     assert chunk.keys is not None
     keys, slots = number_keys(chunk.keys)
     return Pile((Keyed(keys, _sum_scores(residuals, chunk, slots, len(keys))),))
-
-
-def number_keys(keys: Keys) -> tuple[Keys, Integers]:
-    """The sorted keys, each once, and the position of each row's among them."""
-    if keys.dtype.kind in "iu" and len(keys) and int(keys.max()) - int(low := keys.min()) < len(keys):
-        steps = keys.astype(np.int64) - low.astype(np.int64)  # dense integers need no sort
-        occurs = np.bincount(steps) > 0
-        return np.flatnonzero(occurs).astype(keys.dtype) + low, (occurs.cumsum() - 1)[steps]
-    runs, slots = sort_rows(keys), np.empty(len(keys), np.int64)
-    slots[runs.order] = np.repeat(np.arange(len(runs.keys)), np.diff(runs.bounds))
-    return runs.keys, slots
 
 
 # Newey and West (1987). Two scores j apart share L + 1 - j windows of length L + 1, which is Bartlett's

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from chanford.accumulators.base import NO_ROWS
 from chanford.accumulators.encoding import encode, wanted_factors
 from chanford.accumulators.groups import TriangleGroups
+from chanford.accumulators.keyed import number_keys
 from chanford.accumulators.regression import check_intercept, require_regression
-from chanford.accumulators.scores import number_keys
 from chanford.accumulators.solution import Solution, check_ridge
 from chanford.accumulators.triangle import Triangle, resolution_of
 from chanford.kernels import cholesky

@@ -128,6 +128,7 @@ def test_positions_are_remembered(data, columns, tmp_path):
         for rows in (X, path, np.split(X, 2)):
             assert_allclose(fit.predict(rows), picked.predict(X[:, columns]))
     alone = X[:, columns[1]]
+    assert_allclose(regression.fit(columns=[1]).score([(X, y)]), cf.ols(alone, y).rsquared)
     assert_allclose(regression.fit(columns=[1]).predict(X), cf.ols(alone, y).predict(alone))
     assert_allclose(cf.Leverage().update(X, columns=columns).hat_diagonal(X), cf.leverage(X[:, columns]))
     covariance = cf.Covariance().update(X[:500], columns=columns).update(X[500:])
