@@ -35,7 +35,7 @@ def summarise_variances(source: Source, spread: bool = True) -> Moments:
 
 def column_moments(chunk: Chunk, spread: bool = True) -> Moments:
     states, layout = scatter.new_stack(chunk.width, 1), chunk.layout()
-    rows = block_rows(min(chunk.width, 12), chunk.rows)
+    rows = variance.variance_rows(chunk.width, chunk.rows, chunk.fweights is None and chunk.aweights is None)
     strip = chunk.width if chunk.threads == 1 else max(64, (1 << 19) // (chunk.rows or 1))
     chunk.share(
         lambda left: variance.add_columns(states[left : left + strip], layout, left, rows, spread),

@@ -1,7 +1,18 @@
 """Per-column moments. Each column has a scatter state of its own, so it can omit its own cells."""
 
 from chanford.kernels.ahead import NEXT, fetch_ahead
-from chanford.kernels.blocks import STEP, Block, centre, load_block, merge_mean, new_block, weigh, with_values
+from chanford.kernels.blocks import (
+    MOST_ROWS,
+    STEP,
+    Block,
+    block_rows,
+    centre,
+    load_block,
+    merge_mean,
+    new_block,
+    weigh,
+    with_values,
+)
 from chanford.kernels.chan import MEAN, OMITTED, add_to_pair
 from chanford.kernels.jit import Integers, Matrix, entry, inner
 from chanford.kernels.layout import OMIT, ROWS
@@ -13,6 +24,13 @@ from chanford.kernels.simd.vectors import total
 
 _SCATTER = MEAN + 2
 _STRIP = 32  # columns in a block
+
+
+def variance_rows(width: int, rows: int, plain: bool) -> int:
+    """The rows in a block. With no weights to add up, every sum has four parts, and so may be longer."""
+    if plain and width <= 4 and rows > MOST_ROWS:
+        return 4 * MOST_ROWS // width // STEP * STEP
+    return block_rows(min(width, 12), rows)
 
 
 @inner
@@ -27,7 +45,7 @@ def sum_of_products(block: Block, rows: int, left: Pointer, right: Pointer) -> f
 
 
 @entry
-def add_columns(states: Matrix, chunk: Integers, first_column: int, block_rows: int, spread: bool) -> None:
+def add_columns(states: Matrix, chunk: Integers, first_column: int, capacity: int, spread: bool) -> None:
     """Summarise a chunk's columns, from `first_column` on, in one empty state each.
 
     `spread` asks for scatter as well as means. Columns with the same rows share totals on the way: a
@@ -35,9 +53,9 @@ def add_columns(states: Matrix, chunk: Integers, first_column: int, block_rows: 
     """
     layout, (width, size) = address(chunk), states.shape
     sharing = 1 if layout[OMIT] else _STRIP
-    room, group_size = new_block(min(_STRIP, width), block_rows), MEAN + 2 * sharing
+    room, group_size = new_block(min(_STRIP, width), capacity), MEAN + 2 * sharing
     groups, delta = allocate((width // sharing + 1) * group_size), scratch(room.values, _STRIP)
-    for first in range(0, layout[ROWS], block_rows):
+    for first in range(0, layout[ROWS], capacity):
         for start in range(0, width, _STRIP):
             strip = with_values(room, room.values, min(_STRIP, width - start))
             rows = load_block(strip, layout, first, first_column + start)
