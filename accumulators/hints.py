@@ -37,6 +37,15 @@ _KEYWORDS = {
     "n_components": ("k", "pass k="),
 }
 
+_ANY_FIT = {
+    "resid": "fit.residuals(X, y), since a fit holds no rows",
+    "fittedvalues": "fit.predict(X), since a fit holds no rows",
+    "coef_ coefficients": "fit.coef",
+    "intercept_": "fit.intercept",
+    "stderr std_errors": "fit.bse",
+    "fit": "the result itself, which is already fitted",
+}
+
 # For each class, or for the package: their attributes, and what to use instead.
 _ATTRIBUTES = {
     "chanford": {
@@ -72,19 +81,15 @@ _ATTRIBUTES = {
     "Regression": {
         "coef_ intercept_ coef params bse predict score summary": "the result of fit(), as in r.fit().params"
     },
+    "RobustFit": _ANY_FIT,
     "Fit": {
-        "resid": "fit.residuals(X, y), since a fit holds no rows",
-        "fittedvalues": "fit.predict(X), since a fit holds no rows",
-        "coef_ coefficients": "fit.coef",
-        "intercept_": "fit.intercept",
-        "stderr std_errors": "fit.bse",
+        **_ANY_FIT,
         "mse_resid": "fit.scale",
         "r2 r_squared": "fit.rsquared",
         "get_influence outlier_test": "fit.influence(X, y)",
         "get_prediction": "fit.predict_interval(X)",
         "get_robustcov_results HC0_se HC1_se HC2_se HC3_se": 'fit.with_cov(X, y, cov_type="HC3")',
         "wald_test": "fit.f_test(names)",
-        "fit": "it as it is: cf.ols has already fitted",
     },
     "Influence": {
         "hat_matrix_diag hatvalues": "leverage",
