@@ -46,8 +46,11 @@ def detect_layout(path: str, options: CsvFiles) -> Layout:
     if stated := re.match(r'"?sep=(.)"?[\r\n]', text):  # Excel's way to say it
         sample = _read_sample(path, encoding, sample.first_line, options.footer)
     sep = options.sep or (stated[1] if stated else _detect_sep(text, options.decimal))
-    rows, cells = list[Row](), 0
+    rows, gaps, cells = list[Row](), list[int](), 0
     for row in split_rows(path, sample, sep, strict=False):
+        if len(row.cells) > 1 and not any(row.cells):  # padding above the header, and missing values below it
+            gaps.append(row.line)
+            continue
         rows.append(row)
         if (cells := cells + len(row.cells)) > _SAMPLE_CELLS and len(rows) >= _LEAST_LINES:
             break
@@ -70,7 +73,7 @@ def detect_layout(path: str, options: CsvFiles) -> Layout:
     blanks = [j for j in sorted(set(range(count)).difference(fields)) if j or j not in used]
     decimal = options.decimal or _detect_decimal(path, sep, columns, body)
     spelling = Spelling(options.na_values, decimal, stated=options.decimal is not None)
-    skip = body[0].line - 1 if body else 0
+    skip = min([body[0].line, *(line for line in gaps if header and line > header.line)]) - 1 if body else 0
     return Layout(
         encoding, sep, spelling, skip, count, columns, blanks, len(sample.text) // sample.lines, not body
     )
@@ -87,6 +90,7 @@ def _read_sample(path: str, encoding: str, skip: int, footer: int | None) -> Pas
 
 
 def _detect_sep(text: str, decimal: str | None) -> str:
+    text = text.replace("\0", "")  # which CleverCSV refuses; reading the cell will name its line
     lines = [line[:_DIALECT_CHARACTERS] for line in text.splitlines()[: 2 * _LEAST_LINES] if line.strip()]
     sizes = itertools.accumulate(map(len, reversed(lines)))  # the last lines, since titles come first
     count = max(2, sum(size < _DIALECT_CHARACTERS for size in sizes))

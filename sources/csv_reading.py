@@ -29,6 +29,7 @@ _PASSAGE_BYTES, _MOST_PASSAGE_BYTES, _LEAST_LINES = 1 << 23, 1 << 24, 512
 _BLOCK_BYTES = 1 << 20  # what PyArrow parses at a time, within the cache
 _UNTIDY_BYTES = 1 << 18
 _MOST_THREADS = 8  # more would outrun the one that reads the file, and only hold memory
+_BLANK_LINE = re.compile(rb'(?:^|[\r\n])[ \t"]+(?:[\r\n]|\Z)')
 _TYPES = {"integer": pa.int64(), "real": pa.float64(), "truth": pa.bool_(), "text": pa.string()}
 
 
@@ -94,9 +95,7 @@ class _Parser:
             null_values=[pad + word for word in self.spelling.missing_numbers for pad in ("", " ")],
             decimal_point=self.spelling.decimal or "\a",  # if it is unknown, only whole numbers are tidy
         )
-        sep = re.escape(layout.sep).encode()
-        self._empty_row = re.compile(rb'[ \t"%b]+(?:[\r\n]|\Z)' % sep)
-        self._later_empty_row = re.compile(rb"\n" + self._empty_row.pattern)
+        self._width = layout.columns[-1].field + 1
 
     def parse(self, passage: Passage) -> Iterator[tuple[Passage, int, list[Any]]]:
         """Parts of the passage, each with its number of rows and an Arrow array for each column."""
@@ -109,9 +108,8 @@ class _Parser:
         yield passage, rows, [self._without_marks(array) for array in arrays]
 
     def locate(self, passage: Passage, row: int) -> str:
-        found = next(
-            itertools.islice(split_rows(self.path, passage, self.layout.sep, strict=False), row, None)
-        )
+        rows = split_rows(self.path, passage, self.layout.sep, self._width, strict=False)
+        found = next(itertools.islice(rows, row, None))
         return f"line {found.line} of {self.path}"
 
     def _parse_tidy(self, passage: Passage) -> tuple[int, list[Any]] | None:
@@ -132,16 +130,15 @@ class _Parser:
         if quoted and table.num_rows != passage.lines:  # a stray quote may have swallowed rows
             return None
         arrays = table.combine_chunks().columns[: len(self.columns)]
-        if all(array.null_count or array.type == pa.string() for array in arrays) and (
-            self._empty_row.match(text) or self._later_empty_row.search(text) or b"\n" not in text
-        ):
+        may_be_blank = self.layout.fields == 1 and all(a.null_count or a.type == pa.string() for a in arrays)
+        if may_be_blank and _BLANK_LINE.search(text):  # PyArrow takes it for a missing value
             return None
         return table.num_rows, arrays
 
     def _parse_cells(self, passage: Passage) -> tuple[int, list[Any]]:
         layout, columns = self.layout, [list[Any]() for _ in self.columns]
-        least, count = layout.columns[-1].field + 1, 0
-        for row in split_rows(self.path, passage, layout.sep):
+        least, count = self._width, 0
+        for row in split_rows(self.path, passage, layout.sep, least):
             cells, count = row.cells, count + 1
             spare = [cells[field] for field in layout.blanks if field < len(cells)] + cells[least:]
             if len(cells) < least or any(spare):

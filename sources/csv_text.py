@@ -59,20 +59,22 @@ def read_passages(path: str, encoding: str, skip: int, size: int) -> Generator[P
         decoded = None if encoding == "utf-8" else io.TextIOWrapper(file, encoding, newline="")
         rest, line, more = b"", 1, b" "
         while more:
-            amount = max(size, len(rest))
+            amount = max(size if line > skip else min(size, _SAMPLE_BYTES), len(rest))
             try:
                 more = decoded.read(amount).encode() if decoded else file.read(amount)
             except UnicodeError as error:
                 raise ValueError(
                     f"{path} is not all {encoding} text ({error}). Use cf.csv(path, encoding=...)."
                 ) from None
+            if line <= skip:  # before any quotes are counted, since a title may have a lone one
+                lines = (rest + more).splitlines(keepends=True)
+                skipped = min(skip - line + 1, len(lines) - bool(more))  # the last may be unfinished
+                rest, line = b"".join(lines[skipped:]), line + skipped
+                continue
             if not (end := _end_of_rows(more, rest)) and more:
                 rest += more
                 continue
             text, rest = b"".join([rest, memoryview(more)[:end]]), more[end:]
-            if line <= skip:
-                skipped = text.splitlines(keepends=True)[: skip - line + 1]
-                text, line = text[sum(map(len, skipped)) :], line + len(skipped)
             if text:
                 yield (passage := _passage(text, line))
                 line += passage.lines
@@ -88,12 +90,11 @@ def halves(passage: Passage) -> tuple[Passage, Passage] | None:
 
 def _end_of_rows(text: bytes, before: bytes) -> int:
     """Just past the last line end in `text` that is outside quotes, or 0 if it has no line end."""
-    newline = b"\n" if b"\n" in text else b"\r"
-    last = end = text.rfind(newline, 0, len(text) - (newline == b"\r")) + 1  # a final CR may be half a CRLF
+    last = end = _line_start(text, len(text) - text.endswith(b"\r"))  # a final CR may be half a CRLF
     if b'"' in text or b'"' in before:
         quotes = _count(before, b'"') + _count(memoryview(text)[:end], b'"')
         while end and quotes % 2:
-            start = text.rfind(newline, 0, max(text.rfind(b'"', 0, end), 0)) + 1
+            start = _line_start(text, max(text.rfind(b'"', 0, end), 0))
             quotes, end = quotes - text.count(b'"', start, end), start
     return end or last  # a lone quote, as in 5" nail, opens nothing
 
@@ -105,11 +106,15 @@ def _count(text: bytes | memoryview, byte: bytes) -> int:
 
 
 def without_footer(path: str, passages: Iterator[Passage], footer: int | None) -> Iterator[Passage]:
-    """All but the last `footer` lines with text. If that is None, the last must not be a row of totals."""
+    """All but the last `footer` lines with text, and the empty rows that a spreadsheet leaves at the end.
+
+    If `footer` is None, the last row must not hold totals.
+    """
     held: list[Passage] = []
     for passage in passages:
         held.append(passage)
-        if sum(each.lines for each in held[1:]) > (footer or 0) + _MOST_EMPTY_LINES:
+        enough = sum(each.lines for each in held[1:]) > (footer or 0) + _MOST_EMPTY_LINES
+        if enough and re.search(b"[^%b]" % _EMPTY, passage.text):
             yield held.pop(0)
     while held:
         text, first_line, _ = held.pop()
@@ -126,7 +131,8 @@ def without_footer(path: str, passages: Iterator[Passage], footer: int | None) -
                     "cf.csv(path, footer=1), or keep it with footer=0."
                 )
             yield from held
-            yield _passage(text, first_line)
+            end += sum(map(len, text[end:].splitlines(keepends=True)[:1]))  # the rest of that line
+            yield _passage(text[:end], first_line)
             return
 
 
@@ -135,12 +141,17 @@ def _line_start(text: bytes, end: int) -> int:
 
 
 def _passage(text: bytes, first_line: int) -> Passage:
+    if text.endswith(b"\r"):  # where rows end in CR, the lines within a cell may still end in LF
+        return Passage(text, first_line, len(text.splitlines()))
     ends = _count(text, b"\n") or _count(text, b"\r")
-    return Passage(text, first_line, ends + (not text.endswith((b"\n", b"\r"))))
+    return Passage(text, first_line, ends + (not text.endswith(b"\n")))
 
 
-def split_rows(path: str, passage: Passage, sep: str, strict: bool = True) -> Iterator[Row]:
-    """The rows that are not empty, without their padding. Bytes that are not UTF-8 become surrogates."""
+def split_rows(path: str, passage: Passage, sep: str, width: int = 2, strict: bool = True) -> Iterator[Row]:
+    """The rows, without their padding. Bytes that are not UTF-8 become surrogates.
+
+    A line with no text is a row only if it has `width` cells, or is `""`: so pandas writes missing values.
+    """
     text = passage.text.decode("utf-8-sig", "surrogateescape")
     if sep != " ":  # the csv module allows padding before a quoted cell, but not after it
         text = re.sub(rf'" +(?=[{re.escape(sep)}\r\n]|$)', '"', text)
@@ -151,7 +162,7 @@ def split_rows(path: str, passage: Passage, sep: str, strict: bool = True) -> It
     try:
         for cells in reader:
             cells = [cell.strip() for cell in cells]
-            if any(cells) or lines[done].strip() == '""':  # how a missing value is written in a single column
+            if any(cells) or len(cells) >= max(width, 2) or lines[done].strip() == '""':
                 yield Row(passage.first_line + done, cells)
             done = reader.line_num
     except csv.Error as error:

@@ -59,13 +59,14 @@ VARIANTS = {
     "comments": "# site, year, depth\n" + CLEAN,
     "savetxt header": "# " + CLEAN,
     "excel's hint": "sep=;\n" + EUROPEAN,
-    "empty rows": CLEAN.replace("\n", "\n\n,,\n  \n"),
+    "empty rows": CLEAN.replace("\n", "\n\n,\n  \n"),
     "empty rows of separators": CLEAN + ",,\n,,\n",
     "trailing columns": CLEAN.replace("\n", ",,\n"),
     "trailing separators in the rows": CLEAN.replace("\n", ",\n").replace("c,", "c"),
     "leading column": "".join(f",{line}\n" for line in CLEAN.splitlines()),
     "pandas index": pd.DataFrame(VALUES, columns=["größe", "b", "c"]).to_csv(),
     "a title that names an encoding": "# coding: cp1252\n" + CLEAN,
+    "many empty rows of separators": CLEAN + ",,\n" * 3_000_000,
     "typographic minus": CLEAN.replace("-3.", "\u22123."),
 }
 
@@ -94,7 +95,7 @@ def test_no_header(saved, text, start):
         ("NA,NA\n2,3\n", [[nan, nan], [2, 3]]),
         (",0,1\n0,0.5,1.5\n1,2.5,3.5\n", [[0.5, 1.5], [2.5, 3.5]]),
         ('x\n1\n\n""\n3\n', [[1], [nan], [3]]),
-        ("a,b\nNA,NA\n,\n1,\n", [[nan, nan], [1, nan]]),
+        ("a,b\nNA,NA\n,\n1,\n", [[nan, nan], [nan, nan], [1, nan]]),
         ("a,b\n1,2\n  n/a ,NULL\n#N/A,None\n.,nan\n", [[1, 2]] + [[nan, nan]] * 3),
         ("a,b\nTRUE,1\nfalse,2\n,3\n", [[1, 1], [0, 2], [nan, 3]]),
         ('a,b\n"1,234.5",1\n"2,000,000",2\n', [[1234.5, 1], [2e6, 2]]),
@@ -251,6 +252,29 @@ def test_what_pandas_writes_is_read_back_exactly(tmp_path_factory, rows, marks, 
         patch.setattr(csv_reading, "_MOST_PASSAGE_BYTES", 512)
         patch.setattr(csv_reading, "_UNTIDY_BYTES", 128)
         assert_array_equal(values_of(cf.csv(path, decimal=marks[1]), columns=["n", "x"]), frame[["n", "x"]])
+
+
+@pytest.mark.parametrize("sep", ",;\t")
+def test_a_row_of_separators_is_a_row_of_missing_values(tmp_path, sep):
+    frame = pd.DataFrame({"x": [nan, 1.5, nan, 3], "y": [nan, 1, nan, 4]})
+    frame.to_csv(path := tmp_path / "data.csv", sep=sep, index=False)
+    assert_array_equal(values_of(path), frame)
+    with pytest.raises(ValueError, match="line 2 "):
+        cf.mean(path)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("title", ["", '5" nails\n'])
+def test_no_passage_ends_within_a_cell(saved, monkeypatch, title, newline):
+    monkeypatch.setattr(csv_reading, "_MOST_PASSAGE_BYTES", 50)
+    text = title + "x,note\n" + "".join(f'{k},"two|lines"\n' for k in range(40))
+    path = saved(text.strip().replace("\n", newline).replace("|", "\n"))
+    assert_array_equal(values_of(path, columns=["x"])[:, 0], range(40))
+
+
+def test_a_nul_byte_is_reported_with_its_line(saved):
+    with pytest.raises(ValueError, match="line 4"):
+        values_of(saved(CLEAN.replace("8", "8\0")))
 
 
 def test_real_files(reference):
