@@ -12,13 +12,23 @@ NEW ?= HEAD
 # The install links the sources one by one under build/, which a reinstall clears. Kernels are kept outside it.
 export NUMBA_CACHE_DIR ?= $(CURDIR)/.cache/numba
 
-.PHONY: demo test lint bench ratios table chart compare site check-bench wheel clean machine FORCE
+.PHONY: demo test test-oldest stress lint bench ratios table chart compare site check-bench wheel clean machine FORCE
 
 demo: $(VENV)/linked  ## a large covariance, split and merged, beside NumPy's
 	$(BIN)/python examples/covariance.py
 
 test: $(VENV)/with-test  ## the tests, and every example in the docs
 	$(BIN)/pytest -q -n auto --maxprocesses 4 $(TESTS)
+
+test-oldest: $(BIN)/pip  ## the tests, with the oldest version of each dependency that is allowed
+	$(BIN)/python tests/floors.py > $(VENV)/floors.txt
+	PIP_CONSTRAINT=$(abspath $(VENV))/floors.txt $(MAKE) test VENV=$(VENV)/oldest NUMBA_CACHE_DIR=$(CURDIR)/.cache/oldest
+
+stress: $(VENV)/with-test  ## long runs of the random checks that the tests only sample
+	$(BIN)/python tests/fenced_kernels.py 544
+	$(BIN)/python tests/exact_cases.py 100000
+	$(BIN)/python tests/fuzz_states.py 10000000 --seconds 600
+	$(BIN)/python tests/fuzz_csv.py 10000000 --seconds 600
 
 lint: $(VENV)/with-lint $(VENV)/with-test  ## style, types and layers
 	$(BIN)/ruff check .

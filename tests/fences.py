@@ -1,0 +1,72 @@
+"""Memory beside a page that faults when touched, and a way to give every kernel nothing else."""
+
+import ctypes
+import functools
+import mmap
+
+import numpy as np
+from llvmlite import binding
+
+PAGE, LINE = mmap.PAGESIZE, 64
+_library = functools.cache(ctypes.CDLL)
+
+
+class Fences:
+    def __init__(self):
+        self.at_end = True  # whether arrays end at a protected page, or start at one
+        self.unreached = set()  # the kernels that have not been called
+        self._allocated = {}
+
+    def room(self, size):
+        pages = -(-size // PAGE)
+        memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * PAGE), np.uint8)
+        for fence in (memory[:PAGE], memory[-PAGE:]):
+            assert _library(None).mprotect(ctypes.c_void_p(fence.ctypes.data), ctypes.c_size_t(PAGE), 0) == 0
+        start = len(memory) - PAGE - size if self.at_end else PAGE
+        return memory[start : start + size]
+
+    def copy(self, array, order="C"):
+        fenced = self.room(array.nbytes).view(array.dtype).reshape(array.shape, order=order)
+        fenced[...] = array
+        return fenced
+
+    def install(self):
+        """Fence the arguments and the work space of all kernels. None may have been imported yet."""
+        from chanford.kernels import jit
+
+        entry = jit.entry
+        jit.entry = lambda function: self._with_fenced_arguments(entry(function))
+        size, address = ctypes.c_size_t, ctypes.c_void_p
+        self._hooks = {
+            "calloc": ctypes.CFUNCTYPE(address, size, size)(self._calloc),
+            "free": ctypes.CFUNCTYPE(None, address)(self._free),
+        }
+        for name, hook in self._hooks.items():
+            binding.add_symbol(name, ctypes.cast(hook, address).value)
+
+    def _calloc(self, count, size):
+        """Of what `allocate` asks for, it uses a line for its own purposes and leaves the last double."""
+        memory = self.room(-(-(count - 1) * size // LINE) * LINE)
+        self._allocated[memory.ctypes.data] = memory
+        return memory.ctypes.data
+
+    def _free(self, address):
+        del self._allocated[address]
+
+    @property
+    def leaks(self):
+        return len(self._allocated)
+
+    def _with_fenced_arguments(self, kernel):
+        self.unreached.add(name := f"{kernel.__module__}.{kernel.__name__}")
+
+        @functools.wraps(kernel)
+        def call(*arguments):
+            self.unreached.discard(name)
+            copies = {id(a): (a, a.copy(), self.copy(a)) for a in arguments if isinstance(a, np.ndarray)}
+            result = kernel(*(copies[id(a)][2] if id(a) in copies else a for a in arguments))
+            for array, before, after in copies.values():  # only what changed, since arguments may overlap
+                np.copyto(array, after, where=before.view(np.int64) != after.view(np.int64))
+            return result
+
+        return call
