@@ -1,6 +1,5 @@
 """`GroupedCovariance` and `GroupedRegression`."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, Self, TypeVar
 
@@ -9,23 +8,22 @@ from numpy.typing import NDArray
 
 from chanford.accumulators.base import Accumulator, Held
 from chanford.accumulators.covariance import Covariance, check_ddof, require_table
-from chanford.accumulators.fit import Fit
-from chanford.accumulators.fits import Fits, fit_settings, table_shape
-from chanford.accumulators.groups import Groups, MomentGroups, TriangleGroups
+from chanford.accumulators.encoding import wanted_factors
+from chanford.accumulators.factors import FactorTriangle, factor_names
+from chanford.accumulators.grouped_fit import GroupedFit, require_keys
+from chanford.accumulators.groups import Groups, MomentGroups, TriangleGroups, key_index
 from chanford.accumulators.keyed import Keys, find_keys
 from chanford.accumulators.regression import Regression, check_intercept, require_regression
-from chanford.kernels import fits, groups, scatter
-from chanford.kernels.chan import COUNT, MEAN
-from chanford.kernels.jit import Matrix
-from chanford.sources import Chunk, Data, Name, NanPolicy, Source, open_source
-from chanford.sources.chunk import as_floats
+from chanford.accumulators.triangle import weights_of
+from chanford.kernels import groups, scatter
+from chanford.kernels.chan import COUNT
+from chanford.sources import Data, Name, NanPolicy, Source, open_source
+from chanford.sources.labels import checked_keys, is_null
 from chanford.sources.source import with_index
 from chanford.sources.stacks import label_matrices
-from chanford.sources.threads import check_threads, map_in_order, thread_count
+from chanford.sources.threads import check_threads
 
 G = TypeVar("G", bound=Groups[Any])
-
-_TASK_VALUES = 1 << 17  # in the states that one task solves
 
 
 class _GroupedAccumulator(Accumulator[G]):
@@ -58,10 +56,19 @@ class _GroupedAccumulator(Accumulator[G]):
         return f"<{type(self).__name__}: {rows:,.15g} rows x {width:,} columns in {len(self):,} groups>"
 
     def _open(self, X: Data, y: Data, by: Data, **options: Any) -> Source:
-        if by is None:
-            raise TypeError("by is required: a key for each row, or the name of a column")
         like = self._held and self._held.schema
-        return open_source(X, y, keys=by, like=like, nan_policy=self.nan_policy, **options)
+        return open_source(X, y, keys=require_keys(by), like=like, nan_policy=self.nan_policy, **options)
+
+    def _add_row(self, kind: type[G], group: Any, by: Any, row: Any, *more: Any, **options: Any) -> Self:
+        """Give the row to `group`, an empty accumulator of one group, and merge that under its key."""
+        if held := self._held:
+            group._held = Held(held.summary.blank, held.schema, held.targets)
+        if isinstance(by, str) and hasattr(row, "keys") and by in row and by not in (self.columns or ()):
+            row, by = row.drop(by) if hasattr(row, "iloc") else {n: row[n] for n in row if n != by}, row[by]
+        key = _one_key(by, held)
+        new = group.update_one(row, *more, **options)._held
+        self._absorb(new._replace(summary=kind.of_group(key, new.summary)))
+        return self
 
     def _total(self, field: int, whole: bool) -> Any:
         totals = self._held.summary.states[:, field] if self._held else np.empty(0)
@@ -117,6 +124,10 @@ class GroupedCovariance(_GroupedAccumulator[MomentGroups]):
         self._absorb(Held(MomentGroups.of(source), source.schema))
         return self
 
+    def update_one(self, row: Any, fweights: float = 1.0, aweights: float = 1.0, *, by: Any) -> Self:
+        """Add one row, shape (d,) or a mapping, to the group `by`: its key, or the entry that holds that."""
+        return self._add_row(MomentGroups, Covariance(self.nan_policy), by, row, fweights, aweights)
+
     def var(self, ddof: float = 1) -> Any:
         """Each group's variances, shape (groups, d). NaN for a group with too few rows."""
         held = self._read()
@@ -144,7 +155,7 @@ class GroupedCovariance(_GroupedAccumulator[MomentGroups]):
 
     def _matrices(self, ddof: float, correlate: bool) -> Any:
         held = self._read()
-        states, width, index = held.summary.states, held.schema.width, _index_of(held)
+        states, width, index = held.summary.states, held.schema.width, key_index(held)
         matrices = np.empty((len(states), width, width))
         groups.read_matrices(states, ddof, correlate, matrices.reshape(len(states), -1))
         return matrices if index is None else label_matrices(matrices, index, held.schema)
@@ -168,6 +179,14 @@ class GroupedRegression(_GroupedAccumulator[TriangleGroups]):
         super().__init__(nan_policy)
         self.intercept = check_intercept(intercept)
 
+    @property
+    def columns(self) -> list[Name] | None:
+        """The names of the columns, categorical ones included, or None if they have none."""
+        held = self._held
+        if held and held.schema.names is not None and isinstance(held.summary.blank, FactorTriangle):
+            return list(held.summary.blank.order)
+        return super().columns
+
     def update(
         self,
         X: Data,
@@ -177,10 +196,13 @@ class GroupedRegression(_GroupedAccumulator[TriangleGroups]):
         *,
         by: Data,
         columns: Sequence[Name] | None = None,
+        categorical: Sequence[Name] | None = None,
         threads: int | None = None,
         progress: bool | None = None,
     ) -> Self:
         """Add rows, as `Regression.update` does, to the groups `by`: n keys, or a column's name."""
+        if categorical is None and self._held:
+            categorical = factor_names(self._held.summary.blank) or None
         source = self._open(
             X,
             y,
@@ -190,15 +212,31 @@ class GroupedRegression(_GroupedAccumulator[TriangleGroups]):
             columns=columns,
             threads=threads,
             progress=progress,
+            categorical=wanted_factors(X, categorical),
             needs_y=True,
         )
         targets, summary = require_regression(source), TriangleGroups.of(source)
-        given = {"fweights": source.has_fweights, "aweights": source.has_aweights}
-        summary.blank.weighted_by = {kind: source.references.get(kind) for kind in given if given[kind]}
+        summary.blank.weighted_by = weights_of(source)
+        if isinstance(summary.blank, FactorTriangle):
+            summary.blank.order = source.column_order
         self._absorb(Held(summary, source.schema, targets))
         return self
 
-    def fit(self, ridge: float = 0.0, *, threads: int | None = None) -> "GroupedFit":
+    def update_one(
+        self,
+        row: Any,
+        y: Any,
+        fweights: float = 1.0,
+        aweights: float = 1.0,
+        *,
+        by: Any,
+        categorical: Sequence[Name] | None = None,
+    ) -> Self:
+        """Add one row, as `Regression.update_one` does, to the group `by`: its key, or the entry for it."""
+        group = Regression(self.intercept, self.nan_policy)
+        return self._add_row(TriangleGroups, group, by, row, y, fweights, aweights, categorical=categorical)
+
+    def fit(self, ridge: float = 0.0, *, threads: int | None = None) -> GroupedFit:
         """The fit to each group's rows so far. `ridge` adds `ridge * |coef|^2` to each sum of squares."""
         check_threads(threads)
         return GroupedFit(self.copy(), ridge, threads)
@@ -212,77 +250,24 @@ class GroupedRegression(_GroupedAccumulator[TriangleGroups]):
     def _settings(self) -> dict[str, Any]:
         return {"intercept": self.intercept}
 
-
-class GroupedFit(Fits):
-    """The fits of a `GroupedRegression`, in the order of `keys`. `fits[key]` is that group's whole `Fit`."""
-
-    def __init__(self, regression: GroupedRegression, ridge: float, threads: int | None) -> None:
-        summary, schema, targets = held = regression._read()
-        assert targets is not None
-        states, intercept = summary.states, regression.intercept
-        settings = fit_settings(schema.width, intercept, ridge, summary.blank.resolution)
-        table = np.empty((len(states), *table_shape(schema, targets, intercept)))
-        rows, share = table.reshape(len(states), -1), max(1, _TASK_VALUES // states.shape[1])
-
-        def solve(start: int) -> None:
-            fits.fit_stack(states[start : start + share], settings, rows[start : start + share])
-
-        starts = range(0, len(states), share)
-        list(map_in_order(solve, starts, thread_count(threads) if len(starts) > 1 else 1))
-        table.flags.writeable = False
-        super().__init__(table, schema, targets, intercept, _index_of(held))
-        self.keys, self._regression, self._ridge = regression.keys, regression, ridge
-
-    def predict(
-        self, X: Data, *, by: Data, out: Any = None, threads: int | None = None, progress: bool | None = None
-    ) -> Any:
-        """Each row's fitted value under its own group's fit: shape (n,), or (n, targets)."""
-        summary, schema, _ = self._regression._read()
-        source = open_source(
-            X,
-            keys=by,
-            like=schema._replace(chosen=True),
-            nan_policy=self._regression.nan_policy,
-            threads=threads,
-            progress=progress,
-        )
-        coef = self._params[:, self._first :].reshape(len(self._table), schema.width, -1)
-        origins = summary.states[:, MEAN : MEAN + 2 * summary.width].reshape(len(coef), 2, -1)
-        fill = functools.partial(_predict, summary.keys, coef, origins if self._first else None)
-        values, names = source.map(fill, self._targets.shape, out), self._targets.names
-        return source.label_rows(values, list(names) if names else None, names and names[0])
-
-    def __getitem__(self, key: Any) -> Fit:
-        return self._regression[key].fit(self._ridge)
-
-    def __len__(self) -> int:
-        return len(self._table)
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._regression)
-
-    def __contains__(self, key: Any) -> bool:
-        return key in self._regression
+    def _absorb(self, new: Held[TriangleGroups], *more: Any, **options: Any) -> None:
+        with self._lock:
+            if self._held:
+                ours, theirs = factor_names(self._held.summary.blank), factor_names(new.summary.blank)
+                if set(ours) != set(theirs):
+                    raise ValueError(f"the categorical columns differ: {ours} before, and {theirs} now")
+            super()._absorb(new, *more, **options)
 
 
-def _predict(keys: Keys, coef: NDArray[Any], origins: NDArray[Any] | None, chunk: Chunk, out: Matrix) -> None:
-    """mean(y) + (x - mean(x)) coef, with means that are pairs. Without an intercept they are zero."""
-    assert chunk.keys is not None
-    slots, p = find_keys(keys, chunk.keys), chunk.width
-    if (slots < 0).any():
-        row = int(slots.argmin())
-        raise ValueError(
-            f"by has the key {chunk.keys.tolist()[row]!r} at {chunk.place(row)}, which has no fit"
-        )
-    x, out = np.hstack([as_floats(array) for array in chunk.arrays]), out.reshape(len(slots), coef.shape[2])
-    if not np.isfinite(x).all():
-        chunk.check()
-    if origins is not None:
-        x = (x - origins[slots, 0, :p]) - origins[slots, 1, :p]
-    for t in range(out.shape[1]):
-        out[:, t] = np.einsum("ij,ij->i", x, coef[slots, :, t]) + (
-            0.0 if origins is None else origins[slots, 0, p + t]
-        )
+def _one_key(by: Any, held: Held[Any] | None) -> Keys:
+    """The key of one row, in the dtype that a column of such keys has."""
+    if np.ndim(by):
+        raise TypeError(f"update_one takes one key as by; got {by!r:.60}")
+    if is_null(by):
+        raise ValueError("by is a missing label. Give the row a label, or leave it out")
+    key = checked_keys(np.array([getattr(by, "asm8", by)]))  # asm8 is pandas' time as NumPy's
+    kind = held.summary.key_kind if held else "O"
+    return key.astype(f"{kind}8") if kind in "mM" and key.dtype == object else key
 
 
 def _position(held: Held[Any], key: Any) -> int:
@@ -290,15 +275,6 @@ def _position(held: Held[Any], key: Any) -> int:
     return int(find_keys(held.summary.keys, wanted)[0])
 
 
-def _index_of(held: Held[Any]) -> Any:
-    """The keys as a pandas index, if the data came from pandas."""
-    if not (held.schema.pandas or (held.targets and held.targets.pandas)):
-        return None
-    import pandas
-
-    return pandas.Index(held.summary.keys, copy=True)
-
-
 def _per_column(held: Held[Any], values: NDArray[Any]) -> Any:
-    index, names = _index_of(held), held.schema.names
+    index, names = key_index(held), held.schema.names
     return values if index is None else with_index(values, index, list(names) if names else None, None)

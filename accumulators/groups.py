@@ -5,7 +5,11 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from chanford.accumulators.base import Held
+from chanford.accumulators.encoding import Encoding
+from chanford.accumulators.factors import FactorTriangle, summarise_with_dummies
 from chanford.accumulators.keyed import Keyed, Keys, Pile, new_states, sort_rows
+from chanford.accumulators.levels import levels_in
 from chanford.accumulators.moments import Moments
 from chanford.accumulators.summary import OVERFLOW, Summary
 from chanford.accumulators.triangle import Triangle, resolution_of
@@ -13,7 +17,7 @@ from chanford.kernels import groups, scatter, triangle
 from chanford.kernels.blocks import block_rows
 from chanford.kernels.chan import COUNT, OMITTED, WIDTH
 from chanford.kernels.jit import Floats, Integers, Matrix
-from chanford.sources import Chunk, Source
+from chanford.sources import Chunk, Schema, Source
 from chanford.sources.selection import select_rows
 
 S = TypeVar("S", bound=Summary)
@@ -55,9 +59,20 @@ class Groups(Summary, Generic[S]):
             keys, states = (keys, states) if seen.all() else (keys[seen], states[seen])
         return cls(keys, states, blank)
 
+    @classmethod
+    def of_group(cls, key: Keys, summary: S) -> Self:
+        """One group, whose key has shape (1,), or none if no row of it counts or was omitted."""
+        count = int(summary.states[0, COUNT] > 0 or summary.states[0, OMITTED] > 0)
+        return cls(key[:count], summary.states[:count], summary.emptied())
+
     @property
     def keys(self) -> Keys:
         return self._settled()._pile.parts[0].keys
+
+    @property
+    def key_kind(self) -> str:
+        """The kind of the keys' dtype, which is known without merging the parts."""
+        return self._pile.parts[0].keys.dtype.kind
 
     @property
     def states(self) -> Matrix:  # type: ignore[override]
@@ -133,11 +148,54 @@ class TriangleGroups(Groups[Triangle]):
 
     _kernels = _Kernels(groups.add_triangle_runs, groups.merge_triangles_at)
 
+    @classmethod
+    def of_chunk(cls, chunk: Chunk) -> Self:
+        """With factors, `blank` is a `FactorTriangle`, and every group has a dummy for every level."""
+        if not chunk.factors:
+            return super().of_chunk(chunk)
+        factors = levels_in(chunk)
+        summary = summarise_with_dummies(chunk, factors, super().of_chunk)
+        summary.blank = FactorTriangle(summary.blank, factors)
+        return summary
+
+    def absorb(self, other: Self) -> Self:
+        ours, theirs = self.blank, other.blank
+        if not (isinstance(ours, FactorTriangle) and isinstance(theirs, FactorTriangle)):
+            return super().absorb(other)
+        blank = ours.copy().absorb(theirs)
+        widened = self._rearranged(ours.columns_for(blank.factors), blank)
+        return Groups.absorb(widened, other._rearranged(theirs.columns_for(blank.factors), blank))
+
     def take(self, columns: list[int]) -> Self:
-        states = triangle.new_triangles(len(self.keys), len(columns))
+        """The numeric columns and targets in another order. Any dummies follow them."""
+        return self._rearranged([*columns, *range(len(columns), self.width)], self.blank.take(columns))
+
+    def design(self, inputs: Schema, intercept: bool) -> tuple[Self, Encoding | None]:
+        """The groups of the predictors and the targets, and how any factors became predictors."""
+        if not isinstance(self.blank, FactorTriangle):
+            return self, None
+        columns, encoding = self.blank.design_columns(inputs, intercept)
+        return self._rearranged(columns, Triangle.take(self.blank, columns)), encoding
+
+    def _rearranged(self, columns: list[int], blank: Triangle) -> Self:
+        if columns == list(range(self.width)):
+            twin = self.copy()
+            twin.blank = blank
+            return twin
+        states = new_states(len(self.keys), blank.states.size)
+        states[:, WIDTH] = len(columns)
         triangle.take_columns(self.states, np.array(columns, np.int64), states)
-        return type(self)(self.keys, states, self.blank.take(columns))
+        return type(self)(self.keys, states, blank)
 
     @staticmethod
     def _blank_for(chunk: Chunk) -> Triangle:
         return Triangle(triangle.new_triangles(1, chunk.width), resolution_of(chunk))
+
+
+def key_index(held: Held[Any]) -> Any:
+    """The keys as a pandas index, if the data came from pandas."""
+    if not (held.schema.pandas or (held.targets and held.targets.pandas)):
+        return None
+    import pandas
+
+    return pandas.Index(held.summary.keys, copy=True)

@@ -90,10 +90,11 @@ def _read(fields: Fields) -> Any:
         _require(kind.type is Variance or len(schema.shape) <= 1, "only a Variance takes stacks")
         _require(targets is None or targets.width, "there are no targets")
         summary = kind.read_summary(fields["summary"], schema.width + (targets.width if targets else 0))
-        if isinstance(summary, FactorTriangle):
-            numeric = set(summary.order).difference(factor_names(summary))
+        design = summary.blank if isinstance(summary, Groups) else summary
+        if isinstance(design, FactorTriangle):
+            numeric = set(design.order).difference(factor_names(design))
             _require(
-                len(numeric) == schema.width == len(summary.order) - len(summary.factors),
+                len(numeric) == schema.width == len(design.order) - len(design.factors),
                 "columns are missing",
             )
             _require(schema.names is None or numeric == set(schema.names), "a column is unknown")
@@ -211,7 +212,7 @@ def _read_groups(
 ) -> Summary:
     keys, blank = fields["keys"], read_blank(fields["blank"], width)
     _require(keys.ndim == 1 and (keys[:-1] < keys[1:]).all(), "the keys are not sorted")
-    return kind(keys, _states(fields["states"], len(keys), width, blank.states.size), blank)
+    return kind(keys, _states(fields["states"], len(keys), blank.width, blank.states.size), blank)
 
 
 class _Kind(NamedTuple):
@@ -238,7 +239,7 @@ _KINDS = {
         GroupedRegression,
         ("intercept", "nan_policy"),
         partial(_write_groups, _write_triangle),
-        partial(_read_groups, TriangleGroups, _read_triangle),
+        partial(_read_groups, TriangleGroups, _read_design),
         has_targets=True,
     ),
 }

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from chanford.accumulators.covariance import check_ddof
+from chanford.accumulators.encoding import encode, wanted_factors
 from chanford.accumulators.fits import Fits, fit_settings, table_shape
 from chanford.accumulators.regression import check_intercept, require_regression
 from chanford.accumulators.solution import check_ridge
@@ -101,6 +102,7 @@ def rolling_ols(
     fweights: Data = None,
     aweights: Data = None,
     columns: Sequence[Name] | None = None,
+    categorical: Sequence[Name] | None = None,
     nan_policy: NanPolicy = "raise",
     out: Any = None,
     threads: int | None = None,
@@ -111,6 +113,7 @@ def rolling_ols(
     The window is as in `rolling_cov`. With `window=None` it expands, and fits start by default once
     there are p rows. Dependent columns give the fit of least norm, and a `rank` below p. `out` has
     shape (n, 2 p + 4), for the columns of `params`, `bse`, `rsquared`, `scale`, `nobs` and `rank`.
+    Categorical columns become dummies for the levels of all the rows, which takes one more pass.
 
     >>> import chanford as cf
     >>> cf.rolling_ols([1, 2, 3, 4], [2, 2, 9, 4], window=2, intercept=False).params.ravel().round(3)
@@ -123,12 +126,15 @@ def rolling_ols(
         columns=columns,
         fweights=fweights,
         aweights=aweights,
+        categorical=wanted_factors(X, categorical),
         needs_y=True,
         nan_policy=nan_policy,
         threads=threads,
         progress=progress,
     )
-    schema, targets = source.schema, require_regression(source)
+    targets = require_regression(source)
+    source, _ = encode(source, intercept)
+    schema = source.schema
     window, least = _check_window(window, min_periods, expanding=schema.width + intercept)
     width = schema.width + targets.width
     statistic = Statistic(
