@@ -1,5 +1,6 @@
 """The protocol that every accumulator shares."""
 
+import datetime
 import math
 import numbers
 import os
@@ -223,9 +224,15 @@ class Accumulator(Hinted, Generic[S]):
             )
             return True
 
+    def _by_name(self, row: Any) -> Any:
+        """A named tuple as a mapping, if its fields include our columns. If not, it goes by position."""
+        if hasattr(row, "_fields") and (columns := self.columns) and set(columns) <= set(row._fields):
+            return row._asdict()
+        return row
+
     def _open_row(self, row: Any) -> tuple[Any, tuple[Name, ...] | None]:
         """A row's values, and its names if it is a mapping or a pandas Series. Known names set the order."""
-        if not hasattr(row, "keys"):
+        if not hasattr(row := self._by_name(row), "keys"):
             values = as_real_array(row, "the row")
             return values if type(values) is np.ndarray else np.ma.filled(values.astype(float), np.nan), None
         names = tuple(row.keys())
@@ -243,6 +250,9 @@ def check_halflife(halflife: float) -> float:
 
 
 def as_number(value: Any, argument: str) -> float:
-    if type(value) not in (int, float) and not isinstance(value, (numbers.Real, np.bool_)):
-        raise TypeError(f"{argument} must be a real number; got {value!r:.60}")
+    if type(value) not in (int, float):
+        if isinstance(value, (datetime.timedelta, np.timedelta64)):  # the latter counts as an integer
+            raise TypeError(f"{argument} must be a plain number, such as of seconds; got {value!r:.60}")
+        if not isinstance(value, (numbers.Real, np.bool_)):
+            raise TypeError(f"{argument} must be a real number; got {value!r:.60}")
     return float(value)

@@ -63,6 +63,7 @@ class _GroupedAccumulator(Accumulator[G]):
         """Give the row to `group`, an empty accumulator of one group, and merge that under its key."""
         if held := self._held:
             group._held = Held(held.summary.blank, held.schema, held.targets)
+        row = self._by_name(row)
         if isinstance(by, str) and hasattr(row, "keys") and by in row and by not in (self.columns or ()):
             row, by = row.drop(by) if hasattr(row, "iloc") else {n: row[n] for n in row if n != by}, row[by]
         key = _one_key(by, held)
@@ -265,8 +266,10 @@ def _one_key(by: Any, held: Held[Any] | None) -> Keys:
         raise TypeError(f"update_one takes one key as by; got {by!r:.60}")
     if is_null(by):
         raise ValueError("by is a missing label. Give the row a label, or leave it out")
-    key = checked_keys(np.array([getattr(by, "asm8", by)]))  # asm8 is pandas' time as NumPy's
-    kind = held.summary.key_kind if held else "O"
+    kind = held.summary.key_kind if held else "?"
+    if hasattr(by, "asm8") and (kind in "mM" or (kind != "O" and getattr(by, "tz", None) is None)):
+        by = by.asm8  # pandas' time as NumPy's
+    key = checked_keys(np.array([by]))
     return key.astype(f"{kind}8") if kind in "mM" and key.dtype == object else key
 
 

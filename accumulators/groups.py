@@ -166,6 +166,14 @@ class TriangleGroups(Groups[Triangle]):
         widened = self._rearranged(ours.columns_for(blank.factors), blank)
         return Groups.absorb(widened, other._rearranged(theirs.columns_for(blank.factors), blank))
 
+    def emptied(self) -> Self:
+        """Without the levels, so that a window loses them with their rows."""
+        blank = self.blank.emptied()
+        if isinstance(blank, FactorTriangle):
+            factors = tuple(levels._replace(values=()) for levels in blank.factors)
+            blank = FactorTriangle(Triangle.take(blank, blank.columns_for(factors)), factors, blank.order)
+        return type(self)(self._pile.parts[0].keys[:0].copy(), blank.states[:0].copy(), blank)
+
     def take(self, columns: list[int]) -> Self:
         """The numeric columns and targets in another order. Any dummies follow them."""
         return self._rearranged([*columns, *range(len(columns), self.width)], self.blank.take(columns))

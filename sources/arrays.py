@@ -82,6 +82,8 @@ def adjacent_runs(columns: Sequence[int]) -> list[slice]:
 
 
 def as_array(data: Any, argument: str) -> NDArray[Any]:
+    if isinstance(data, (list, tuple)) and data and hasattr(data[0], "iloc"):
+        _require_one_index(data, argument)
     try:
         rows = data if isinstance(data, (list, tuple)) and data and isinstance(data[0], np.ndarray) else ()
         masked = "numpy.ma" in sys.modules and any(isinstance(row, np.ma.MaskedArray) for row in rows)
@@ -107,6 +109,15 @@ def as_real_array(data: Any, argument: str) -> NDArray[Any]:
     )
 
 
+def _require_one_index(items: Sequence[Any], argument: str) -> None:
+    """NumPy would stack pandas Series by position."""
+    for k, item in enumerate(items):
+        if hasattr(item, "iloc") and not item.index.equals(items[0].index):
+            raise ValueError(
+                f"items 0 and {k} of {argument} have different indexes. pd.DataFrame(items) aligns them."
+            )
+
+
 def _first_odd_row(rows: Any) -> str:
     lengths = [len(row) if hasattr(row, "__len__") else 1 for row in rows]
     odd = next((i for i, length in enumerate(lengths) if length != lengths[0]), None)
@@ -116,14 +127,16 @@ def _first_odd_row(rows: Any) -> str:
 
 
 def _from_objects(data: NDArray[Any], argument: str) -> NDArray[Any]:
-    data = np.ma.filled(data, np.nan)
+    data, nulls = np.ma.filled(data, np.nan), np.zeros(data.shape, bool)
     for place, value in np.ndenumerate(data):  # NumPy's own cast would parse text
-        if not (value is None or isinstance(value, (numbers.Real, np.bool_, Decimal))):
+        if value is None or type(value).__name__ == "NAType":
+            nulls[place] = True
+        elif isinstance(value, np.timedelta64) or not isinstance(value, (numbers.Real, np.bool_, Decimal)):
             kind = "text" if isinstance(value, (str, bytes)) else f"a {type(value).__name__}"
             words = zip(("row", "column"), place, strict=False)
             where = " at " + ", ".join(f"{word} {k}" for word, k in words) if place else ""
             raise TypeError(f"{argument} must hold real numbers, but has {kind}{where}: {value!r:.40}")
     try:
-        return data.astype(np.float64)
+        return np.where(nulls, np.nan, data).astype(np.float64)
     except OverflowError as error:
         raise ValueError(f"overflow: {argument} holds an integer beyond the range of float64") from error

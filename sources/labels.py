@@ -1,5 +1,6 @@
 """Columns that label rows: the keys of groups, clusters and folds, and the factors of a regression."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,8 +58,19 @@ def comparable(labels: NDArray[Any]) -> NDArray[Any]:
     if any(is_text):
         raise TypeError("labels that mix text with other values cannot be put in order: make them all text")
     if all(issubclass(kind, (int, float, np.number, np.bool_)) for kind in kinds):
-        return np.array(values)
+        return exact_array(values)
     return labels
+
+
+def exact_array(values: Sequence[Any]) -> NDArray[Any]:
+    """Numbers as an array. NumPy makes floats of `[1, 2**63]`, which would join labels that differ."""
+    array = np.array(values)
+    if array.dtype.kind != "f" or array.ndim != 1 or not (abs(array) >= 2**53).any():
+        return array
+    exact = [value.item() if isinstance(value, np.generic) else value for value in values]
+    if all(isinstance(value, int) and value >= 0 for value in exact):
+        return np.array(exact, np.uint64)
+    return array if array.tolist() == exact else np.array(exact, object)
 
 
 def _is_missing(labels: NDArray[Any]) -> NDArray[np.bool_]:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from chanford.sources.inputs import is_dask, is_file_name, open_chunk_list, open_input, open_table
 from chanford.sources.iterators import IteratorStream, second_pass
+from chanford.sources.labels import exact_array
 from chanford.sources.local import LocalSource, StreamSource
 from chanford.sources.roles import DATA, Roles, names_column
 from chanford.sources.schema import Name, Schema
@@ -99,6 +100,11 @@ def _take_references(beside: dict[str, Any], table: Table, roles: Roles) -> dict
             roles.references[role] = value
         elif role == "y" and table.schema.names is not None and _is_name_list(value):
             roles.references[role] = list(value)
+        elif role == "keys" and _lists_columns(table, value):
+            raise TypeError(
+                f"{roles.keys_argument} takes the name of one column, not the list {value!r:.60}. "
+                "To go by several, first combine them into one column."
+            )
     return {role: value for role, value in beside.items() if role not in roles.references}
 
 
@@ -107,10 +113,21 @@ def _by_position(table: Table) -> bool:
     return table.schema.names is None and table.locate is not None
 
 
+def _lists_columns(table: Table, value: Any) -> bool:
+    """Whether this is a list of column names that cannot be a label for each row."""
+    if not isinstance(value, list) or not 0 < len(value) <= table.schema.width or len(value) == table.rows:
+        return False
+    return all(isinstance(name, str) and names_column(table, name) for name in value)
+
+
 def _is_name_list(value: Any) -> bool:
     if not (isinstance(value, (list, tuple)) or type(value).__name__ == "Index"):
         return False
     return len(value) > 0 and all(isinstance(name, str) and not is_file_name(name) for name in value)
+
+
+def _are_numbers(values: Sequence[Any]) -> bool:
+    return all(issubclass(kind, numbers.Real) for kind in set(map(type, values)))
 
 
 def _open_beside(value: Any, role: str, argument: str, chunks: Any) -> Table | Stream:
@@ -122,5 +139,5 @@ def _open_beside(value: Any, role: str, argument: str, chunks: Any) -> Table | S
         ):
             return open_chunk_list(value, argument)  # one array for each chunk of the data
         if role == "keys":  # labels may well look like the names of files
-            return open_table(value, argument)
+            return open_table(exact_array(value) if _are_numbers(value) else value, argument)
     return open_input(value, argument)

@@ -50,7 +50,7 @@ def _is_plain(values: Any) -> bool:
 
 
 def _open_column(series: Any) -> Store:
-    if _is_plain(series.values) and isinstance(series.dtype, np.dtype):
+    if isinstance(series.dtype, np.dtype) and _is_plain(series.values):
         return ArrayStore(series.values[:, None])
     if isinstance(series.dtype, pd.CategoricalDtype):
         return _Categories(series.array)

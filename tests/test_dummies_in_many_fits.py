@@ -93,3 +93,10 @@ def test_rolling_dummies(frame, step):
 def test_rolling_dummies_refuse_an_iterator(frame):
     with pytest.raises(ValueError, match="can be read only once"):
         cf.rolling_ols(iter([frame]), "y", 60)
+
+
+def test_a_level_leaves_the_window_with_its_rows(frame):
+    window = cf.Window(cf.GroupedRegression(), updates=1)
+    fits = window.update(frame, "y", by="farm").update(frame[:40], "y", by="farm").current.fit()
+    assert fits.names == ["intercept", "x", "soil[sand]", "z"]
+    np.testing.assert_allclose(fits.params, by_update(frame[:40]).fit().params, atol=1e-12)

@@ -57,3 +57,11 @@ def test_a_bad_row_changes_nothing(row, key, message):
     with pytest.raises((TypeError, ValueError), match=message):
         groups.update_one(row, by=key)
     assert groups.count.tolist() == [1]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("zone", [None, "CET"])
+def test_pandas_times_match_whichever_comes_first(zone):
+    days = pd.date_range("2020", periods=2, tz=zone)
+    groups = cf.GroupedCovariance().update_one([0], by=days[1]).update([[1], [2]], by=days)
+    assert np.asarray(groups.update_one([3], by=days[1]).count).tolist() == [1, 3]
