@@ -209,6 +209,7 @@ class Accumulator(Hinted, Generic[S]):
             if (
                 (held := self._held) is None
                 or shape != held.schema.shape
+                or (held.schema.positions and held.schema.among == held.schema.width)  # to be reordered
                 or not 0 < fweight * aweight < math.inf
             ):
                 return False

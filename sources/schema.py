@@ -35,7 +35,8 @@ class Schema(NamedTuple):
         if self.shape != other.shape and not self.width == other.width == 1:
             if len(self.shape) > 1 or len(other.shape) > 1:
                 raise ValueError(f"expected rows of shape {self.shape}, but got shape {other.shape}")
-            raise ValueError(f"expected {self.width} columns, but got {other.width}")
+            hint = "" if other.shape else ". 1-D data is one column: for one row, pass x[None, :]"
+            raise ValueError(f"expected {self.width} columns, but got {other.width}{hint}")
         return None
 
     def vector(self, values: NDArray[Any]) -> Any:

@@ -65,3 +65,20 @@ def test_pandas_times_match_whichever_comes_first(zone):
     days = pd.date_range("2020", periods=2, tz=zone)
     groups = cf.GroupedCovariance().update_one([0], by=days[1]).update([[1], [2]], by=days)
     assert np.asarray(groups.update_one([3], by=days[1]).count).tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("columns", [[2, 0, 1], [2, 0]])
+def test_single_rows_follow_columns_picked_by_position(rng, columns):
+    X, by = rng.normal(size=(6, 3)), {"by": 0}
+    expected = X.mean(axis=0)[columns]
+    for accumulator, rest, one in [
+        (cf.Variance(), {}, {}),
+        (cf.Covariance(), {}, {}),
+        (cf.Leverage(), {}, {}),
+        (cf.Regression(), {"y": [0, 0]}, {"y": 0}),
+        (cf.GroupedCovariance(), {"by": [0, 0]}, by),
+        (cf.GroupedRegression(), {"y": [0, 0], "by": [0, 0]}, {"y": 0, **by}),
+    ]:
+        accumulator.update(X[:2], columns=columns, **rest).update_one(X[2], **one).update_one(X[3], **one)
+        accumulator.update(X[4:], **rest)
+        np.testing.assert_allclose(np.ravel(accumulator.mean()), expected)
