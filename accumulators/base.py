@@ -192,8 +192,9 @@ class Accumulator(Hinted, Generic[S]):
             if self.halflife:
                 ours, span = ours.copy(), span[order] if order and len(span) > 1 else span
                 span = self._span + ours.make_way(theirs, span, self.halflife)
-            named = new if new.schema.names and not old.schema.names else old
-            self._held, self._span = Held(combine(ours, theirs), named.schema, named.targets), span
+            schema, y = _named(old.schema, new.schema), old.targets
+            y = _named(y, new.targets) if y and new.targets else y
+            self._held, self._span = Held(combine(ours, theirs), schema, y), span
 
     def _step(
         self,
@@ -242,6 +243,11 @@ class Accumulator(Hinted, Generic[S]):
                 held.schema.order_in(Schema((len(names),), names))
             names = held.schema.names
         return as_real_array([row[name] for name in names], "the row"), names
+
+
+def _named(old: Schema, new: Schema) -> Schema:
+    """Names are kept from the first data that has any."""
+    return new if new.names and not old.names else old
 
 
 def check_halflife(halflife: float) -> float:

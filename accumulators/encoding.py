@@ -25,6 +25,7 @@ class Encoding(NamedTuple):
     order: tuple[Name, ...]  # all columns: their names, or else their positions in the input
     factors: tuple[Levels, ...]
     intercept: bool
+    counted_by: tuple[Name, ...] = ()  # if there are no columns, one of the input's, which gives the rows
 
     def terms(self) -> Iterator[tuple[Name, Levels | None, int]]:
         """Each column, with its levels if it is a factor, and the first level that has a dummy."""
@@ -51,6 +52,8 @@ class Encoding(NamedTuple):
 
     def open(self, X: Data, y: Data = None, **options: Any) -> Source:
         """`open_source` for other rows with the same columns, encoded."""
+        if not self.order:
+            return self.apply(open_source(X, y, columns=[], categorical=list(self.counted_by), **options))
         factors = [levels.name for levels in self.factors]
         if self.inputs.names is None and not self.inputs.chosen:
             source = open_source(X, y, like=self.inputs, categorical=factors, **options)

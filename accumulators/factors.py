@@ -83,7 +83,7 @@ class FactorTriangle(Triangle):
             for name, levels in factors.items()
             if name in order
         )
-        encoding, columns = Encoding(inputs, order, remembered, intercept), []
+        encoding, columns = Encoding(inputs, order, remembered, intercept, self.order[:1]), []
         for name, levels, first in encoding.terms():
             columns += [slots[name, each] for each in levels.values[first:]] if levels else [positions[name]]
         return [*columns, *range(len(numeric), targets)], encoding

@@ -177,11 +177,20 @@ class Fit(Estimates, Matching, Hinted):
     ) -> Any:
         """Lower and upper limits for each row of X: shape (n, 2), or (n, targets, 2).
 
-        They are limits `of` a new "observation", whose precision is `aweights` or 1, or of its "mean".
+        They are limits `of` a new "observation", or of its "mean". If the fit has `aweights`, an
+        observation needs its own, on the same scale: from the same column, unless they are given.
         """
         if of not in ("observation", "mean"):
             raise ValueError(f'of must be "observation" or "mean"; got {of!r}')
         solution, critical = self._solution, self._critical_value(alpha)
+        known = solution.triangle.weighted_by
+        if aweights is None and of == "observation" and "aweights" in known and not solution.forgets:
+            aweights = known["aweights"]
+            if aweights is None:
+                raise ValueError(
+                    "this fit has aweights, so the limits of an observation depend on its own: "
+                    'pass aweights=, or of="mean"'
+                )
         source = self._open(X, aweights=aweights, threads=threads, progress=progress)
         fill = Limits(
             solution.predictions(),

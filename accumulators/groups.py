@@ -63,7 +63,9 @@ class Groups(Summary, Generic[S]):
     def of_group(cls, key: Keys, summary: S) -> Self:
         """One group, whose key has shape (1,), or none if no row of it counts or was omitted."""
         count = int(summary.states[0, COUNT] > 0 or summary.states[0, OMITTED] > 0)
-        return cls(key[:count], summary.states[:count], summary.emptied())
+        blank = summary.copy()
+        blank.states = summary.emptied().states  # the rest, such as the kinds of weight, is for all groups
+        return cls(key[:count], summary.states[:count], blank)
 
     @property
     def keys(self) -> Keys:

@@ -12,11 +12,10 @@ from chanford.accumulators.encoding import Encoding, wanted_factors
 from chanford.accumulators.factors import FactorTriangle, factor_names, summarise_factors
 from chanford.accumulators.fit import Fit
 from chanford.accumulators.levels import OMIT_ADVICE
-from chanford.accumulators.rows import dummies_of, split_row, targets_in_order
+from chanford.accumulators.rows import dummies_of, open_targets, split_row
 from chanford.accumulators.solution import Solution
 from chanford.accumulators.triangle import Triangle, epsilon_of, summarise_triangle
 from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
-from chanford.sources.arrays import as_real_array
 
 
 class _TriangleAccumulator(Accumulator[Triangle]):
@@ -54,12 +53,18 @@ class _TriangleAccumulator(Accumulator[Triangle]):
         options.update(like=held and held.schema, categorical=wanted_factors(X, categorical))
         return open_source(X, y, nan_policy=self.nan_policy, **options)
 
-    def _add(self, source: Source, schema: Schema, elapsed: float | None) -> None:
+    def _add(
+        self,
+        source: Source,
+        schema: Schema,
+        elapsed: float | None,
+        target_names: tuple[Name, ...] | None = None,
+    ) -> None:
         summarise = functools.partial(summarise_triangle, one_pass=self.halflife is not None)
         triangle, span = self._summarise_in_time(
             summarise_factors if source.factor_names else summarise, source, elapsed
         )
-        self._absorb(Held(triangle, schema, source.targets and require_regression(source)), span=span)
+        self._absorb(Held(triangle, schema, _targets_of(source, target_names)), span=span)
 
     def _add_row(
         self,
@@ -71,7 +76,7 @@ class _TriangleAccumulator(Accumulator[Triangle]):
         elapsed: float | None = None,
     ) -> None:
         held, pandas = self._held, hasattr(row, "iloc")
-        row, labels, order = split_row(row, categorical, held)
+        row, labels, order = split_row(self._by_name(row), categorical, held)
         values, names = self._open_row(row)
         if values.ndim > 1:
             raise ValueError(
@@ -79,9 +84,11 @@ class _TriangleAccumulator(Accumulator[Triangle]):
             )
         f, a = as_number(fweights, "fweights"), as_number(aweights, "aweights")
         weights = {kind: [w] for kind, w in (("fweights", f), ("aweights", a)) if w != 1}
-        targets = None if y is None else np.asarray(as_real_array(targets_in_order(y, held), "y"))
+        targets, target_names = (None, None) if y is None else open_targets(y, held)
         if (
             held
+            and (names is None or held.schema.names)  # or else the row's names are to be adopted
+            and (target_names is None or (held.targets and held.targets.names))
             and values.size == held.schema.width != held.schema.among
             and (targets is None or (held.targets and targets.size == held.targets.width))
             and weights.keys() <= held.summary.weighted_by.keys()
@@ -96,10 +103,12 @@ class _TriangleAccumulator(Accumulator[Triangle]):
                         return
         y = None if targets is None else targets[None]
         if labels:
-            self._add_labelled_row(values, names, labels, order, pandas, elapsed, y=y, **weights)
+            self._add_labelled_row(
+                values, names, labels, order, pandas, target_names, elapsed, y=y, **weights
+            )
         else:
             source = self._open(values.reshape(1, -1), y, **weights)
-            self._add(source, source.schema._replace(names=names, pandas=pandas), elapsed)
+            self._add(source, source.schema._replace(names=names, pandas=pandas), elapsed, target_names)
 
     def _add_labelled_row(
         self,
@@ -108,6 +117,7 @@ class _TriangleAccumulator(Accumulator[Triangle]):
         labels: dict[Name, Any],
         order: tuple[Name, ...],
         pandas: bool,
+        target_names: tuple[Name, ...] | None,
         elapsed: float | None,
         **others: Any,
     ) -> None:
@@ -122,7 +132,7 @@ class _TriangleAccumulator(Accumulator[Triangle]):
         triangle, span = self._summarise_in_time(summarise_triangle, source, elapsed)
         summary = FactorTriangle.of_row(triangle, values.size, labels, order)
         schema = Schema((values.size,), names, pandas)
-        self._absorb(Held(summary, schema, source.targets and require_regression(source)), span=span)
+        self._absorb(Held(summary, schema, _targets_of(source, target_names)), span=span)
 
     def _design(
         self, triangle: FactorTriangle, schema: Schema, columns: Sequence[Name] | None = None
@@ -291,6 +301,14 @@ class Leverage(_TriangleAccumulator):
 def hat_diagonal(triangle: Triangle, intercept: bool, source: Source, out: Any) -> Any:
     leverages = Solution.of(triangle, triangle.width, intercept).leverages()
     return source.label_rows(source.map(leverages.squares, out=out), name="leverage")
+
+
+def _targets_of(source: Source, names: tuple[Name, ...] | None) -> Schema | None:
+    """The schema of y, if there is one, with the `names` of a mapping that it came from."""
+    if source.targets is None:
+        return None
+    targets = require_regression(source)
+    return targets._replace(names=names or targets.names)
 
 
 def require_regression(source: Source) -> Schema:

@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from chanford.accumulators.base import Held
 from chanford.accumulators.factors import FactorTriangle
 from chanford.accumulators.levels import as_level
 from chanford.accumulators.triangle import Triangle
 from chanford.sources import Name
+from chanford.sources.arrays import as_real_array
 from chanford.sources.labels import is_null
-from chanford.sources.schema import listing
+from chanford.sources.schema import difference, listing
 
 
 def split_row(
@@ -48,8 +52,13 @@ def dummies_of(held: Held[Triangle] | None, labels: dict[Name, Any]) -> list[boo
     return row if sum(row) == len(factors) == len(labels) else None
 
 
-def targets_in_order(y: Any, held: Held[Triangle] | None) -> Any:
-    """Targets that came as a mapping, in the order of those held."""
-    if not hasattr(y, "keys"):
-        return y
-    return [y[name] for name in (held and held.targets and held.targets.names) or y.keys()]
+def open_targets(y: Any, held: Held[Triangle] | None) -> tuple[NDArray[Any], tuple[Name, ...] | None]:
+    """A row's targets and, if they came as a mapping, their names. Known names set the order."""
+    names = None
+    if hasattr(y, "keys"):
+        names = (held and held.targets and held.targets.names) or tuple(y.keys())
+        if any(name not in y for name in names):
+            raise ValueError(f"y: {difference(names, list(y.keys()))}")
+        y = [y[name] for name in names]
+    values = as_real_array(y, "y")
+    return values if type(values) is np.ndarray else np.ma.filled(values.astype(float), np.nan), names

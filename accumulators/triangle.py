@@ -53,6 +53,11 @@ class Triangle(Summary):
     def copy(self) -> Any:
         return Triangle(self.states.copy(), self.resolution, self.weighted_by)
 
+    def emptied(self) -> Self:
+        twin = super().emptied()
+        twin.resolution, twin.weighted_by = np.full(self.width, _EPSILON), {}
+        return twin
+
     def absorb(self, other: Self) -> Self:
         if not triangle.merge_triangles(self.states, other.states):
             raise ValueError(OVERFLOW)

@@ -127,8 +127,8 @@ def _open_stream(data: Any, argument: str) -> Stream | None:
         return IteratorStream(lambda: data, open_table, argument, repeatable=False)
     if hasattr(data, "columns") and (frames := _open_other_frame(data, argument)):
         return frames
+    data = data.tocsr() if hasattr(data, "tocsr") else data
     if hasattr(data, "shape") and hasattr(data, "__getitem__"):
-        data = data.tocsr() if hasattr(data, "tocsr") else data
         return SlicedStream(data, functools.partial(open_table, argument=argument)) if data.shape else None
     if callable(data):
         return IteratorStream(data, open_table, argument)
