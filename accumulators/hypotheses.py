@@ -12,7 +12,13 @@ from chanford.sources.schema import listing
 
 
 class FTest(NamedTuple):
-    """The result of `Fit.f_test`. With several targets, `fvalue` and `pvalue` have shape (targets,)."""
+    """The result of `Fit.f_test`. With several targets, `fvalue` and `pvalue` have shape (targets,).
+
+    >>> import chanford as cf
+    >>> test = cf.ols([0, 1, 2, 3], [1, 3, 2, 5]).f_test("x0")
+    >>> round(test.fvalue, 3), test.df_num
+    (4.481, 1)
+    """
 
     fvalue: Any
     pvalue: Any

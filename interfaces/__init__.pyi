@@ -8,6 +8,7 @@ from chanford.accumulators.covariance import Variance as Variance
 from chanford.accumulators.fit import Fit as Fit
 from chanford.accumulators.grouped import GroupedCovariance as GroupedCovariance
 from chanford.accumulators.grouped import GroupedRegression as GroupedRegression
+from chanford.accumulators.hypotheses import FTest as FTest
 from chanford.accumulators.influence import Influence as Influence
 from chanford.accumulators.regression import Leverage as Leverage
 from chanford.accumulators.regression import Regression as Regression
@@ -15,6 +16,7 @@ from chanford.accumulators.rounding import PrecisionError as PrecisionError
 from chanford.accumulators.saving import load as load
 from chanford.accumulators.solution import CollinearityWarning as CollinearityWarning
 from chanford.accumulators.window import Window as Window
+from chanford.models.cross_validation import CrossValidation as CrossValidation
 from chanford.models.cross_validation import cross_validate as cross_validate
 from chanford.models.ewm import ewm_corr as ewm_corr
 from chanford.models.ewm import ewm_cov as ewm_cov

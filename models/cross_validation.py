@@ -32,7 +32,13 @@ _FEW_FOLDS = 32  # beyond this, sorting rows is cheaper than holding a block for
 
 
 class CrossValidation(NamedTuple):
-    """The result of `cf.cross_validate`. With several targets, the scores have one more axis, the last."""
+    """The result of `cf.cross_validate`. With several targets, the scores have one more axis, the last.
+
+    >>> import chanford as cf
+    >>> result = cf.cross_validate([0, 1, 2, 3], [1, 3, 5, 7], folds=[0, 1, 0, 1], ridge=[0, 10])
+    >>> result.mse.shape, result.best
+    ((2, 2), 0.0)
+    """
 
     rsquared: NDArray[np.float64]  # (folds, penalties): on the fold's rows, about their own mean
     mse: NDArray[np.float64]  # (folds, penalties): their weighted mean squared error

@@ -25,6 +25,7 @@ def test_members_are_in_the_reference_and_have_docstrings(name):
     value = getattr(cf, name)
     if inspect.isclass(value) and not issubclass(value, Exception):
         members = [member for member in dir(value) if not member.startswith("_") and hasattr(value, member)]
+        members = [member for member in members if not (issubclass(value, tuple) and hasattr(tuple, member))]
         assert [member for member in members if member not in LISTED] == []
         assert [member for member in members if not inspect.getdoc(getattr(value, member))] == []
 
