@@ -141,13 +141,14 @@ def client():
 
 def test_on_a_cluster_only_summaries_travel(client, frame, capsys):
     data = da.random.default_rng(0).normal(size=(400_000, 8), chunks=(50_000, 8)).persist()
-    expected = np.cov(data.compute().T)
+    here = da.random.default_rng(0).normal(size=data.shape, chunks=data.chunks).compute(scheduler="sync")
+    expected = np.cov(here.T)
     assert_allclose(cf.cov(data, progress=True), expected, atol=1e-14)
     processes = collect(open_source(data), lambda chunk: [os.getpid()])
     assert "8/8" in capsys.readouterr().err
     assert os.getpid() not in processes
     sent = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
-    assert sum(sent.values()) < 1.5 * data.nbytes  # the one copy that `compute` fetched
+    assert sum(sent.values()) < 0.01 * data.nbytes
     pd.testing.assert_frame_equal(
         cf.corr(dd.from_pandas(frame, 5), columns=["a", "y"]), frame[["a", "y"]].corr()
     )
