@@ -7,6 +7,7 @@ disk. An `inner` function is called only from other kernels, and is cached as pa
 import contextlib
 import functools
 import hashlib
+import os
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
@@ -36,12 +37,13 @@ ENTRIES: list[Callable[[], object]] = []  # for each entry defined so far, what 
 
 def inner(function: _Function) -> _Function:
     """Compile `function` for calls from other kernels."""
-    return njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    return njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(_distinct(function))
 
 
 def inline(function: _Function) -> _Function:
     """Like `inner`, for the body of a hot loop: it is always inlined."""
-    return njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS)(function)
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, **OPTIONS}
+    return njit(**options)(_distinct(function))
 
 
 def shared(function: _Function) -> _Function:
@@ -85,6 +87,17 @@ def _signature(function: Callable[..., Any]) -> Any:
 def _cache_if_possible(kernel: Any) -> None:
     with contextlib.suppress(RuntimeError):  # no folder is writable
         kernel.enable_caching()
+
+
+def _distinct(function: _Function) -> _Function:
+    """Give a closure a name that no other closure of the same code has.
+
+    Numba tells them apart only by a counter that starts again in each process. So kernels cached by
+    two processes could hold different code under one symbol, and the linker would keep the first.
+    """
+    if function.__closure__:
+        function.__qualname__ += f"_{os.urandom(8).hex()}"
+    return function
 
 
 def _renamed(function: Any, variant: str = "") -> FunctionType:
