@@ -21,6 +21,7 @@ class CsvFiles:
     encoding: str | None = None
     header: bool | None = None
     footer: int | None = None
+    keep_empty_rows: bool = False
 
 
 def csv(
@@ -33,6 +34,7 @@ def csv(
     encoding: str | None = None,
     header: bool | None = None,
     footer: int | None = None,
+    keep_empty_rows: bool = False,
 ) -> CsvFiles:
     r"""CSV files, by path, glob or folder and with any extension, as data of shape (rows, columns).
 
@@ -45,6 +47,7 @@ def csv(
     - `encoding`: any that Python knows.
     - `header`: whether the first row holds the names of the columns.
     - `footer`: the number of lines of totals or notes at the end, empty ones aside.
+    - `keep_empty_rows`: read a row of nothing but separators, within the table, as missing values.
 
     >>> import pathlib, tempfile
     >>> import chanford as cf
@@ -73,4 +76,4 @@ def csv(
     marks = () if na_values is None else tuple(na_values) if several else (na_values,)  # type: ignore[arg-type]
     if not all(isinstance(mark, (str, numbers.Real)) for mark in marks):
         raise TypeError(f"na_values must be a list of words and numbers; got {na_values!r:.60}")
-    return CsvFiles(path, sep, decimal, skip, marks, encoding, header, footer)  # type: ignore[arg-type]
+    return CsvFiles(path, sep, decimal, skip, marks, encoding, header, footer, bool(keep_empty_rows))  # type: ignore[arg-type]

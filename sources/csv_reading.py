@@ -8,6 +8,7 @@ import contextlib
 import functools
 import itertools
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,7 +30,6 @@ _PASSAGE_BYTES, _MOST_PASSAGE_BYTES, _LEAST_LINES = 1 << 23, 1 << 24, 512
 _BLOCK_BYTES = 1 << 20  # what PyArrow parses at a time, within the cache
 _UNTIDY_BYTES = 1 << 18
 _MOST_THREADS = 8  # more would outrun the one that reads the file, and only hold memory
-_BLANK_LINE = re.compile(rb'(?:^|[\r\n])[ \t"]+(?:[\r\n]|\Z)')
 _TYPES = {"integer": pa.int64(), "real": pa.float64(), "truth": pa.bool_(), "text": pa.string()}
 
 
@@ -42,7 +42,7 @@ class _Unread(Store):
 
 class CsvFile(File):
     def __init__(self, path: str, options: CsvFiles) -> None:
-        self._path, self._layout, self._footer = path, detect_layout(path, options), options.footer
+        self._path, self._layout, self._options = path, detect_layout(path, options), options
         names, self.is_empty = [column.name for column in self._layout.columns], self._layout.is_empty
         self._stores = [_Unread(column, len(names) == 1) for column in self._layout.columns]
         self._table = FrameTable(
@@ -60,7 +60,7 @@ class CsvFile(File):
             if each.number:  # whole numbers are kept whole only where they also serve as labels
                 kind = "truth" if store.column.kind == "truth" else "integer" if kind == "integer" else "real"
             columns[store] = store.column._replace(kind=kind)
-        parser = _Parser(self._path, layout, list(columns.values()))
+        parser = _Parser(self._path, layout, list(columns.values()), self._options.keep_empty_rows)
 
         def as_piece(passage: Passage, rows: int, arrays: list[Any]) -> Table:
             stores = dict(zip(columns, map(open_arrow_column, arrays), strict=True))
@@ -73,7 +73,7 @@ class CsvFile(File):
 
         size = min(max(_PASSAGE_BYTES, _LEAST_LINES * layout.line_bytes), _MOST_PASSAGE_BYTES)
         with contextlib.closing(read_passages(self._path, layout.encoding, layout.skip, size)) as passages:
-            body = without_footer(self._path, passages, self._footer)
+            body = without_footer(self._path, passages, self._options.footer)
             with contextlib.closing(
                 map_in_order(read, body, min(thread_count(threads), _MOST_THREADS))
             ) as lists:
@@ -83,7 +83,7 @@ class CsvFile(File):
 class _Parser:
     """Reads some of the columns of a passage, each as its `kind`."""
 
-    def __init__(self, path: str, layout: Layout, columns: list[Column]) -> None:
+    def __init__(self, path: str, layout: Layout, columns: list[Column], keep_empty_rows: bool) -> None:
         self.path, self.layout, self.columns, self.spelling = path, layout, columns, layout.spelling
         types = {str(column.field): _TYPES[column.kind] for column in columns}
         types |= {str(field): pa.null() for field in layout.blanks}
@@ -96,6 +96,9 @@ class _Parser:
             decimal_point=self.spelling.decimal or "\a",  # if it is unknown, only whole numbers are tidy
         )
         self._width = layout.columns[-1].field + 1
+        self._kept_width = self._width if keep_empty_rows else sys.maxsize  # of a line with no text
+        fill = b"" if keep_empty_rows else re.escape(layout.sep).encode()
+        self._empty_line = re.compile(rb'[\r\n][ \t"%b]+(?:[\r\n]|\Z)' % fill)
 
     def parse(self, passage: Passage) -> Iterator[tuple[Passage, int, list[Any]]]:
         """Parts of the passage, each with its number of rows and an Arrow array for each column."""
@@ -108,7 +111,7 @@ class _Parser:
         yield passage, rows, [self._without_marks(array) for array in arrays]
 
     def locate(self, passage: Passage, row: int) -> str:
-        rows = split_rows(self.path, passage, self.layout.sep, self._width, strict=False)
+        rows = split_rows(self.path, passage, self.layout.sep, self._kept_width, strict=False)
         found = next(itertools.islice(rows, row, None))
         return f"line {found.line} of {self.path}"
 
@@ -130,15 +133,15 @@ class _Parser:
         if quoted and table.num_rows != passage.lines:  # a stray quote may have swallowed rows
             return None
         arrays = table.combine_chunks().columns[: len(self.columns)]
-        may_be_blank = self.layout.fields == 1 and all(a.null_count or a.type == pa.string() for a in arrays)
-        if may_be_blank and _BLANK_LINE.search(text):  # PyArrow takes it for a missing value
+        may_be_empty = all(array.null_count or array.type == pa.string() for array in arrays)
+        if may_be_empty and self._empty_line.search(b"\n" + text):  # PyArrow takes it for missing values
             return None
         return table.num_rows, arrays
 
     def _parse_cells(self, passage: Passage) -> tuple[int, list[Any]]:
         layout, columns = self.layout, [list[Any]() for _ in self.columns]
         least, count = self._width, 0
-        for row in split_rows(self.path, passage, layout.sep, least):
+        for row in split_rows(self.path, passage, layout.sep, self._kept_width):
             cells, count = row.cells, count + 1
             spare = [cells[field] for field in layout.blanks if field < len(cells)] + cells[least:]
             if len(cells) < least or any(spare):

@@ -59,7 +59,7 @@ VARIANTS = {
     "comments": "# site, year, depth\n" + CLEAN,
     "savetxt header": "# " + CLEAN,
     "excel's hint": "sep=;\n" + EUROPEAN,
-    "empty rows": CLEAN.replace("\n", "\n\n,\n  \n"),
+    "empty rows": CLEAN.replace("\n", "\n\n,,\n  \n"),
     "empty rows of separators": CLEAN + ",,\n,,\n",
     "trailing columns": CLEAN.replace("\n", ",,\n"),
     "trailing separators in the rows": CLEAN.replace("\n", ",\n").replace("c,", "c"),
@@ -95,7 +95,7 @@ def test_no_header(saved, text, start):
         ("NA,NA\n2,3\n", [[nan, nan], [2, 3]]),
         (",0,1\n0,0.5,1.5\n1,2.5,3.5\n", [[0.5, 1.5], [2.5, 3.5]]),
         ('x\n1\n\n""\n3\n', [[1], [nan], [3]]),
-        ("a,b\nNA,NA\n,\n1,\n", [[nan, nan], [nan, nan], [1, nan]]),
+        ("a,b\nNA,NA\n,\n1,\n", [[nan, nan], [1, nan]]),
         ("a,b\n1,2\n  n/a ,NULL\n#N/A,None\n.,nan\n", [[1, 2]] + [[nan, nan]] * 3),
         ("a,b\nTRUE,1\nfalse,2\n,3\n", [[1, 1], [0, 2], [nan, 3]]),
         ('a,b\n"1,234.5",1\n"2,000,000",2\n', [[1234.5, 1], [2e6, 2]]),
@@ -255,12 +255,13 @@ def test_what_pandas_writes_is_read_back_exactly(tmp_path_factory, rows, marks, 
 
 
 @pytest.mark.parametrize("sep", ",;\t")
-def test_a_row_of_separators_is_a_row_of_missing_values(tmp_path, sep):
+def test_a_row_of_separators_is_skipped_or_kept_as_missing_values(tmp_path, sep):
     frame = pd.DataFrame({"x": [nan, 1.5, nan, 3], "y": [nan, 1, nan, 4]})
     frame.to_csv(path := tmp_path / "data.csv", sep=sep, index=False)
-    assert_array_equal(values_of(path), frame)
+    assert_array_equal(values_of(path), frame.dropna())
+    assert_array_equal(values_of(cf.csv(path, keep_empty_rows=True)), frame)
     with pytest.raises(ValueError, match="line 2 "):
-        cf.mean(path)
+        cf.mean(cf.csv(path, keep_empty_rows=True))
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])

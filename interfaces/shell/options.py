@@ -70,6 +70,7 @@ class Input:
     decimal: Annotated[str | None, _csv("The decimal mark.", "CHAR")] = None
     skip: Annotated[int | None, _csv("Lines before the header.", "N")] = None
     footer: Annotated[int | None, _csv("Lines of totals or notes at the end.", "N")] = None
+    keep_empty_rows: Annotated[bool | None, _csv("Read rows of separators as missing values.")] = None
     na_values: Annotated[
         list[str] | None, _csv("A further way to write missing. May be repeated.", "TEXT")
     ] = None
@@ -83,7 +84,8 @@ class Input:
     @functools.cached_property
     def _stream(self) -> FileStream:
         given = {
-            name: getattr(self, name) for name in ("sep", "decimal", "skip", "footer", "encoding", "header")
+            name: getattr(self, name)
+            for name in ("sep", "decimal", "skip", "footer", "encoding", "header", "keep_empty_rows")
         }
         if self.na_values:
             given["na_values"] = [_as_number(text) for text in self.na_values]
