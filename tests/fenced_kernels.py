@@ -78,7 +78,7 @@ def sandwiches(X, A, y, w, weights, rng):
     bartlett = np.maximum(1 - abs(rows[:, None] - rows) / 4, 0)
     agree(cf.ols(X, y, cov_type="HAC", maxlags=3).cov_params(), scores @ bartlett @ scores.T)
     sums, factor = scores @ np.eye(7)[rows % 7], 7 / 6 * (len(X) - 1) / (len(X) - A.shape[1])
-    agree(cf.ols(X, y, cluster=FENCES.copy(rows % 7)).cov_params(), factor * sums @ sums.T)
+    agree(cf.ols([X[:9], X[9:]], y, cluster=FENCES.copy(rows % 7)).cov_params(), factor * sums @ sums.T)
 
 
 def groups(X, A, y, w, weights, rng):

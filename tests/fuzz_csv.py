@@ -113,6 +113,8 @@ def saved_table(rng):
     lines, titles = list(map(line, table)), rng.sample(TITLES, rng.choice([0, 0, 1, 2, 4]))
     if not names or len(table[0]) == 1:  # where other titles cannot be told from the table
         titles = [title for title in titles if title[:1] in "#"]
+        if len(table[0]) == 1:  # and a comment with more cells than that is a header, as np.savetxt writes it
+            titles = [title for title in titles if "," not in title]
     elif rng.random() < 0.3:  # a spreadsheet fills them up to the table's width
         titles = [line([title] + [""] * (len(table[0]) - 1)) for title in titles]
     if rng.random() < 0.2:
