@@ -141,7 +141,8 @@ def check(seed):
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "table.csv")).write_bytes(garbled(rng, content) if is_garbled else content)
         try:
-            found = cf.Variance(nan_policy="omit").update(path, columns=names, threads=1)
+            file = cf.csv(path, keep_empty_rows=True)
+            found = cf.Variance(nan_policy="omit").update(file, columns=names, threads=1)
         except (ValueError, TypeError) as error:
             if type(error) not in (ValueError, TypeError):  # a library's own, such as UnicodeError
                 raise
