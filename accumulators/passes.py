@@ -14,6 +14,7 @@ from chanford.kernels.chan import MEAN
 from chanford.kernels.jit import Matrix
 from chanford.sources import Chunk, Source, require_memory
 from chanford.sources.chunk import as_floats
+from chanford.sources.devices import reads_devices
 from chanford.sources.threads import thread_count
 
 Result = TypeVar("Result")
@@ -33,7 +34,12 @@ def summarise_variances(source: Source, spread: bool = True) -> Moments:
     return source.reduce(summarise, Moments.absorb)
 
 
+@reads_devices
 def column_moments(chunk: Chunk, spread: bool = True) -> Moments:
+    if chunk.device:
+        from chanford.kernels.cuda.sums import column_states
+
+        return Moments(column_states(chunk.device))
     states, layout = scatter.new_stack(chunk.width, 1), chunk.layout()
     rows = variance.variance_rows(chunk.width, chunk.rows, chunk.fweights is None and chunk.aweights is None)
     strip = chunk.width if chunk.threads == 1 else max(64, (1 << 19) // (chunk.rows or 1))
@@ -73,7 +79,12 @@ def reduce_scatter(
     return source.reduce(summarise, merge, max(4096, 24 * width), "columns" if shared else "rows")
 
 
+@reads_devices
 def chunk_moments(chunk: Chunk, split: int = 0) -> Moments:
+    if chunk.device:
+        from chanford.kernels.cuda.gram import scatter_states
+
+        return Moments(scatter_states(chunk.device, split))
     width = chunk.width
     states = scatter.new_stack(1, width, split)
     if width > _WIDE or chunk.threads != 1:

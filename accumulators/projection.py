@@ -9,6 +9,7 @@ from chanford.kernels.blocks import block_rows
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.project import project_rows
 from chanford.sources import Chunk
+from chanford.sources.devices import reads_devices
 from chanford.sources.selection import select_rows
 
 _NO_VALUES, _NO_MATRIX = np.empty(0), np.empty((0, 0))
@@ -27,9 +28,11 @@ class Projection(NamedTuple):
     matrix: Matrix = _NO_MATRIX
     offsets: Floats = _NO_VALUES
 
+    @reads_devices
     def squares(self, chunk: Chunk, out: Floats) -> None:
         self.both(chunk, out, _NO_MATRIX)
 
+    @reads_devices
     def products(self, chunk: Chunk, out: Any) -> None:
         self.both(chunk, _NO_VALUES, out.reshape(chunk.rows, self.matrix.shape[1]))
 
@@ -39,6 +42,11 @@ class Projection(NamedTuple):
         whitener, matrix, offsets = (
             np.require(a, float, ["C", "W"]) for a in (self.whitener, self.matrix, self.offsets)
         )
+        if chunk.device:
+            from chanford.kernels.cuda.least_squares import project
+
+            project(chunk.device, origin, whitener, self.base, squares, matrix, offsets, products)
+            return
         rows = min(block_rows(chunk.width, chunk.rows), 256 if chunk.width <= 12 else 128)
         if not project_rows(
             chunk.layout(), rows, origin, whitener, self.base, squares, matrix, offsets, products

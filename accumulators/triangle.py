@@ -17,6 +17,7 @@ from chanford.kernels.layout import BFLOAT16
 from chanford.kernels.triangle import LOG_PRECISION, triangle_start
 from chanford.sources import Chunk, Name, Source, require_memory
 from chanford.sources.chunk import as_floats
+from chanford.sources.devices import reads_devices
 
 _EPSILON = 2.0**-52
 
@@ -123,17 +124,24 @@ def weights_of(source: Source) -> dict[str, Name]:
     return {kind: source.references.get(kind) for kind in given if given[kind]}
 
 
+@reads_devices
 def _chunk_scatter(chunk: Chunk) -> _Scatter:
     moments = chunk_moments(chunk)
     return _Scatter(moments, resolution_of(chunk), _log_precision(chunk, moments.states))
 
 
+@reads_devices
 def chunk_triangle(chunk: Chunk) -> Triangle:
     width = chunk.width
-    states = triangle.new_triangles(1, width)
-    rows = min(block_rows(1, chunk.rows), 256 if 8 < width <= 20 or width > 200 else MOST_ROWS)
-    if not householder.add_chunk(states, chunk.layout(), rows):
-        chunk.refuse()
+    if chunk.device:
+        from chanford.kernels.cuda.least_squares import triangle_states
+
+        states = triangle_states(chunk.device)
+    else:
+        states = triangle.new_triangles(1, width)
+        rows = min(block_rows(1, chunk.rows), 256 if 8 < width <= 20 or width > 200 else MOST_ROWS)
+        if not householder.add_chunk(states, chunk.layout(), rows):
+            chunk.refuse()
     states[0, triangle_start(width) + LOG_PRECISION] = _log_precision(chunk, states)
     return Triangle(states, resolution_of(chunk))
 
@@ -165,6 +173,10 @@ def epsilon_of(dtype: np.dtype[Any]) -> float:
 
 def _log_precision(chunk: Chunk, states: Matrix) -> float:
     """sum f log a, over the rows that went into `states`."""
+    if chunk.device:
+        from chanford.kernels.cuda.sums import weigh
+
+        return weigh(chunk.device).sums.log_precision.item()
     if chunk.aweights is None:
         return 0.0
     total = 0.0

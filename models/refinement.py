@@ -17,6 +17,7 @@ from chanford.kernels.correction import correct
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.solve import ROUNDOFF
 from chanford.sources import Chunk, Source
+from chanford.sources.devices import reads_devices
 
 _CHEAP_VALUES = 1 << 16  # up to here, always polish
 _GOOD_ENOUGH, _POLISHED = 1e-11, 1e-14  # relative errors: to leave larger data alone, and to stop
@@ -67,7 +68,12 @@ def _step(solution: Solution, source: Source) -> tuple[Solution, Floats, float]:
     return solution._replace(params=params, ssr=out[0]), out[1], change
 
 
+@reads_devices
 def _sum_residuals(params: Matrix, mean: Floats, chunk: Chunk) -> Matrix:
+    if chunk.device:
+        from chanford.kernels.cuda.least_squares import sum_residuals
+
+        return sum_residuals(chunk.device, params, mean)
     pairs = np.empty((len(params), 2 * (params.shape[1] + 1)))
     refine.sum_residuals(
         chunk.layout(), min(block_rows(chunk.width, chunk.rows), 256), params.copy(), mean.copy(), pairs

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.kernels.layout import BFLOAT16
+from chanford.sources.chunk import as_floats
+from chanford.sources.devices import is_cuda, to_host
 from chanford.sources.schema import Schema
 from chanford.sources.table import Table
 
@@ -82,8 +84,9 @@ def adjacent_runs(columns: Sequence[int]) -> list[slice]:
 
 
 def as_array(data: Any, argument: str) -> NDArray[Any]:
-    if isinstance(data, (list, tuple)) and data and hasattr(data[0], "iloc"):
-        _require_one_index(data, argument)
+    if not isinstance(data, (list, tuple)) and is_cuda(data):  # such as the row of `update_one`
+        array = to_host(data)
+        return as_floats(array) if array.dtype == BFLOAT16 else array
     try:
         rows = data if isinstance(data, (list, tuple)) and data and isinstance(data[0], np.ndarray) else ()
         masked = "numpy.ma" in sys.modules and any(isinstance(row, np.ma.MaskedArray) for row in rows)

@@ -32,6 +32,7 @@ class Chunk:
     factors: Mapping[Name, Factor] = field(default_factory=dict)  # the categorical columns of X
     kept: Mapping[Name, NDArray[Any]] = field(default_factory=dict)  # columns of any type, by `keep=`
     locate: Callable[[int], str] | None = None  # where a row of the chunk is in its file
+    device: Any = None  # the rows on a GPU, for `reads_devices`. Then the arrays give only shapes and dtypes.
 
     @property
     def rows(self) -> int:

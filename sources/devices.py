@@ -1,12 +1,34 @@
-"""Other libraries' arrays, which may live on a GPU, as NumPy arrays in host memory."""
+"""Other libraries' arrays, which may live on a GPU: recognising them, and copying them to the host."""
 
+import functools
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chanford.kernels.layout import BFLOAT16
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def reads_devices(function: _Function) -> _Function:
+    """Mark a function of a chunk as able to work on `Chunk.device`. Any other gets copies on the host."""
+    vars(function)["reads_devices"] = True
+    return function
+
+
+def can_read_devices(function: Callable[..., Any]) -> bool:
+    return hasattr(function.func if isinstance(function, functools.partial) else function, "reads_devices")
+
+
+def is_cuda(data: Any) -> bool:
+    if is_tensor(data):
+        return bool(data.is_cuda)
+    return hasattr(type(data), "__cuda_array_interface__") or "__cuda_array_interface__" in getattr(
+        data, "__dict__", ()
+    )
 
 
 def is_tensor(data: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from chanford.sources.arrays import ArrayTable, as_array
-from chanford.sources.devices import is_viewable, to_host
+from chanford.sources.devices import is_cuda, is_viewable, to_host
 from chanford.sources.iterators import IteratorStream, is_pair
 from chanford.sources.optional import require
 from chanford.sources.streams import SlicedStream, Stream
@@ -28,14 +28,14 @@ def open_input(data: Any, argument: str) -> Table | Stream:
         return open_files(data)
     if isinstance(data, (list, tuple)) and data and _is_chunk(data[0]):
         return open_chunk_list(data, argument)
-    if table := _open_frame(data, argument):
+    if table := _open_frame(data, argument) or _open_cuda(data):
         return table
     return _open_stream(data, argument) or open_table(data, argument)
 
 
 def open_table(data: Any, argument: str) -> Table:
     """Data that is all in memory, or is to be brought there."""
-    if table := None if isinstance(data, np.ndarray) else _open_frame(data, argument):
+    if table := None if isinstance(data, np.ndarray) else _open_frame(data, argument) or _open_cuda(data):
         return table
     return _open_array(to_host(data) if hasattr(data, "shape") else as_array(data, argument), argument)
 
@@ -80,6 +80,14 @@ def _open_array(array: Any, argument: str) -> Table:
     if not array.size and 0 in array.shape[1:]:
         raise ValueError(f"{argument} has no columns: its shape is {array.shape}")
     return ArrayTable(to_host(array) if array.dtype.kind == "V" else array)
+
+
+def _open_cuda(data: Any) -> Table | None:
+    if not is_cuda(data):
+        return None
+    from chanford.sources.cuda_tables import open_cuda
+
+    return open_cuda(data)
 
 
 def _open_frame(data: Any, argument: str) -> Table | None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from chanford.sources.aligned import LEAST_ROWS, MOST_VALUES, Aligned
 from chanford.sources.chunk import Chunk
+from chanford.sources.devices import can_read_devices, reads_devices
 from chanford.sources.output import OUT_ADVICE, Output
 from chanford.sources.progress import Progress
 from chanford.sources.roles import DATA, Roles, check_length
@@ -19,6 +20,7 @@ from chanford.sources.table import Table
 from chanford.sources.threads import map_in_order, thread_count
 
 Span = tuple[Aligned, int, int, int]  # a chunk's start and stop in some aligned tables, and its offset
+Rounds = Iterator[list[Span] | Iterator[Span]]
 
 
 class LocalSource(Source):
@@ -36,7 +38,8 @@ class LocalSource(Source):
         split: Literal["rows", "columns"] = "rows",
         numbered: bool = False,
     ) -> Result:
-        if type(self) is LocalSource and not self.progress and len(self._first.bounds(least_rows)) == 1:
+        plain = type(self) is LocalSource and not (self.progress or self._first.data.on_device)
+        if plain and len(self._first.bounds(least_rows)) == 1:
             threads = 1 if split == "rows" else self.threads  # spare a small call the machinery below
             return summarise(self._first.chunk(0, self._first.data.rows, 0, threads))
         with contextlib.closing(self._run(summarise, least_rows, None, split == "columns")) as summaries:
@@ -55,7 +58,7 @@ class LocalSource(Source):
             function(chunk, part := output.part(chunk.offset, chunk.rows))
             return part
 
-        return self._fill(output, fill, in_turn=False)
+        return self._fill(output, reads_devices(fill) if can_read_devices(function) else fill, in_turn=False)
 
     def scan(self, step: Callable[[Result, Chunk], Result], carry: Result) -> Result:
         with contextlib.closing(self._run(lambda chunk: chunk, LEAST_ROWS, None, in_turn=True)) as chunks:
@@ -101,18 +104,25 @@ class LocalSource(Source):
             aligned, start, stop, offset = span
             return stop - start, task(aligned.chunk(start, stop, offset, self.threads if in_turn else 1))
 
+        on_device = self._first.data.on_device and can_read_devices(task)
         with Progress(self.progress, self._began, self.rows) as progress:
-            for spans in self._rounds(least_rows, most_rows):
+            for spans in self._rounds(least_rows, most_rows, whole=on_device):
                 alone = in_turn or (isinstance(spans, list) and len(spans) == 1)
-                results = map_in_order(run, spans, 1 if alone else thread_count(self.threads))
+                if on_device:
+                    from chanford.sources.cuda_passes import run_on_device
+
+                    results = run_on_device(task, spans, most_rows, self.threads if in_turn else 1)
+                else:
+                    results = map_in_order(run, spans, 1 if alone else thread_count(self.threads))
                 with contextlib.closing(results):
                     for rows, result in results:
                         yield result
                         progress.advance(rows)
 
-    def _rounds(self, least_rows: int, most_rows: int | None) -> Iterator[list[Span] | Iterator[Span]]:
-        """The chunks, in groups. Each group is finished before the next is read."""
-        yield [(self._first, start, stop, start) for start, stop in self._first.bounds(least_rows, most_rows)]
+    def _rounds(self, least_rows: int, most_rows: int | None, whole: bool) -> Rounds:
+        """The chunks, or the `whole` pieces, in groups. Each group is finished before the next is read."""
+        bounds = [(0, self._first.data.rows)] if whole else self._first.bounds(least_rows, most_rows)
+        yield [(self._first, start, stop, start) for start, stop in bounds]
 
 
 class StreamSource(LocalSource):
@@ -138,7 +148,7 @@ class StreamSource(LocalSource):
         indexes = (each.index for each in self._inputs.values() if isinstance(each, Table))
         return next((index for index in indexes if index is not None), None)
 
-    def _rounds(self, least_rows: int, most_rows: int | None) -> Iterator[list[Span] | Iterator[Span]]:
+    def _rounds(self, least_rows: int, most_rows: int | None, whole: bool) -> Rounds:
         with contextlib.ExitStack() as opened:
             pieces: dict[str, Iterator[Table]] = {
                 role: opened.enter_context(
@@ -148,7 +158,7 @@ class StreamSource(LocalSource):
                 else iter([each])
                 for role, each in self._inputs.items()
             }
-            rounds = self._spans(pieces, least_rows, most_rows)
+            rounds = self._spans(pieces, least_rows, most_rows, whole)
             yield from rounds if self._borrowed else [(span for spans in rounds for span in spans)]
 
     def _needs(self, role: str, stream: Stream) -> Needs:
@@ -156,12 +166,13 @@ class StreamSource(LocalSource):
         return (role == DATA and self._first.needs) or (Needs((), every) if role == "keys" else Needs(every))
 
     def _spans(
-        self, pieces: Mapping[str, Iterator[Table]], least_rows: int, most_rows: int | None
+        self, pieces: Mapping[str, Iterator[Table]], least_rows: int, most_rows: int | None, whole: bool
     ) -> Iterator[list[Span]]:
         done = 0
         for tables in side_by_side(pieces, self._roles.name_of):
             aligned = select_piece(self._following, tables)
-            bounds = aligned.bounds(least_rows, most_rows, 0 if self._borrowed else self._known_rows or done)
+            among = 0 if self._borrowed else self._known_rows or done
+            bounds = [(0, aligned.data.rows)] if whole else aligned.bounds(least_rows, most_rows, among)
             yield [(aligned, start, stop, done + start) for start, stop in bounds]
             done += aligned.data.rows
         if self.rows not in (None, done):

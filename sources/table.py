@@ -20,6 +20,7 @@ class Table(ABC):
     rows: int
     first = 0  # where these rows begin in the storage, which `between` shares
     copies = False  # whether `read` allocates, which calls for smaller chunks
+    on_device = False  # whether the storage is on a GPU, so that `read` copies from there
     breaks: Sequence[int] = ()  # rows of the storage before which it is not contiguous
     lists: Mapping[Name, range] = MappingProxyType({})  # the columns that each list column became
     index: Any = None  # the pandas index

@@ -1,0 +1,102 @@
+"""Triangular factors, projections and refinement for rows on a device."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from chanford.kernels.chan import MEAN, two_sum
+from chanford.kernels.cholesky import factor_stack
+from chanford.kernels.cuda.gram import scatter_states
+from chanford.kernels.cuda.layout import Layout
+from chanford.kernels.cuda.runtime import BATCH, THREADS, Declined, DeviceArray, ceiling, cupy
+from chanford.kernels.cuda.sums import finite, weigh
+from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.triangle import CHAIN, new_triangles, triangle_start
+
+_PIECE_VALUES = 1 << 22  # in a float64 copy of some rows
+
+
+def triangle_states(layout: Layout) -> Matrix:
+    """A stack of one triangle: by Cholesky where that is safe, and else by Householder's QR, in cuSOLVER."""
+    width, moments = layout.width, scatter_states(layout)
+    states, start = new_triangles(1, width), triangle_start(width)
+    if factor_stack(moments, states):
+        return states
+    states[0, : MEAN + 2 * width] = moments[0, : MEAN + 2 * width]
+    r, mean = cupy.zeros((width, width)), moments[0, MEAN : MEAN + 2 * width]
+    for _, _, _, z in _centred(layout, mean, max(_PIECE_VALUES // width, width), weighted=True, spare=width):
+        z[:, -width:] = r.T
+        r = cupy.linalg.qr(z.T, mode="r")
+        states[0, start + CHAIN] += 1
+    states[0, start:] = r.get().ravel()
+    return finite(states)
+
+
+def project(
+    layout: Layout,
+    origin: Floats,
+    whitener: Matrix,
+    base: float,
+    squares: Floats,
+    matrix: Matrix,
+    offsets: Floats,
+    products: Matrix,
+) -> None:
+    """What `project.project_rows` does, with the products by cuBLAS. The outputs are on the host."""
+    size = ceiling(_PIECE_VALUES, max(layout.width, whitener.shape[1], products.shape[1]))
+    whitening, multiplying, adding = map(cupy.asarray, (whitener, matrix, offsets))
+    for rows, piece, roots, z in _centred(layout, origin, size, weighted=False):
+        if squares.size:
+            whitened, sums = whitening.T @ z[: len(whitener)], cupy.empty(piece.rows)
+            arguments = piece.rows, cupy.ascontiguousarray(whitened), len(whitened), float(base), roots, sums
+            piece.kernel("rows.cu", "sum_squares")((ceiling(piece.rows, THREADS),), piece.columns, *arguments)
+            sums.get(out=squares[rows])
+            del whitened, arguments
+        if products.size:
+            values = z[: len(matrix)].T @ multiplying
+            values += adding
+            if roots is not None:
+                cupy.copyto(values, np.nan, where=(roots == 0)[:, None])
+            values.get(out=products[rows])
+            del values
+
+
+def _centred(
+    layout: Layout, origin: Floats, size: int, weighted: bool, spare: int = 0
+) -> Iterator[tuple[slice, Layout, DeviceArray | None, DeviceArray]]:
+    """Pieces of `size` rows, with their roots and (x - origin)', which has room for `spare` more rows."""
+    width, all_roots = layout.width, weigh(layout).roots
+    point, poison = cupy.asarray(origin), cupy.zeros(1)
+    room = cupy.empty(width * (min(size, layout.rows) + spare))
+    for rows, piece in layout.pieces(size):
+        roots, pitch = None if all_roots is None else all_roots[rows], piece.rows + spare
+        grid = ceiling(piece.rows, THREADS), ceiling(width, BATCH)
+        centre = piece.kernel("rows.cu", "centre_rows")
+        centre(grid, piece.columns, piece.rows, width, point, roots, int(weighted), room, pitch, poison)
+        yield rows, piece, roots, room[: width * pitch].reshape(width, pitch)
+    if poison.item():
+        raise Declined
+
+
+@np.errstate(all="ignore")
+def sum_residuals(layout: Layout, params: Matrix, mean: Floats) -> Matrix:
+    """The result of `refine.sum_residuals`."""
+    targets, p, across = len(params), params.shape[1] - 1, layout.across
+    lines, point, all_roots = cupy.asarray(params, order="C"), cupy.asarray(mean), weigh(layout).roots
+    weighted, totals = cupy.empty((min(_PIECE_VALUES, layout.rows), 2)), cupy.empty((targets, 2 + p, 2))
+    high, low = np.zeros((2, targets, 2 + p))
+
+    def add_up(name: str, grid: tuple[int, int], out: DeviceArray, *arguments: object) -> None:
+        parts = cupy.empty((grid[1], *out.shape))
+        layout.kernel("rows.cu", name)(grid, *arguments, weighted, parts)
+        layout.kernel("rows.cu", "total_pairs")((len(out),), parts, grid[1], out)
+
+    for rows, piece in layout.pieces(_PIECE_VALUES):
+        roots, cells = None if all_roots is None else all_roots[rows], (piece.columns, piece.rows, p)
+        for t in range(targets):
+            add_up("weigh_residuals", piece.grid(4, 4), totals[t, :2], *cells, p + t, lines[t], roots)
+            add_up("sum_gradient", piece.grid(p, across), totals[t, 2:], *cells, across, point)
+        pairs = totals.get()
+        high, error = two_sum(high, pairs[..., 0])
+        low += pairs[..., 1] + error
+    return np.stack([high, low], axis=-1).reshape(targets, -1)
