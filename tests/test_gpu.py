@@ -320,7 +320,7 @@ class TestLeastSquares:
             assert cf.ols(send(np.c_[X, X.sum(axis=1), X[:, 0] * 0]), group).rank == 3
 
     @pytest.mark.parametrize("gap", [1.0, 1e-4])
-    @pytest.mark.parametrize(("rows", "width"), [(1_500_000, 3), (40_000, 130)])
+    @pytest.mark.parametrize(("rows", "width"), [(1_500_000, 3), (40_000, 130), (12_000, 400)])
     def test_leverage(self, send, rng, rows, width, gap):
         X = rng.standard_normal((rows, width))
         X[:, 1] = X[:, 0] + gap * X[:, 1]

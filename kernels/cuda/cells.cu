@@ -5,8 +5,9 @@
 using Row = long long;
 using Bits = unsigned long long;
 
-constexpr int THREADS = 256;  // in a thread block, except in gram.cu
+constexpr int THREADS = 256;  // in a thread block, unless a kernel has launch bounds
 constexpr int BATCH = 8;      // loads that a thread has in flight
+constexpr bool WEIGHED = WEIGHT_TYPES || OMIT;  // whether any row may have a weight other than 1
 
 // A type is one of these, plus log2 of its size in bytes.
 enum Kind { UNSIGNED = 0, SIGNED = 4, FLOAT = 8, BFLOAT = 12 };

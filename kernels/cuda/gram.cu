@@ -9,7 +9,6 @@
 //
 // gram.py defines GROUPS, SIDE, WARPS, DEPTH, RESIDENT and DIAGONAL (whether the strips of a pair are one).
 
-constexpr bool WEIGHED = WEIGHT_TYPES || OMIT;
 constexpr int STRIP = 8 * GROUPS, STRIPS = DIAGONAL ? 1 : 2;
 constexpr int TILE = (STRIP + 1) * STRIP;       // the products, and then a row for Z' sqrt(w)
 constexpr int QUADS = DEPTH * WARPS / GROUPS;   // in a block; a warp packs DEPTH of them for one group

@@ -15,7 +15,6 @@ from chanford.kernels.cuda.runtime import (
     ceiling,
     cupy,
     kernel,
-    limits_of,
     power_of_two,
 )
 from chanford.kernels.cuda.sums import about_the_mean, finite, weigh
@@ -107,8 +106,7 @@ def _whole_scatter(layout: Layout) -> Matrix:
 
 
 def _multiply(layout: Layout, roots: DeviceArray | None, weight: float, results: DeviceArray) -> None:
-    rows, width, limits = layout.rows, layout.width, limits_of(layout.device)
-    assert limits is not None
+    rows, width, limits = layout.rows, layout.width, layout.limits
     offsets, scatter = results[width:], results[2 * width :]
     for plan in _plans(width, limits.shared_bytes):
         macros = layout.macros + tuple(zip(map(str.upper, plan._fields), plan, strict=True))

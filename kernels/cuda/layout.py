@@ -2,12 +2,22 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.kernels.cuda.runtime import BATCH, THREADS, DeviceArray, ceiling, cupy, kernel, power_of_two
+from chanford.kernels.cuda.runtime import (
+    BATCH,
+    THREADS,
+    DeviceArray,
+    Limits,
+    ceiling,
+    cupy,
+    kernel,
+    limits_of,
+    power_of_two,
+)
 from chanford.kernels.layout import BFLOAT16
 
 ADDRESS, STRIDE, TYPE = range(3)
@@ -41,6 +51,7 @@ class Layout:
     def __init__(self, table: Columns, rows: int, omit: bool) -> None:
         self.table, self.rows, self.omit, self.width = table, rows, omit, len(table) - 2
         self.device: int = cupy.cuda.runtime.getDevice()
+        self.limits = cast(Limits, limits_of(self.device))
         self.columns: DeviceArray = cupy.asarray(table)
         weights = [code for address, _, code in table[:2].tolist() if address]
         self.weighs, self.has_aweights = bool(weights) or omit, bool(table[1, ADDRESS])

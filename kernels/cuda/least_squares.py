@@ -8,28 +8,49 @@ from chanford.kernels.chan import MEAN, two_sum
 from chanford.kernels.cholesky import factor_stack
 from chanford.kernels.cuda.gram import scatter_states
 from chanford.kernels.cuda.layout import Layout
-from chanford.kernels.cuda.runtime import BATCH, THREADS, Declined, DeviceArray, ceiling, cupy
+from chanford.kernels.cuda.runtime import BATCH, THREADS, Declined, DeviceArray, ceiling, cupy, kernel
 from chanford.kernels.cuda.sums import finite, weigh
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.triangle import CHAIN, new_triangles, triangle_start
 
 _PIECE_VALUES = 1 << 22  # in a float64 copy of some rows
+_DEPTH, _MOST_COLUMNS = 32, 384  # of householder.cu, whose threads have 168 registers each
 
 
 def triangle_states(layout: Layout) -> Matrix:
-    """A stack of one triangle: by Cholesky where that is safe, and else by Householder's QR, in cuSOLVER."""
+    """A stack of one triangle: by Cholesky where that is safe, and else by Householder."""
     width, moments = layout.width, scatter_states(layout)
     states, start = new_triangles(1, width), triangle_start(width)
     if factor_stack(moments, states):
         return states
     states[0, : MEAN + 2 * width] = moments[0, : MEAN + 2 * width]
-    r, mean = cupy.zeros((width, width)), moments[0, MEAN : MEAN + 2 * width]
-    for _, _, _, z in _centred(layout, mean, max(_PIECE_VALUES // width, width), weighted=True, spare=width):
-        z[:, -width:] = r.T
-        r = cupy.linalg.qr(z.T, mode="r")
-        states[0, start + CHAIN] += 1
+    factor = _factor_narrow if width <= _MOST_COLUMNS else _factor_wide
+    r, states[0, start + CHAIN] = factor(layout, moments[0, MEAN : MEAN + 2 * width])
     states[0, start:] = r.get().ravel()
     return finite(states)
+
+
+def _factor_narrow(layout: Layout, mean: Floats) -> tuple[DeviceArray, int]:
+    """R, and the longest chain of merges. Thread blocks make a triangle each, and cuSOLVER joins those."""
+    width, blocks, warps = layout.width, ceiling(layout.rows, _DEPTH), ceiling(layout.width, 32)
+    count = min(blocks, _PIECE_VALUES // width**2, layout.limits.multiprocessors * max(1, 12 // warps))
+    macros = (*layout.macros, ("DEPTH", _DEPTH), ("MOST_COLUMNS", _MOST_COLUMNS))
+    factor_rows = kernel(layout.device, "householder.cu", "factor_rows", macros, 32 * warps)
+    factors = cupy.zeros((count * width, width))
+    factor_rows(
+        (count,), layout.columns, layout.rows, width, cupy.asarray(mean), weigh(layout).roots, factors
+    )
+    return cupy.linalg.qr(factors, mode="r"), ceiling(blocks, count) + 1
+
+
+def _factor_wide(layout: Layout, mean: Floats) -> tuple[DeviceArray, int]:
+    """The same by cuSOLVER alone, from one piece after another, with R beneath it."""
+    width, size = layout.width, max(_PIECE_VALUES // layout.width, layout.width)
+    r = cupy.zeros((width, width))
+    for *_, z in _centred(layout, mean, size, weighted=True, spare=width):
+        z[:, -width:] = r.T
+        r = cupy.linalg.qr(z.T, mode="r")
+    return r, ceiling(layout.rows, size)
 
 
 def project(
