@@ -184,6 +184,11 @@ class TestLayouts:
         if view(X).ndim == 2:
             assert_allclose(cf.cov(view(send(X))), np.cov(view(X).T), atol=1e-14)
 
+    @pytest.mark.parametrize("dtype", ["f4", "f2"])
+    def test_subnormal_values(self, send, dtype):
+        least = float(np.finfo(dtype).smallest_subnormal)
+        assert cf.mean(send(np.array([least, 3 * least], dtype))) == 2 * least
+
     def test_mixed_dtypes_from_either_side(self, send, rng):
         X, Y = rng.standard_normal((5000, 140)).astype("f4"), rng.integers(-9, 9, (5000, 2), "i2")
         f, a, columns = rng.integers(0, 3, 5000, "u1"), rng.random(5000), [*range(139, 0, -1)]

@@ -22,6 +22,13 @@ enum { FWEIGHTS, AWEIGHTS, DATA };
 
 __device__ inline double not_a_number() { return __longlong_as_double(0x7ff8000000000000); }
 
+// CuPy compiles with -ftz, under which a plain cast would turn subnormal floats into zeros.
+__device__ inline double widen(float value) {
+    double wide;
+    asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(value));
+    return wide;
+}
+
 // Whether `type`, one of `types`, is among the `wanted`. Mostly the compiler can tell.
 template <int types>
 __device__ inline bool is_among(int type, int wanted) {
@@ -40,8 +47,8 @@ __device__ inline Bits load(const char* cell, int type) {
 template <int types = TYPES>
 __device__ inline double decode(Bits bits, int type) {
     if (is_among<types>(type, 8 << FLOAT)) return __longlong_as_double(bits);
-    if (is_among<types>(type, 4 << FLOAT)) return __uint_as_float(bits);
-    if (is_among<types>(type, 2 << BFLOAT)) return __uint_as_float(bits << 16);
+    if (is_among<types>(type, 4 << FLOAT)) return widen(__uint_as_float(bits));
+    if (is_among<types>(type, 2 << BFLOAT)) return widen(__uint_as_float(bits << 16));
     if (is_among<types>(type, 2 << FLOAT)) {
         float value;
         asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"((unsigned short)bits));

@@ -56,8 +56,8 @@ class Plan(NamedTuple):
 # For tiles on the diagonal and off it, by the groups in a strip. Tuned on an H100.
 _PLANS = {
     1: (Plan(1, 1, 8, 8, 4, 128, True),),
-    2: (Plan(2, 2, 8, 8, 3, 128, True),),
-    4: (Plan(4, 2, 8, 8, 4, 128, True),),
+    2: (Plan(2, 2, 8, 8, 2, 128, True),),
+    4: (Plan(4, 2, 8, 16, 2, 128, True),),
     8: (Plan(8, 4, 8, 8, 2, 128, True), Plan(8, 4, 8, 4, 2, 128, False)),
     12: (Plan(12, 4, 12, 8, 1, 256, True), Plan(12, 4, 12, 4, 1, 256, False)),
     16: (Plan(16, 4, 16, 8, 1, 256, True), Plan(16, 4, 16, 4, 1, 256, False)),
@@ -109,6 +109,8 @@ def _multiply(layout: Layout, roots: DeviceArray | None, weight: float, results:
     rows, width, limits = layout.rows, layout.width, layout.limits
     offsets, scatter = results[width:], results[2 * width :]
     for plan in _plans(width, limits.shared_bytes):
+        if layout.weighs:  # the roots need registers too
+            plan = plan._replace(resident=min(plan.resident, 2))
         macros = layout.macros + tuple(zip(map(str.upper, plan._fields), plan, strict=True))
         compiled = functools.partial(kernel, layout.device, "gram.cu")
         strips, size = ceiling(width, plan.strip), (plan.strip + 1) * plan.strip
