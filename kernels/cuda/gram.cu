@@ -74,20 +74,24 @@ struct Packer {
     Column columns[STRIPS];
     double shifts[STRIPS], roots[DEPTH];
     Bits bits[STRIPS][DEPTH];
+    int remaining;  // rows from the first requested one on, as far as they matter
 
     __device__ void request(Row row, Row rows, const double* __restrict__ all_roots) {
+        remaining = min(rows - row, Row(4 * DEPTH));
 #pragma unroll
-        for (int k = 0; k < DEPTH; k++, row += 4) {
-            if (row >= rows) break;
-            if (WEIGHED) roots[k] = all_roots[row];
+        for (int s = 0; s < STRIPS; s++) {
+            const char* address = columns[s].address + row * columns[s].stride;
 #pragma unroll
-            for (int s = 0; s < STRIPS; s++)
-                bits[s][k] = load(columns[s].address + row * columns[s].stride, columns[s].type);
+            for (int k = 0; k < DEPTH; k++, address += 4 * columns[s].stride)
+                if (4 * k < remaining) bits[s][k] = load(address, columns[s].type);
         }
+#pragma unroll
+        for (int k = 0; k < DEPTH; k++)
+            if (WEIGHED) roots[k] = 4 * k < remaining ? all_roots[row + 4 * k] : 0.0;
     }
 
-    // Stores what was requested, and returns its sum of w (x - shift). `left` counts the rows from the first.
-    __device__ double pack(Block& block, int group, int quad, int lane, Row left) {
+    // Stores what was requested, and returns its sum of w (x - shift).
+    __device__ double pack(Block& block, int group, int quad, int lane) {
         double sum = 0.0;
 #pragma unroll
         for (int k = 0; k < DEPTH; k++) {
@@ -95,9 +99,9 @@ struct Packer {
 #pragma unroll
             for (int s = 0; s < STRIPS; s++) {
                 const double difference = decode(bits[s][k], columns[s].type) - shifts[s];
-                const double z = 4 * k < left && root != 0.0 ? root * difference : 0.0;
+                const double z = (WEIGHED ? root != 0.0 : 4 * k < remaining) ? root * difference : 0.0;
                 block[s][group][quad + k][lane] = z;
-                sum += WEIGHED && 4 * k < left ? root * z : z;
+                sum += root * z;
             }
         }
         return sum;
@@ -135,7 +139,7 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS, RESIDENT)
     packer.request(first + own_row, rows, roots);
     for (int count = 1; first < rows; first += step, count++) {
         Block& block = memory->blocks[count % 2];  // slower warps may still be reading the other one
-        column_sum.low += packer.pack(block, group, quad, lane, rows - (first + own_row));
+        column_sum.low += packer.pack(block, group, quad, lane);
         flush(column_sum.high, column_sum.low);
         packer.request(first + step + own_row, rows, roots);
         __syncthreads();
