@@ -12,6 +12,8 @@ from chanford.kernels.layout import BFLOAT16
 from chanford.sources.arrays import ArrayTable
 from chanford.sources.devices import is_tensor, to_host
 
+_HOST_DTYPES: dict[Any, np.dtype[Any]] = {}  # finding one takes a call to the device
+
 
 class CudaTable(ArrayTable):
     """A CuPy array or a PyTorch tensor. `array` has its dtype and columns, on the host, but no rows."""
@@ -54,10 +56,16 @@ def open_cuda(data: Any) -> CudaTable | None:
     if not data.shape or 0 in data.shape:
         return None
     stream.synchronize()
-    sample = to_host(data[:0])
+    sample = np.empty((0, *data.shape[1:]), _host_dtype(data))
     if sample.itemsize != size or not (sample.dtype.kind in "fiub" or sample.dtype == BFLOAT16):
         return None
     return CudaTable(data, sample, device, address, strides)
+
+
+def _host_dtype(data: Any) -> np.dtype[Any]:
+    if data.dtype not in _HOST_DTYPES:
+        _HOST_DTYPES[data.dtype] = to_host(data[:0]).dtype
+    return _HOST_DTYPES[data.dtype]
 
 
 def _as_cupy(data: Any) -> Any:

@@ -338,7 +338,7 @@ class TestOtherLibrariesAndPasses:
     @pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
     def test_pytorch(self, torch, send, dtype):
         X = torch.randn(6, 3000, device="cuda").to(getattr(torch, dtype)).requires_grad_().T[1:, ::2]
-        assert covariance_error(cf.cov(X), exact_moments(X.detach().double().cpu())[1]) <= TOLERANCE
+        assert covariance_error(cf.cov(X), exact_moments(X.detach().double().cpu().numpy())[1]) <= TOLERANCE
 
     def test_work_queued_on_a_side_stream_is_waited_for(self, torch, cupy, send):
         X = torch.zeros(200_000, 2, device="cuda")

@@ -55,12 +55,12 @@ class Plan(NamedTuple):
 
 # For tiles on the diagonal and off it, by the groups in a strip. Tuned on an H100.
 _PLANS = {
-    1: (Plan(1, 1, 8, 8, 4, 128, True),),
+    1: (Plan(1, 1, 8, 8, 3, 128, True),),
     2: (Plan(2, 2, 8, 8, 2, 128, True),),
-    4: (Plan(4, 2, 8, 16, 2, 128, True),),
-    8: (Plan(8, 4, 8, 8, 2, 128, True), Plan(8, 4, 8, 4, 2, 128, False)),
+    4: (Plan(4, 2, 8, 8, 2, 128, True),),
+    8: (Plan(8, 2, 16, 8, 1, 128, True), Plan(8, 4, 8, 4, 2, 128, False)),
     12: (Plan(12, 4, 12, 8, 1, 256, True), Plan(12, 4, 12, 4, 1, 256, False)),
-    16: (Plan(16, 4, 16, 8, 1, 256, True), Plan(16, 4, 16, 4, 1, 256, False)),
+    16: (Plan(16, 4, 16, 8, 1, 256, True), Plan(16, 4, 16, 2, 1, 256, False)),
 }
 
 
@@ -87,22 +87,29 @@ def scatter_states(layout: Layout, split: int = 0) -> Matrix:
 @np.errstate(all="ignore")
 def _whole_scatter(layout: Layout) -> Matrix:
     width, (roots, sums) = layout.width, weigh(layout)
-    states, weight = new_stack(1, width), float(sums.weight[0])
-    sums.write_totals(states, layout.has_aweights)
-    if not weight:
+    weight, size = float(sums.weight[0]), 2 * width + entry_count(width, 0)
+
+    @functools.cache
+    def new_states() -> Matrix:
+        states = new_stack(1, width)
+        states[0, MEAN : MEAN + size] = 0.0  # takes the page faults now
+        sums.write_totals(states, layout.has_aweights)
         return states
-    # Shifts, offsets and the scatter lie on the device as the mean's pair and the scatter do in a state.
-    results = cupy.empty(2 * width + entry_count(width, 0))
-    body, columns = states[0, MEAN : MEAN + len(results)], np.arange(width)
 
     def read() -> tuple[Floats, Floats, Floats, Floats]:
         _multiply(layout, roots, weight, results)
-        finite(results.get(out=body))
-        return body[:width], body[width : 2 * width], sums.weight, states[0, diagonal]
+        state, columns = new_states()[0], np.arange(width)  # while the device works
+        diagonal = row_start(columns, width, 0) + columns
+        body = results.get(out=state[MEAN : MEAN + size])
+        finite(body[: 2 * width])  # and the scatter's diagonal bounds its other entries
+        return body[:width], body[width : 2 * width], sums.weight, finite(state[diagonal])
 
-    diagonal = row_start(columns, width, 0) + columns
-    body[:width], body[width : 2 * width] = about_the_mean(layout, results[:width], read)
-    return states
+    if weight:
+        # Shifts, offsets and the scatter lie on the device as the mean's pair and the scatter do in a state.
+        results = cupy.empty(size)
+        mean = about_the_mean(layout, results[:width], read)
+        new_states()[0, MEAN : MEAN + 2 * width] = np.concatenate(mean)
+    return new_states()
 
 
 def _multiply(layout: Layout, roots: DeviceArray | None, weight: float, results: DeviceArray) -> None:
