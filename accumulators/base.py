@@ -220,10 +220,8 @@ class Accumulator(Hinted, Generic[S]):
                 span = self._span + span
             if fweight < 0 or not summary.step(row, fweight, aweight):
                 return False
-            self._held, self._span = (
-                Held(summary, held.schema, held.targets),
-                span if self.halflife else _NO_TIME,
-            )
+            held = tuple.__new__(Held, (summary, held.schema, held.targets))  # twice as fast as Held(...)
+            self._held, self._span = held, span if self.halflife else _NO_TIME
             return True
 
     def _by_name(self, row: Any) -> Any:
@@ -234,6 +232,8 @@ class Accumulator(Hinted, Generic[S]):
 
     def _open_row(self, row: Any) -> tuple[Any, tuple[Name, ...] | None]:
         """A row's values, and its names if it is a mapping or a pandas Series. Known names set the order."""
+        if type(row) is np.ndarray and row.dtype.kind == "f":
+            return row, None
         if not hasattr(row := self._by_name(row), "keys"):
             values = as_real_array(row, "the row")
             return values if type(values) is np.ndarray else np.ma.filled(values.astype(float), np.nan), None

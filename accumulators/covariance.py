@@ -15,6 +15,8 @@ from chanford.kernels.jit import Floats, Matrix
 from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
 from chanford.sources.arrays import as_real_array
 
+_FLOAT64 = np.dtype(np.float64)
+
 
 class _MomentAccumulator(Accumulator[Moments]):
     def update(
@@ -44,9 +46,10 @@ class _MomentAccumulator(Accumulator[Moments]):
         values, names = self._open_row(row)
         f, a = as_number(fweights, "fweights"), as_number(aweights, "aweights")
         brings_names = names is not None and self.columns is None
-        if brings_names or not self._step(
-            values.astype(np.float64, order="C").ravel(), values.shape, f, a, elapsed
-        ):
+        floats = (
+            values.flatten() if values.dtype is _FLOAT64 else values.astype(np.float64, order="C").ravel()
+        )
+        if brings_names or not self._step(floats, values.shape, f, a, elapsed):
             new, span = self._summarise_rows(self._as_rows(values), [f], [a], elapsed)
             schema = new.schema._replace(names=names, pandas=hasattr(row, "iloc"))
             self._absorb(new._replace(schema=schema), span=span)

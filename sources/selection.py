@@ -15,7 +15,12 @@ def select_rows(chunk: Chunk, rows: slice | Integers) -> Chunk:
     def cut(array: NDArray[Any] | None) -> Any:
         if array is None:
             return None
-        return array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)
+        # `take` is the faster, but it first copies all of an array that has gaps.
+        return (
+            array[rows]
+            if isinstance(rows, slice) or not array.flags.c_contiguous
+            else array.take(rows, axis=0)
+        )
 
     locate = chunk.locate
     return dataclasses.replace(
