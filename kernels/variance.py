@@ -30,7 +30,7 @@ def variance_rows(width: int, rows: int, plain: bool) -> int:
     """The rows in a block. With no weights to add up, every sum has four parts, and so may be longer."""
     if plain and width <= 4 and rows > MOST_ROWS:
         return 4 * MOST_ROWS // width // STEP * STEP
-    return block_rows(min(width, 12), rows)
+    return block_rows(min(width, _STRIP), rows)
 
 
 @inner
@@ -38,7 +38,7 @@ def sum_of_products(block: Block, rows: int, left: Pointer, right: Pointer) -> f
     """The dot product of two of the block's columns."""
     sums, ahead = zero_tile(4), block.queue[NEXT]
     for i in range(0, rows, STEP):
-        ahead = fetch_ahead(block.queue, ahead, 1)
+        ahead = fetch_ahead(block.queue, ahead, 2)
         sums = add_each(sums, load_tile(left + i, LANES, 4), load_tile(right + i, LANES, 4))
     block.queue[NEXT] = ahead
     return total(sum_tile(sums))
