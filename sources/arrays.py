@@ -87,6 +87,8 @@ def as_array(data: Any, argument: str) -> NDArray[Any]:
     if not isinstance(data, (list, tuple)) and is_cuda(data):  # such as the row of `update_one`
         array = to_host(data)
         return as_floats(array) if array.dtype == BFLOAT16 else array
+    if isinstance(data, (list, tuple)) and data and hasattr(data[0], "iloc"):
+        _require_one_index(data, argument)
     try:
         rows = data if isinstance(data, (list, tuple)) and data and isinstance(data[0], np.ndarray) else ()
         masked = "numpy.ma" in sys.modules and any(isinstance(row, np.ma.MaskedArray) for row in rows)

@@ -107,12 +107,14 @@ def interrupted():
         signal.signal(signal.SIGINT, earlier)
 
 
+@pytest.mark.filterwarnings("ignore::chanford.CollinearityWarning")
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("width", [4, 200])
 def test_ctrl_c_stops_ols(rng, width, threads):
     cf.ols(np.repeat(rng.random((300, width)), 2, axis=1)[:, ::2], rng.random(600)[::2])
     X = np.broadcast_to(rng.random(width), (2**32 // width, width))
-    cf.Regression().update(X[:1000], X[:1000, 0])
+    rows = (1 << 22) // width  # several chunks, so that the merge is compiled too
+    cf.ols(X[:rows], X[:rows, 0], threads=threads)
     with interrupted():
         cf.ols(X, X[:, 0], threads=threads)
 
@@ -121,7 +123,7 @@ def test_ctrl_c_stops_ols(rng, width, threads):
 @pytest.mark.parametrize(("window", "step"), [(100, 1000), (10**6, 10**5)])
 def test_ctrl_c_stops_rolling_cov(rng, window, step, threads):
     X = np.broadcast_to(rng.random(4), (2**29, 4))
-    cf.rolling_cov(X[:5000], 100, step=step)
+    cf.rolling_cov(X[:3_000_000], window, step=step, threads=threads)  # compiles every kernel of the job
     with interrupted():
         cf.rolling_cov(X, window, step=step, threads=threads)
 
@@ -135,6 +137,7 @@ def test_ctrl_c_stops_a_file_read_and_changes_nothing(rng, tmp_path, kind):
         frame = pytest.importorskip("polars").DataFrame(X)
         getattr(frame, f"write_{kind}")(path)
     accumulator = cf.Covariance().update(path)
+    accumulator.copy().update([path, path], threads=2)
     before = accumulator.cov()
     for number in range(3000):
         (tmp_path / f"{number}.{kind}").hardlink_to(path)

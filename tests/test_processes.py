@@ -71,7 +71,7 @@ def test_threads_that_share_an_accumulator_lose_no_row(parts):
 def test_ctrl_c_stops_an_update_and_changes_nothing(rng, width, threads):
     X = rng.random((10, width))
     accumulator, long = cf.Covariance().update(X), np.broadcast_to(X[0], (2**33 // width, width))
-    accumulator.copy().update(long[:100])
+    accumulator.copy().update(long[: (1 << 22) // width], threads=threads)
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
     gc.disable()  # Hypothesis has a callback there, and Python drops what a callback raises
     try:
