@@ -1,4 +1,4 @@
-"""`Regression` and `Leverage`."""
+"""`Regression`, and what it shares with `Leverage`."""
 
 import functools
 from collections.abc import Sequence
@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 
 from chanford.accumulators.base import Accumulator, Held, as_number
-from chanford.accumulators.covariance import require_table
 from chanford.accumulators.encoding import Encoding, wanted_factors
 from chanford.accumulators.factors import FactorTriangle, factor_names, summarise_factors
 from chanford.accumulators.fit import Fit
@@ -18,7 +17,7 @@ from chanford.accumulators.triangle import Triangle, epsilon_of, summarise_trian
 from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
 
 
-class _TriangleAccumulator(Accumulator[Triangle]):
+class TriangleAccumulator(Accumulator[Triangle]):
     def __init__(
         self, intercept: bool = True, nan_policy: NanPolicy = "raise", *, halflife: float | None = None
     ) -> None:
@@ -145,7 +144,7 @@ class _TriangleAccumulator(Accumulator[Triangle]):
         return triangle.design(schema, self.intercept, columns)
 
 
-class Regression(_TriangleAccumulator):
+class Regression(TriangleAccumulator):
     """Least squares that takes rows in any number of updates, in O(d^2) memory, and fits at any time.
 
     >>> import chanford as cf
@@ -219,88 +218,6 @@ class Regression(_TriangleAccumulator):
         solution = Solution.of(triangle, triangle.width - targets.width, self.intercept, ridge)
         solution = solution._replace(forgets=self.halflife is not None)
         return Fit(solution, schema, targets, self.nan_policy, kept, encoding)._warn_if_collinear()
-
-
-class Leverage(_TriangleAccumulator):
-    """What the hat matrix's diagonal needs, in O(d^2) memory: no n x n matrix is ever formed.
-
-    >>> import chanford as cf
-    >>> X = [[0], [1], [2], [3]]
-    >>> cf.Leverage().update(X).hat_diagonal(X)
-    array([0.7, 0.3, 0.3, 0.7])
-    """
-
-    def update(
-        self,
-        X: Data,
-        fweights: Data = None,
-        aweights: Data = None,
-        *,
-        columns: Sequence[Name] | None = None,
-        categorical: Sequence[Name] | None = None,
-        threads: int | None = None,
-        progress: bool | None = None,
-    ) -> Self:
-        """Add the rows of X, shape (n, d), with optional weights, shape (n,). Returns this accumulator."""
-        source = self._open(
-            X,
-            None,
-            categorical,
-            fweights=fweights,
-            aweights=aweights,
-            columns=columns,
-            threads=threads,
-            progress=progress,
-        )
-        require_table(source.schema)
-        self._add(source, source.schema, None)
-        return self
-
-    def update_one(
-        self,
-        row: Any,
-        fweights: float = 1.0,
-        aweights: float = 1.0,
-        *,
-        categorical: Sequence[Name] | None = None,
-    ) -> Self:
-        """Add one row, shape (d,) or a mapping, in O(d^2). Returns this accumulator."""
-        self._add_row(row, None, fweights, aweights, categorical)
-        return self
-
-    def hat_diagonal(
-        self,
-        X: Data,
-        fweights: Data = None,
-        aweights: Data = None,
-        *,
-        out: Any = None,
-        threads: int | None = None,
-        progress: bool | None = None,
-    ) -> Any:
-        """The leverage of each row of X, shape (n,), whether it was added or is new.
-
-        It is in proportion to the row's `aweights`. With `fweights`, it is that of one copy of the row.
-        """
-        triangle, schema, _ = self._read()
-        open_rows: Any = functools.partial(open_source, like=schema._replace(chosen=True))
-        if isinstance(triangle, FactorTriangle):
-            triangle, encoding = self._design(triangle, schema)
-            open_rows = encoding.open
-        source = open_rows(
-            X,
-            fweights=fweights,
-            aweights=aweights,
-            nan_policy=self.nan_policy,
-            threads=threads,
-            progress=progress,
-        )
-        return hat_diagonal(triangle, self.intercept, source, out)
-
-
-def hat_diagonal(triangle: Triangle, intercept: bool, source: Source, out: Any) -> Any:
-    leverages = Solution.of(triangle, triangle.width, intercept).leverages()
-    return source.label_rows(source.map(leverages.squares, out=out), name="leverage")
 
 
 def _targets_of(source: Source, names: tuple[Name, ...] | None) -> Schema | None:

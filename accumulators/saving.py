@@ -18,8 +18,9 @@ from chanford.accumulators.factors import FactorTriangle, factor_names
 from chanford.accumulators.grouped import GroupedCovariance, GroupedRegression
 from chanford.accumulators.groups import Groups, MomentGroups, TriangleGroups
 from chanford.accumulators.levels import Levels
+from chanford.accumulators.leverage import Leverage
 from chanford.accumulators.moments import Moments
-from chanford.accumulators.regression import Leverage, Regression
+from chanford.accumulators.regression import Regression
 from chanford.accumulators.rounding import Rounding
 from chanford.accumulators.saved_bytes import UnreadableError, read_tree, write_tree
 from chanford.accumulators.summary import Summary

@@ -10,7 +10,7 @@ from chanford.accumulators.grouped import GroupedCovariance as GroupedCovariance
 from chanford.accumulators.grouped import GroupedRegression as GroupedRegression
 from chanford.accumulators.hypotheses import FTest as FTest
 from chanford.accumulators.influence import Influence as Influence
-from chanford.accumulators.regression import Leverage as Leverage
+from chanford.accumulators.leverage import Leverage as Leverage
 from chanford.accumulators.regression import Regression as Regression
 from chanford.accumulators.rounding import PrecisionError as PrecisionError
 from chanford.accumulators.saving import load as load

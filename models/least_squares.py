@@ -7,7 +7,8 @@ from chanford.accumulators.base import NO_ROWS
 from chanford.accumulators.encoding import wanted_factors
 from chanford.accumulators.factors import summarise_design
 from chanford.accumulators.fit import Fit
-from chanford.accumulators.regression import check_intercept, hat_diagonal, require_regression
+from chanford.accumulators.leverage import hat_diagonal
+from chanford.accumulators.regression import check_intercept, require_regression
 from chanford.accumulators.scores import check_cov_type, estimate_sandwich
 from chanford.accumulators.solution import Solution, check_ridge
 from chanford.models.refinement import refined

@@ -1,0 +1,94 @@
+"""`Leverage`: the diagonal of the hat matrix."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+from chanford.accumulators.covariance import require_table
+from chanford.accumulators.factors import FactorTriangle
+from chanford.accumulators.regression import TriangleAccumulator
+from chanford.accumulators.solution import Solution
+from chanford.accumulators.triangle import Triangle
+from chanford.sources import Data, Name, Source, open_source
+
+
+class Leverage(TriangleAccumulator):
+    """What the hat matrix's diagonal needs, in O(d^2) memory: no n x n matrix is ever formed.
+
+    >>> import chanford as cf
+    >>> X = [[0], [1], [2], [3]]
+    >>> cf.Leverage().update(X).hat_diagonal(X)
+    array([0.7, 0.3, 0.3, 0.7])
+    """
+
+    def update(
+        self,
+        X: Data,
+        fweights: Data = None,
+        aweights: Data = None,
+        *,
+        columns: Sequence[Name] | None = None,
+        categorical: Sequence[Name] | None = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """Add the rows of X, shape (n, d), with optional weights, shape (n,). Returns this accumulator."""
+        source = self._open(
+            X,
+            None,
+            categorical,
+            fweights=fweights,
+            aweights=aweights,
+            columns=columns,
+            threads=threads,
+            progress=progress,
+        )
+        require_table(source.schema)
+        self._add(source, source.schema, None)
+        return self
+
+    def update_one(
+        self,
+        row: Any,
+        fweights: float = 1.0,
+        aweights: float = 1.0,
+        *,
+        categorical: Sequence[Name] | None = None,
+    ) -> Self:
+        """Add one row, shape (d,) or a mapping, in O(d^2). Returns this accumulator."""
+        self._add_row(row, None, fweights, aweights, categorical)
+        return self
+
+    def hat_diagonal(
+        self,
+        X: Data,
+        fweights: Data = None,
+        aweights: Data = None,
+        *,
+        out: Any = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Any:
+        """The leverage of each row of X, shape (n,), whether it was added or is new.
+
+        It is in proportion to the row's `aweights`. With `fweights`, it is that of one copy of the row.
+        """
+        triangle, schema, _ = self._read()
+        open_rows: Any = functools.partial(open_source, like=schema._replace(chosen=True))
+        if isinstance(triangle, FactorTriangle):
+            triangle, encoding = self._design(triangle, schema)
+            open_rows = encoding.open
+        source = open_rows(
+            X,
+            fweights=fweights,
+            aweights=aweights,
+            nan_policy=self.nan_policy,
+            threads=threads,
+            progress=progress,
+        )
+        return hat_diagonal(triangle, self.intercept, source, out)
+
+
+def hat_diagonal(triangle: Triangle, intercept: bool, source: Source, out: Any) -> Any:
+    leverages = Solution.of(triangle, triangle.width, intercept).leverages()
+    return source.label_rows(source.map(leverages.squares, out=out), name="leverage")
