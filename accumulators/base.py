@@ -30,7 +30,35 @@ class Held(NamedTuple, Generic[S]):
     targets: Schema | None = None  # the summary's last columns, in a regression
 
 
-class Accumulator(Hinted, Generic[S]):
+class Mergeable(Hinted):
+    """Copying, saving and `+`, for a class that has `merge` and never changes in place what it holds."""
+
+    def merge(self, other: Self) -> Self:
+        raise NotImplementedError
+
+    def copy(self) -> Self:
+        """An independent copy with the same rows."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _lock=threading.RLock())
+        return twin
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the state to `path`, atomically, for `cf.load` to read back bit for bit."""
+        from chanford.accumulators.saving import save  # which imports every accumulator
+
+        save(self, path)
+
+    def __iadd__(self, other: Self) -> Self:
+        return self.merge(other)
+
+    def __add__(self, other: Self) -> Self:
+        return self.copy().merge(other)
+
+    def __radd__(self, zero: int) -> Self:
+        return self.copy() if isinstance(zero, int) and zero == 0 else NotImplemented  # for sum()
+
+
+class Accumulator(Mergeable, Generic[S]):
     """A statistic that takes rows in any number of updates, and merges with others of its kind.
 
     Each change builds a new summary and then stores it in one assignment. So a call that fails or is
@@ -81,27 +109,6 @@ class Accumulator(Hinted, Generic[S]):
         if held:
             self._absorb(held, span=span)
         return self
-
-    def copy(self) -> Self:
-        """An independent accumulator with the same rows."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _lock=threading.RLock())
-        return twin
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the state to `path`, atomically, for `cf.load` to read back bit for bit."""
-        from chanford.accumulators.saving import save  # which imports every accumulator
-
-        save(self, path)
-
-    def __iadd__(self, other: Self) -> Self:
-        return self.merge(other)
-
-    def __add__(self, other: Self) -> Self:
-        return self.copy().merge(other)
-
-    def __radd__(self, zero: int) -> Self:
-        return self.copy() if isinstance(zero, int) and zero == 0 else NotImplemented  # for sum()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}

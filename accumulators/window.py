@@ -1,13 +1,11 @@
 """`Window`: an accumulator of the last few updates."""
 
 import operator
-import os
 import threading
 from collections.abc import Iterable, Iterator
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
-from chanford.accumulators.base import Accumulator
-from chanford.accumulators.hints import Hinted
+from chanford.accumulators.base import Accumulator, Mergeable
 
 A = TypeVar("A", bound=Accumulator[Any])
 
@@ -55,7 +53,7 @@ def _stack_old(newest_first: Iterable[Any]) -> _Stack | None:
     return stack
 
 
-class Window(Hinted, Generic[A]):
+class Window(Mergeable, Generic[A]):
     """The last `updates` updates to an accumulator, whatever their numbers of rows.
 
     Nothing is subtracted, so an update that has left leaves no trace. An update costs a few merges on
@@ -101,27 +99,6 @@ class Window(Hinted, Generic[A]):
         theirs = other.__getstate__()
         self._queue.blank._check_alike(theirs["blank"])
         return self._push(theirs["old"] + theirs["new"])
-
-    def copy(self) -> Self:
-        """An independent window with the same updates."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _lock=threading.RLock())
-        return twin
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the state to `path`, atomically, for `cf.load` to read back bit for bit."""
-        from chanford.accumulators.saving import save  # which imports every accumulator
-
-        save(self, path)
-
-    def __iadd__(self, other: Self) -> Self:
-        return self.merge(other)
-
-    def __add__(self, other: Self) -> Self:
-        return self.copy().merge(other)
-
-    def __radd__(self, zero: int) -> Self:
-        return self.copy() if isinstance(zero, int) and zero == 0 else NotImplemented  # for sum()
 
     def __getstate__(self) -> dict[str, Any]:
         """The updates in order of time, in two lists. Where they divide sets the order of merging."""

@@ -68,10 +68,6 @@ class Source(ABC):
         return self._first.aweights is not None
 
     @property
-    def has_keys(self) -> bool:
-        return self._first.keys is not None
-
-    @property
     def index(self) -> Any:
         """The pandas index of all the rows, or None."""
         return None
