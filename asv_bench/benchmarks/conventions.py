@@ -5,13 +5,16 @@ about the machine than about the code. Every `track_` benchmark is marked with `
 it in the table of the docs. asv starts a process for each combination of parameters, so keep them few.
 """
 
+import contextlib
 import importlib
+import itertools
 import math
 import os
 import resource
 import subprocess
 import sys
 import time
+import warnings
 
 import numpy as np
 from asv_runner.benchmarks.mark import SkipNotImplemented
@@ -74,6 +77,31 @@ def times_faster(ours, theirs):
     ours()
     our_time, their_time = best_seconds(ours, theirs)
     return their_time / our_time
+
+
+def against_fastest(ours, *peers):
+    """`times_faster` than the fastest of several peers. One that returns NotImplemented is left out."""
+    ours()
+    our_time, *their_times = best_seconds(ours, *(call for call in peers if call() is not NotImplemented))
+    return min(their_times) / our_time
+
+
+class Survey:
+    """A grid of figures from one process, since starting one for each would take longer than measuring.
+
+    A subclass has `params`, and `measure`, which gives the figure for a case, or None if there is none.
+    """
+
+    timeout = 3600
+
+    def setup_cache(self):
+        warnings.simplefilter("ignore")
+        return {case: self._figure(case) for case in itertools.product(*self.params)}
+
+    def _figure(self, case):
+        with contextlib.suppress(SkipNotImplemented):
+            return self.measure(*case) or math.nan
+        return math.nan
 
 
 def times_the_cost(variant, plain):

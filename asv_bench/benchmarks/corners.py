@@ -1,45 +1,56 @@
-"""Shapes, dtypes and peers that nothing was tuned for, the worst known cases among them."""
+"""Every function on shapes, dtypes and layouts that nothing was tuned for, against its fastest peer."""
 
-import warnings
+import functools
 
 import numpy as np
 
 import chanford as cf
 
-from .conventions import peer, sample, times_faster, tracks
+from .conventions import Survey, against_fastest, peer, sample, times_faster, tracks
+from .jobs import JOBS, Extras, rows_for
 
-CASES = {
+INPUTS = {
     "50 x 3": lambda rng: rng.random((50, 3)),
+    "1,000 x 7": lambda rng: rng.random((1000, 7)),
     "10,000 x 1": lambda rng: rng.random((10_000, 1)),
     "10,000 x 13": lambda rng: rng.random((10_000, 13)),
-    "300,000 x 19 float16": lambda rng: rng.random((300_000, 19)).astype(np.float16),
-    "100,000 x 21 strided": lambda rng: rng.random((100_000, 42))[:, ::2],
+    "1,000,000 x 1": lambda rng: rng.random((1_000_000, 1)),
+    "100,000 x 19 float16": lambda rng: rng.random((100_000, 19)).astype(np.float16),
+    "200,000 x 37 float32": lambda rng: rng.random((200_000, 37), np.float32),
+    "500,000 x 5 int32": lambda rng: rng.integers(1000, size=(500_000, 5), dtype=np.int32),
+    "200,000 x 11 bool": lambda rng: rng.random((200_000, 11)) < 0.5,
+    "100,000 x 21 Fortran": lambda rng: rng.random((21, 100_000)).T,
+    "100,000 x 21 sliced": lambda rng: rng.random((100_000, 42))[:, ::2],
+    "20,000 x 301": lambda rng: rng.random((20_000, 301)),
     "5,000 x 1,000": lambda rng: rng.random((5000, 1000)),
     "50 x 4,096": lambda rng: rng.random((50, 4096)),
 }
 
 
-class Shapes:
-    params, param_names = (tuple(CASES),), ("input",)
+def ratio(name, case):
+    job = JOBS[name]
+    if (X := rows_for(job, INPUTS[case](np.random.default_rng(0)))) is None:
+        return None
+    extras = Extras(np.nan_to_num(X))
+    return against_fastest(*(functools.partial(run, X, extras) for run in (job.ours, *job.peers)))
 
-    def setup(self, case):
-        rng = np.random.default_rng(0)
-        self.X = CASES[case](rng)
-        self.y = rng.random(len(self.X))
-        warnings.simplefilter("ignore", cf.CollinearityWarning)
 
-    @tracks("`var` against `np.var`")
-    def track_var(self, case):
-        return times_faster(lambda: cf.var(self.X), lambda: self.X.var(axis=0, dtype=float))
+class Inputs(Survey):
+    params, param_names, measure = (tuple(JOBS), tuple(INPUTS)), ("function", "input"), staticmethod(ratio)
 
-    @tracks("`cov` against `np.cov`")
-    def track_cov(self, case):
-        return times_faster(lambda: cf.cov(self.X), lambda: np.cov(self.X, rowvar=False))
+    @tracks("Each function on arrays, against its fastest peer")
+    def track_against_peers(self, figures, *case):
+        return figures[case]
 
-    @tracks("`ols`, with standard errors, against `np.linalg.lstsq`")
-    def track_ols(self, case):
-        A = np.column_stack([np.ones(len(self.X)), self.X])
-        return times_faster(lambda: cf.ols(self.X, self.y).bse, lambda: np.linalg.lstsq(A, self.y))
+
+class HundredMillionRows:
+    params, param_names = (("var", "cov", "ols"),), ("function",)
+
+    @tracks("100,000,000 x 2 float32 against NumPy")
+    def track_against_numpy(self, name):
+        X = np.random.default_rng(0).random((100_000_000, 2), np.float32)
+        job, extras = JOBS[name], Extras(X)
+        return times_faster(lambda: job.ours(X, extras), lambda: job.peers[0](X, extras))
 
 
 class OptionalPeers:
