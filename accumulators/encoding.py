@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from chanford.accumulators.levels import Levels, codes_in, dummies, levels_in, unite
 from chanford.accumulators.projection import pieces
 from chanford.sources import Chunk, Data, Name, Schema, Source, open_source
+from chanford.sources.selection import select_columns
 
 
 class Encoding(NamedTuple):
@@ -151,11 +151,11 @@ def _encode_chunk(encoding: Encoding, schema: Schema, chunk: Chunk) -> Iterator[
             if levels is None:
                 waiting += 1
                 continue
-            arrays += _columns(piece.arrays, done, done + waiting)
+            arrays += select_columns(piece.arrays, done, done + waiting)
             arrays.append(dummies(codes[name][rows], len(levels.values))[:, first:])
             done, waiting = done + waiting, 0
-        arrays += _columns(piece.arrays, done, done + waiting)
-        arrays += _columns(piece.arrays, piece.schema.width, piece.width)
+        arrays += select_columns(piece.arrays, done, done + waiting)
+        arrays += select_columns(piece.arrays, piece.schema.width, piece.width)
         arrays = [array for array in arrays if array.shape[1]] or [np.zeros((piece.rows, 1), bool)[:, :0]]
         yield rows, dataclasses.replace(piece, arrays=arrays, schema=schema, factors={})
 
@@ -163,13 +163,3 @@ def _encode_chunk(encoding: Encoding, schema: Schema, chunk: Chunk) -> Iterator[
 def rows_with_dummies(width: int) -> int:
     """As many rows as take 4 MiB in bytes, but enough to outweigh the merge of their summary."""
     return max((4 << 20) // max(width, 16), 32 * width)
-
-
-def _columns(arrays: list[NDArray[Any]], start: int, stop: int) -> list[NDArray[Any]]:
-    """Views of a range of the columns of `arrays`, which lie side by side."""
-    views = []
-    for array in arrays:
-        if start < min(stop, array.shape[1]) and stop > 0:
-            views.append(array[:, max(start, 0) : stop])
-        start, stop = start - array.shape[1], stop - array.shape[1]
-    return views

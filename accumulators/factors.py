@@ -9,6 +9,7 @@ import numpy as np
 from chanford.accumulators.encoding import Encoding, encode, rows_with_dummies
 from chanford.accumulators.levels import Levels, codes_in, dummies, levels_in, unite
 from chanford.accumulators.projection import pieces
+from chanford.accumulators.steps import has_few_rows, summarise_steps
 from chanford.accumulators.summary import Summary
 from chanford.accumulators.triangle import (
     Triangle,
@@ -127,7 +128,7 @@ def summarise_design(source: Source, intercept: bool) -> tuple[Triangle, Source,
         triangle, encoding = summarise_factors(source).design(source.schema, intercept)
         return triangle, encoding.apply(source), encoding
     source, found = encode(source, intercept)
-    return summarise_triangle(source), source, found
+    return (summarise_steps if has_few_rows(source) else summarise_triangle)(source), source, found
 
 
 def _chunk_factors(chunk: Chunk) -> FactorTriangle:

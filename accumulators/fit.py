@@ -21,6 +21,7 @@ from chanford.accumulators.sandwich import Sandwich
 from chanford.accumulators.scores import check_cov_type, estimate_sandwich
 from chanford.accumulators.solution import CollinearityWarning, Solution
 from chanford.sources import Data, Name, NanPolicy, Schema, Source
+from chanford.sources.schema import listing
 
 
 class Fit(Estimates, Matching, Hinted):
@@ -267,12 +268,11 @@ class Fit(Estimates, Matching, Hinted):
         return Influence(self._solution, self.names, float(self._classical_scales[0]), self.df_resid, reopen)
 
     def _warn_if_collinear(self) -> Self:
-        if self._solution.rank < self._solution.predictors + self._solution.intercept:
-            variances = self._solution.variances[1 - self._solution.intercept :]
-            names = [
-                repr(name) for name, variance in zip(self.names, variances, strict=True) if np.isnan(variance)
-            ]
-            listed = ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
+        solution = self._solution
+        if solution.rank < solution.predictors + solution.intercept and (
+            unknown := np.flatnonzero(np.isnan(solution.variances[1 - solution.intercept :])).tolist()
+        ):
+            listed = listing([self.names[j] for j in unknown], most=20)
             warnings.warn(
                 f"the rank is {self.rank} of {len(self.names)}, because these depend on each other: "
                 f"{listed}. The coefficients have the least norm, and those standard errors are NaN.",

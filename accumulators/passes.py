@@ -3,22 +3,27 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chanford.accumulators.moments import Moments
-from chanford.kernels import gram, panels, scatter, variance
+from chanford.kernels import direct, gram, panels, scatter, variance
 from chanford.kernels.blocks import block_rows
 from chanford.kernels.chan import MEAN
 from chanford.kernels.jit import Matrix
+from chanford.kernels.layout import describe
 from chanford.sources import Chunk, Source, require_memory
 from chanford.sources.chunk import as_floats
 from chanford.sources.devices import reads_devices
+from chanford.sources.selection import select_columns
 from chanford.sources.threads import thread_count
 
 Result = TypeVar("Result")
 
+_LIGHT_VALUES = 1 << 20  # in a chunk that needs only a sum or two of each
+_BROADEST = 8192  # beyond this many columns of variances, threads share the columns and not the rows
 _WIDE = 640  # beyond this many columns a block outgrows the cache, and panels are faster
 _THREAD_ENTRIES = 1 << 20  # scatter entries on all threads together, beyond which they share one state
 _STRIP = 256  # columns in a task that centres
@@ -28,10 +33,15 @@ _PANEL_VALUES = gram.BLOCKS_PER_SUM * 256 * _WIDE
 
 def summarise_variances(source: Source, spread: bool = True) -> Moments:
     """One state for each column. Without `spread`, only the means have to be finite."""
-    summarise = functools.partial(column_moments, spread=spread)
-    if source.schema.width > _WIDE:
-        return source.reduce(summarise, Moments.absorb, least_rows=32768, split="columns")
-    return source.reduce(summarise, Moments.absorb)
+    summarise, width = column_moments if spread else _column_means, source.schema.width
+    if width > _BROADEST:
+        return source.reduce(summarise, Moments.absorb, 32768, "columns")
+    return source.reduce(summarise, Moments.absorb, max(_LIGHT_VALUES // width, 512))
+
+
+@reads_devices
+def _column_means(chunk: Chunk) -> Moments:
+    return column_moments(chunk, spread=False)
 
 
 @reads_devices
@@ -40,16 +50,34 @@ def column_moments(chunk: Chunk, spread: bool = True) -> Moments:
         from chanford.kernels.cuda.sums import column_states
 
         return Moments(column_states(chunk.device))
-    states, layout = scatter.new_stack(chunk.width, 1), chunk.layout()
-    rows = variance.variance_rows(chunk.width, chunk.rows, chunk.fweights is None and chunk.aweights is None)
-    strip = chunk.width if chunk.threads == 1 else max(64, (1 << 19) // (chunk.rows or 1))
-    chunk.share(
-        lambda left: variance.add_columns(states[left : left + strip], layout, left, rows, spread),
-        range(0, chunk.width, strip),
-    )
+    width = chunk.width
+    states = np.empty((width, variance.STATE_SIZE))
+    if width <= _BROADEST:
+        _fill_columns(states, chunk, chunk.arrays, spread)
+    else:
+        chunk.share(
+            lambda left: _fill_columns(
+                states[left : left + _BROAD], chunk, select_columns(chunk.arrays, left, left + _BROAD), spread
+            ),
+            range(0, width, _BROAD),
+        )
+    return Moments(states)
+
+
+def _fill_columns(states: Matrix, chunk: Chunk, arrays: list[NDArray[Any]], spread: bool) -> None:
+    """Make `states` those of `arrays`, which are some of the chunk's columns."""
+    if chunk.is_plain:
+        left = 0
+        for array in arrays:
+            if not direct.summarise_columns(states[left : (left := left + array.shape[1])], array, spread):
+                break
+        else:
+            return
+    states[:] = 0.0
+    rows = variance.variance_rows(len(states), chunk.rows, chunk.fweights is None and chunk.aweights is None)
+    variance.add_columns(states, describe(arrays, chunk.fweights, chunk.aweights, chunk.omit), rows, spread)
     if not scatter.is_finite(states):
         chunk.refuse()
-    return Moments(states)
 
 
 def summarise_covariance(source: Source, split: int = 0) -> Moments:
@@ -61,7 +89,14 @@ def summarise_covariance(source: Source, split: int = 0) -> Moments:
         )
         require_memory(32 * scatter.entry_count(width, split), f"the covariance of {width:,} columns", advice)
     summarise = functools.partial(chunk_moments, split=split) if split else chunk_moments
+    if _is_thin(width, split):
+        return source.reduce(summarise, Moments.absorb, 1024)
     return reduce_scatter(source, summarise, Moments.absorb)
+
+
+def _is_thin(width: int, split: int) -> bool:
+    """Whether a cross covariance has so few columns on one side that reading the other is the cost."""
+    return 0 < min(split, width - split) <= 16 and width <= 1 << 14
 
 
 def width_of(source: Source) -> int:
@@ -76,7 +111,10 @@ def reduce_scatter(
     width = width_of(source)
     # Panels give the same bits as blocks, so this choice may depend on the threads.
     shared = width > _WIDE or (width > 256 and thread_count(source.threads) * width**2 > _THREAD_ENTRIES)
-    return source.reduce(summarise, merge, max(4096, 24 * width), "columns" if shared else "rows")
+    least_rows = max(4096, 24 * width)
+    if source.rows and width <= _WIDE:  # two chunks, if they can outweigh their merge
+        least_rows = min(least_rows, max(source.rows // 2 + 1, 1024))
+    return source.reduce(summarise, merge, least_rows, "columns" if shared else "rows")
 
 
 @reads_devices
@@ -86,8 +124,12 @@ def chunk_moments(chunk: Chunk, split: int = 0) -> Moments:
 
         return Moments(scatter_states(chunk.device, split))
     width = chunk.width
+    if width == 1 and chunk.is_plain:
+        return column_moments(chunk)
     states = scatter.new_stack(1, width, split)
-    if width > _WIDE or chunk.threads != 1:
+    if _is_thin(width, split):
+        finite = gram.add_chunk(states, chunk.layout(), block_rows(min(width, 72), chunk.rows))
+    elif width > _WIDE or chunk.threads != 1:
         _add_panels(states, chunk, split)
         finite = scatter.is_finite(states)
     else:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chanford.kernels.blocks import block_rows
+from chanford.kernels.direct import add_products
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.project import project_rows
 from chanford.sources import Chunk
@@ -34,7 +35,19 @@ class Projection(NamedTuple):
 
     @reads_devices
     def products(self, chunk: Chunk, out: Any) -> None:
-        self.both(chunk, _NO_VALUES, out.reshape(chunk.rows, self.matrix.shape[1]))
+        outputs = self.matrix.shape[1]
+        if not (outputs == 1 and chunk.is_plain and self._fill_directly(chunk, out.reshape(-1))):
+            self._replace(whitener=_NO_MATRIX).both(chunk, _NO_VALUES, out.reshape(chunk.rows, outputs))
+
+    def _fill_directly(self, chunk: Chunk, out: Floats) -> bool:
+        origin, coef, left = self.origin.copy(), self.matrix.flatten(), 0
+        if any(np.may_share_memory(array, out) for array in chunk.arrays):  # as when residuals replace y
+            return False
+        for array in chunk.arrays:
+            if not add_products(array, origin, coef, left, self.offsets[0], out):
+                return False
+            left += array.shape[1]
+        return left > 0
 
     def both(self, chunk: Chunk, squares: Floats, products: Matrix) -> None:
         """Fill `squares`, shape (rows,), and `products`, shape (rows, outputs), in one reading."""
@@ -47,7 +60,10 @@ class Projection(NamedTuple):
 
             project(chunk.device, origin, whitener, self.base, squares, matrix, offsets, products)
             return
-        rows = min(block_rows(chunk.width, chunk.rows), 256 if chunk.width <= 12 else 128)
+        rows = min(
+            block_rows(chunk.width, chunk.rows),
+            256 if chunk.width <= 12 else 128 if chunk.width <= 256 else 64,
+        )
         if not project_rows(
             chunk.layout(), rows, origin, whitener, self.base, squares, matrix, offsets, products
         ):

@@ -1,6 +1,5 @@
 """`Regression`, and what it shares with `Leverage`."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -13,6 +12,7 @@ from chanford.accumulators.fit import Fit
 from chanford.accumulators.levels import OMIT_ADVICE
 from chanford.accumulators.rows import dummies_of, open_targets, split_row
 from chanford.accumulators.solution import Solution
+from chanford.accumulators.steps import has_few_rows, summarise_steps
 from chanford.accumulators.triangle import Triangle, epsilon_of, summarise_triangle
 from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
 
@@ -59,11 +59,15 @@ class TriangleAccumulator(Accumulator[Triangle]):
         elapsed: float | None,
         target_names: tuple[Name, ...] | None = None,
     ) -> None:
-        summarise = functools.partial(summarise_triangle, one_pass=self.halflife is not None)
-        triangle, span = self._summarise_in_time(
-            summarise_factors if source.factor_names else summarise, source, elapsed
-        )
+        triangle, span = self._summarise_in_time(self._summarise, source, elapsed)
         self._absorb(Held(triangle, schema, _targets_of(source, target_names)), span=span)
+
+    def _summarise(self, source: Source) -> Triangle:
+        if source.factor_names:
+            return summarise_factors(source)
+        if self.halflife is None and has_few_rows(source):
+            return summarise_steps(source).squared()
+        return summarise_triangle(source, one_pass=self.halflife is not None)
 
     def _add_row(
         self,

@@ -8,6 +8,7 @@ import numpy as np
 from chanford.accumulators.base import as_number
 from chanford.accumulators.projection import Projection
 from chanford.accumulators.triangle import Triangle
+from chanford.accumulators.wide import is_wide, solve_wide
 from chanford.kernels import solve
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.solve import PARAMS, RESIDUAL, VARIANCES
@@ -32,8 +33,10 @@ class Solution(NamedTuple):
     @classmethod
     def of(cls, triangle: Triangle, predictors: int, intercept: bool, ridge: float = 0.0) -> "Solution":
         p, targets, ridge = predictors, triangle.width - predictors, check_ridge(ridge)
-        out = np.empty(solve.solution_shape(triangle.width))
-        rank = solve.solve_state(triangle.states, triangle.resolution[:p].copy(), intercept, ridge, out)
+        if is_wide(0, p) and (wide := solve_wide(triangle, p, intercept, ridge)):
+            return cls(triangle, intercept, ridge, *wide)
+        states, out = triangle.squared().states, np.empty(solve.solution_shape(triangle.width))
+        rank = solve.solve_state(states, triangle.resolution[:p].copy(), intercept, ridge, out)
         params, ssr = out[PARAMS : PARAMS + targets, : 1 + p].copy(), out[RESIDUAL, :targets].copy()
         variances, whitener = out[VARIANCES, : 1 + p].copy(), out[PARAMS + targets :, :rank].copy()
         return cls(triangle, intercept, ridge, params, ssr, variances, whitener)
@@ -58,8 +61,7 @@ class Solution(NamedTuple):
 
     def squares(self) -> Floats:
         """The sum of squares about the origin of each column of [X y]."""
-        factor = self.triangle.factor(self.intercept)
-        return np.einsum("ij,ij->j", factor, factor)
+        return self.triangle.squares(self.intercept)
 
     def predictor_factor(self) -> Matrix:
         """F, with F'F = the scatter of X about the origin."""

@@ -14,7 +14,7 @@ from chanford.kernels.blocks import MOST_ROWS, block_rows
 from chanford.kernels.chan import MEAN, OMITTED, WEIGHT
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.layout import BFLOAT16
-from chanford.kernels.triangle import LOG_PRECISION, triangle_start
+from chanford.kernels.triangle import CHAIN, LOG_PRECISION, triangle_start
 from chanford.sources import Chunk, Name, Source, require_memory
 from chanford.sources.chunk import as_floats
 from chanford.sources.devices import reads_devices
@@ -42,14 +42,27 @@ class Triangle(Summary):
     def log_precision(self) -> float:
         return float(self.states[0, triangle_start(self.width) + LOG_PRECISION])
 
+    @property
+    def chain(self) -> float:
+        return float(self.states[0, triangle_start(self.width) + CHAIN])
+
     def mean_pair(self) -> Matrix:
         """The rounded means above their remainders, shape (2, width)."""
         return self.states[0, MEAN : MEAN + 2 * self.width].reshape(2, -1)
 
     def factor(self, centred: bool = True) -> Matrix:
         """A matrix F with F'F = the scatter. If not `centred`, a last row adds the mean back."""
-        r = self.states[0, triangle_start(self.width) :].reshape(self.width, -1)
+        r = self.states[0, triangle_start(self.width) :].reshape(-1, self.width)
         return r if centred else np.vstack([r, self.weight**0.5 * self.mean_pair()[0]])
+
+    def squares(self, centred: bool = True) -> Floats:
+        """The diagonal of F'F."""
+        factor = self.factor(centred)
+        return np.einsum("ij,ij->j", factor, factor)
+
+    def squared(self) -> "Triangle":
+        """The same summary, with a factor that is square and triangular."""
+        return self
 
     def copy(self) -> Any:
         return Triangle(self.states.copy(), self.resolution, self.weighted_by)
@@ -102,11 +115,8 @@ def summarise_triangle(source: Source, one_pass: bool = False) -> Triangle:
     The scatter takes under half the time, but whether it serves shows only afterwards. So it is tried
     only on data that can be read again.
     """
-    width = width_of(source)
-    require_memory(
-        48 * width**2, f"least squares on {width:,} columns", "Rows are observations: is X transposed?"
-    )
-    summary = None
+    width, summary = width_of(source), None
+    require_room(width)
     if source.repeatable and not one_pass and (source.rows is None or source.rows > 4 * width + 500):
         moments, resolution, log_precision = reduce_scatter(source, _chunk_scatter, _Scatter.absorb)
         states = triangle.new_triangles(1, width)
@@ -118,6 +128,13 @@ def summarise_triangle(source: Source, one_pass: bool = False) -> Triangle:
     return summary
 
 
+def require_room(width: int) -> None:
+    """Refuse a triangle that would not fit in memory beside the matrices that solve it."""
+    require_memory(
+        48 * width**2, f"least squares on {width:,} columns", "Rows are observations: is X transposed?"
+    )
+
+
 def weights_of(source: Source) -> dict[str, Name]:
     """The source's weights, as `Triangle.weighted_by` records them."""
     given = {"fweights": source.has_fweights, "aweights": source.has_aweights}
@@ -127,7 +144,7 @@ def weights_of(source: Source) -> dict[str, Name]:
 @reads_devices
 def _chunk_scatter(chunk: Chunk) -> _Scatter:
     moments = chunk_moments(chunk)
-    return _Scatter(moments, resolution_of(chunk), _log_precision(chunk, moments.states))
+    return _Scatter(moments, resolution_of(chunk), log_precision_of(chunk, moments.states))
 
 
 @reads_devices
@@ -142,7 +159,7 @@ def chunk_triangle(chunk: Chunk) -> Triangle:
         rows = min(block_rows(1, chunk.rows), 256 if 8 < width <= 20 or width > 200 else MOST_ROWS)
         if not householder.add_chunk(states, chunk.layout(), rows):
             chunk.refuse()
-    states[0, triangle_start(width) + LOG_PRECISION] = _log_precision(chunk, states)
+    states[0, triangle_start(width) + LOG_PRECISION] = log_precision_of(chunk, states)
     return Triangle(states, resolution_of(chunk))
 
 
@@ -171,7 +188,7 @@ def epsilon_of(dtype: np.dtype[Any]) -> float:
     return max(float(np.finfo(dtype).eps), _EPSILON) if dtype.kind == "f" else _EPSILON
 
 
-def _log_precision(chunk: Chunk, states: Matrix) -> float:
+def log_precision_of(chunk: Chunk, states: Matrix) -> float:
     """sum f log a, over the rows that went into `states`."""
     if chunk.device:
         from chanford.kernels.cuda.sums import weigh

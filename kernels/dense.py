@@ -5,6 +5,8 @@ goes on spinning long after its call and takes a core from the next pass. Matric
 a `pitch` that is a multiple of STEP and zeros beyond their last column.
 """
 
+from collections.abc import Callable
+
 from chanford.kernels.blocks import STEP
 from chanford.kernels.jit import inline, inner, shared
 from chanford.kernels.simd.memory import scratch
@@ -20,16 +22,27 @@ def pitch_for(width: int) -> int:
     return (width + STEP - 1) // STEP * STEP + (LINE // 8 if width > 64 else 0)
 
 
-@inline
-def _eliminate(
-    target: Pointer, factors: Pointer, stride: int, strip: Pointer, pitch: int, count: int
-) -> None:
-    """target -= the sum of factors[k * stride] * strip[k], over `count` rows of STEP columns."""
-    sums = zero_tile(4)
-    for k in range(count):
-        sums = add_outer(sums, splat_tile(factors + k * stride, 0, 1), load_tile(strip + k * pitch, LANES, 4))
-    for k in range(4):
-        store(target + k * LANES, load(target + k * LANES) - sums[k])
+def _eliminator(lines: int) -> Callable[..., None]:
+    size = 4 * lines
+
+    @inline
+    def eliminate(
+        target: Pointer, factors: Pointer, strides: tuple[int, int], strip: Pointer, pitch: int, count: int
+    ) -> None:
+        """Line m of `target` -= the sum of factors[m, k] * strip[k], over `count` rows of STEP columns."""
+        sums = zero_tile(size)
+        for k in range(count):
+            down = splat_tile(factors + k * strides[1], strides[0], lines)
+            sums = add_outer(sums, down, load_tile(strip + k * pitch, LANES, 4))
+        for k in range(size):
+            place = target + (k // 4 * pitch + k % 4 * LANES)
+            store(place, load(place) - sums[k])
+
+    return eliminate
+
+
+# Lines go in threes for all that comes before them, which is what fills the registers.
+_eliminate, _eliminate_three = _eliminator(1), _eliminator(3)
 
 
 @inline
@@ -48,9 +61,13 @@ def clear(matrix: Pointer, size: int) -> None:
 def cholesky(matrix: Pointer, pitch: int, width: int) -> None:
     """Replace an upper triangle S by R, with R'R = S. If S is not positive definite, R holds NaN."""
     for left in range(0, width, STEP):
-        for i in range(min(left + STEP, width)):
-            line = matrix + i * pitch
-            _eliminate(line + left, matrix + i, pitch, matrix + left, pitch, i)
+        bottom = min(left + STEP, width)
+        for i in range(bottom):
+            line, top = matrix + i * pitch, i - i % 3 if i < bottom - bottom % 3 else 0
+            if i == top > 0:
+                _eliminate_three(line + left, matrix + i, (1, pitch), matrix + left, pitch, i)
+            above = matrix + top * pitch
+            _eliminate(line + left, above + i, (1, pitch), above + left, pitch, i - top)
             _divide(line + left, line[i] if i < left else sqrt(line[i]))
             for j in range(left, i):
                 line[j] = 0.0
@@ -60,13 +77,18 @@ def cholesky(matrix: Pointer, pitch: int, width: int) -> None:
 def invert_triangle(r: Pointer, pitch: int, width: int, inverse: Pointer) -> None:
     """inverse = R^-1, for the first `width` rows and columns."""
     clear(inverse, width * pitch)
+    for i in range(width):
+        inverse[i * pitch + i] = 1.0
     for left in range(0, width, STEP):
         bottom = min(left + STEP, width)
         for i in range(bottom - 1, -1, -1):
-            line = inverse + i * pitch
-            if i >= left:
-                line[i] = 1.0
-            _eliminate(line + left, r + (i * pitch + i + 1), 1, line + (pitch + left), pitch, bottom - i - 1)
+            line, end = inverse + i * pitch, i - i % 3 + 3 if i < bottom - bottom % 3 else bottom
+            factors, below = r + (i * pitch + i + 1), line + (pitch + left)
+            if i + 1 == end < bottom:
+                _eliminate_three(
+                    below + -3 * pitch, factors + -2 * pitch, (pitch, 1), below, pitch, bottom - end
+                )
+            _eliminate(line + left, factors, (pitch, 1), below, pitch, end - i - 1)
             _divide(line + left, r[i * pitch + i])
 
 

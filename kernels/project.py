@@ -9,9 +9,10 @@ import numpy as np
 from chanford.kernels.ahead import NEXT, fetch_ahead
 from chanford.kernels.blocks import STEP, Block, load_block, new_block, weigh
 from chanford.kernels.chan import WEIGHT
+from chanford.kernels.dense import clear
 from chanford.kernels.jit import Floats, Integers, Matrix, entry, inline, inner
 from chanford.kernels.layout import AWEIGHTS, COLUMNS, FWEIGHTS, OMIT, ROWS
-from chanford.kernels.simd.memory import address, allocate, release
+from chanford.kernels.simd.memory import address, allocate, release, scratch
 from chanford.kernels.simd.primitive import Pointer, Tile
 from chanford.kernels.simd.target import LANES, REGISTERS
 from chanford.kernels.simd.tiles import (
@@ -40,20 +41,49 @@ def _pack(matrix: Matrix) -> Pointer:
             for j in range(min(_GROUP, width - left)):
                 group[1 + i * _GROUP + j] = matrix[i, left + j]
                 group[0] = i + 1.0 if matrix[i, left + j] != 0.0 else group[0]
-        group += 1 + int(group[0]) * _GROUP
+        group = _next(group)
     return packed
 
 
 @inline
-def _multiply(block: Block, first: int, group: Pointer) -> tuple[Tile, Pointer]:
-    """STEP rows of the block times one group of columns, and the next group."""
+def _next(group: Pointer) -> Pointer:
+    return group + (1 + int(group[0]) * _GROUP)
+
+
+@inline
+def _multiply(block: Block, first: int, group: Pointer) -> Tile:
+    """STEP rows of the block times one group of columns."""
     tile, ahead, depth = zero_tile(_TILE), block.queue[NEXT], int(group[0])
     for i in range(depth):
         ahead = fetch_ahead(block.queue, ahead, 2)
         entries = splat_tile(group + (1 + i * _GROUP), 1, _GROUP)
         tile = add_outer(tile, entries, load_tile(block.values + (i * block.pitch + first), LANES, 4))
     block.queue[NEXT] = ahead
-    return tile, group + (1 + depth * _GROUP)
+    return tile
+
+
+@inner
+def _square_block(block: Block, rows: int, group: Pointer, outputs: int, squares: Pointer) -> None:
+    """The squared length of each row's products. A group stays in the nearest cache for the whole block."""
+    clear(squares, rows)
+    for _ in range(0, outputs, _GROUP):
+        for start in range(0, rows, STEP):
+            tile = _multiply(block, start, group)
+            store_tile(squares + start, LANES, add_each(load_tile(squares + start, LANES, 4), tile, tile))
+        group = _next(group)
+
+
+@inner
+def _multiply_block(block: Block, rows: int, group: Pointer, offsets: Floats, products: Pointer) -> None:
+    outputs, room = offsets.size, scratch(products, _GROUP * STEP)
+    for left in range(0, outputs, _GROUP):
+        for start in range(0, rows, STEP):
+            store_tile(room, LANES, _multiply(block, start, group))
+            for j in range(min(_GROUP, outputs - left)):
+                target, offset = products + (start * outputs + left + j), offsets[left + j]
+                for i in range(min(STEP, rows - start)):
+                    target[i * outputs] = offset + room[j * STEP + i]
+        group = _next(group)
 
 
 @inner
@@ -90,30 +120,20 @@ def project_rows(
     Returns whether the input was finite.
     """
     layout, outputs, finite = address(chunk), products.shape[1], True
-    block, room = new_block(layout[COLUMNS], block_rows), allocate(_GROUP * STEP)
+    block, room = new_block(layout[COLUMNS], block_rows), allocate(block_rows)
     first_whitener, first_matrix = _pack(whitener), _pack(matrix)
     plain = layout[OMIT] + layout[FWEIGHTS] + layout[AWEIGHTS] == 0
     for first in range(0, layout[ROWS], block_rows):
         rows, count = load_block(block, layout, first, 0), min(block_rows, layout[ROWS] - first)
         weigh(block, layout, rows)
         finite &= _subtract_origin(block, rows, address(origin))
-        for start in range(0, rows, STEP):
-            live = min(STEP, count - start)
-            if squares.size:
-                sums, group, target = zero_tile(4), first_whitener, address(squares) + (first + start)
-                for _ in range(0, whitener.shape[1], _GROUP):
-                    tile, group = _multiply(block, start, group)
-                    sums = add_each(sums, tile, tile)
-                store_tile(room, LANES, sums)
-                for i in range(live):
-                    target[i] = block.precisions[start + i] * (base + room[i])
-            group, target = first_matrix, address(products) + (first + start) * outputs
-            for left in range(0, outputs if products.size else 0, _GROUP):
-                tile, group = _multiply(block, start, group)
-                store_tile(room, LANES, tile)
-                for j in range(min(_GROUP, outputs - left)):
-                    for i in range(live):
-                        target[i * outputs + left + j] = offsets[left + j] + room[j * STEP + i]
+        if squares.size:
+            _square_block(block, rows, first_whitener, whitener.shape[1], room)
+            target = address(squares) + first
+            for i in range(count):
+                target[i] = block.precisions[i] * (base + room[i])
+        if products.size:
+            _multiply_block(block, count, first_matrix, offsets, address(products) + first * outputs)
         for i in range(0 if plain else count):
             if block.weights[i] == 0.0:
                 if squares.size:

@@ -9,6 +9,8 @@ A solution is a matrix of `solution_shape(width)`. Its rows are:
                   (of X'WX, without an intercept), plus the ridge. At full rank M is R^-1.
 """
 
+from typing import Any
+
 import numpy as np
 
 from chanford.kernels.chan import MEAN, WEIGHT, WIDTH
@@ -25,10 +27,11 @@ from chanford.kernels.jit import Floats, Matrix, entry, inner, shared
 from chanford.kernels.simd.memory import address, allocate, as_integers, release, scratch
 from chanford.kernels.simd.primitive import Pointer
 from chanford.kernels.simd.vectors import sqrt
-from chanford.kernels.triangle import CHAIN, rotate_in, triangle_start
+from chanford.kernels.triangle import CHAIN, rotate, rotate_in, triangle_start
 
 VARIANCES, RESIDUAL, PARAMS = range(3)
 ROUNDOFF = 2.0**-53
+_BATCH = 8
 
 
 @shared
@@ -39,6 +42,28 @@ def solution_shape(width: int) -> tuple[int, int]:
 @shared
 def work_size(width: int) -> int:
     return 3 * width * pitch_for(width + 1)
+
+
+@shared
+def rounding_noise(size: Any, level: Any, epsilon: Any, chain: float) -> Any:
+    """What rounding alone can put in a column: the input's, relative to its values, and our own.
+
+    `size` is the column's norm, and `level` that of the mean which was taken out of it.
+    """
+    return 4.0 * epsilon * (size + level) + ROUNDOFF * (1000.0 + chain) * size
+
+
+@inner
+def _penalise(r: Pointer, pitch: int, width: int, p: int, ridge: float, rows: Pointer) -> None:
+    """R'R += ridge I, for p predictors. Rows of I go in batches, so that R is read once for each batch."""
+    for first in range(0, p, _BATCH):
+        count = min(_BATCH, p - first)
+        clear(rows, count * pitch)
+        for k in range(count):
+            rows[k * pitch + first + k] = sqrt(ridge)
+        for j in range(first, width):
+            for k in range(count):
+                rotate(r + j * pitch, rows + k * pitch, j, width)
 
 
 @inner
@@ -68,17 +93,13 @@ def solve_triangle(
             row[j] = sqrt(weight) * mean[j]
         rotate_in(work, pitch, width, row, 0)
 
-    # What rounding alone can put in a column: the input's, relative to its values, and our own.
     column_squares(work, pitch, p, p, noise)
     for j in range(p):
-        size = sqrt(noise[j])
-        whole = size + sqrt(weight) * abs(mean[j]) if intercept else size
+        size, level = sqrt(noise[j]), sqrt(weight) * abs(mean[j]) if intercept else 0.0
         epsilon = ROUNDOFF if ridge > 0.0 else resolution[j]  # a penalty already tames the input's noise
-        noise[j] = 4.0 * epsilon * whole + ROUNDOFF * (1000.0 + r[CHAIN]) * size if whole > 0.0 else 1.0
-    for j in range(p if ridge > 0.0 else 0):
-        clear(row, width)
-        row[j] = sqrt(ridge)
-        rotate_in(work, pitch, width, row, j)
+        noise[j] = rounding_noise(size, level, epsilon, r[CHAIN]) if size + level > 0.0 else 1.0
+    if ridge > 0.0:
+        _penalise(work, pitch, width, p, ridge, work + width * pitch)
 
     # The rank counts singular values above 1, in units of that noise. The inverse's norm bounds the least.
     variances, rank, bound = solution + VARIANCES * pitch, p, 0.0

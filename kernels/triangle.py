@@ -4,16 +4,16 @@ Chan's combine becomes the QR factorisation of [R1; R2; sqrt(factor) delta]. Squ
 across columns, so least squares keeps the accuracy of QR. The body holds the two fields below, and
 then R as a dense square, whose rows may have either sign.
 
-Merging and stepping have no branches, so they too run on states of Vectors.
+Merging and stepping also run on states of Vectors.
 """
 
 import numpy as np
 
 from chanford.kernels.chan import MEAN, WIDTH, all_finite, combine, welford_step
-from chanford.kernels.jit import Floats, Integers, Matrix, entry, inner, shared
+from chanford.kernels.jit import Floats, Integers, Matrix, entry, inline, inner, shared
 from chanford.kernels.simd.memory import address, scratch
 from chanford.kernels.simd.primitive import Number, Pointer
-from chanford.kernels.simd.vectors import sqrt, where
+from chanford.kernels.simd.vectors import all_true, sqrt, where
 
 # Positions before R.
 LOG_PRECISION = -2  # sum f log a, for the likelihood. Whoever adds rows with precisions adds to it.
@@ -40,17 +40,26 @@ def new_triangles(count: int, width: int) -> Matrix:
     return states
 
 
+@inline
+def rotate(line: Pointer, row: Pointer, j: int, width: int) -> None:
+    """The Givens rotation that moves entry j of `row` into `line`. Both are zero before it."""
+    b = row[j]
+    skip = b * b < NEGLIGIBLE
+    if all_true(skip):  # as for most rows of R, while the data has few
+        return
+    a = line[j]
+    norm = sqrt(a * a + b * b)
+    cosine, sine = where(skip, 1.0, a / norm), where(skip, 0.0, b / norm)
+    line[j] = where(skip, a, norm)
+    for k in range(j + 1, width):
+        line[k], row[k] = cosine * line[k] + sine * row[k], cosine * row[k] - sine * line[k]
+
+
 @inner
 def rotate_in(r: Pointer, pitch: int, width: int, row: Pointer, start: int) -> None:
-    """R'R += outer(row, row), by Givens rotations that use up `row`. It is zero before `start`."""
+    """R'R += outer(row, row), by rotations that use up `row`. It is zero before `start`."""
     for j in range(start, width):
-        line = r + j * pitch
-        a, b = line[j], row[j]
-        skip, norm = b * b < NEGLIGIBLE, sqrt(a * a + b * b)
-        cosine, sine = where(skip, 1.0, a / norm), where(skip, 0.0, b / norm)
-        line[j] = where(skip, a, norm)
-        for k in range(j + 1, width):
-            line[k], row[k] = cosine * line[k] + sine * row[k], cosine * row[k] - sine * line[k]
+        rotate(r + j * pitch, row, j, width)
 
 
 @inner
@@ -115,8 +124,11 @@ def add_row(states: Matrix, row: Floats, frequency: float, precision: float) -> 
 
 
 @inner
-def take_triangle(old: Pointer, columns: Pointer, new: Pointer) -> None:
-    """Make the empty state `new` that of some `columns` of `old`. Column -1 is a new one, of zeros."""
+def take_triangle(old: Pointer, height: int, columns: Pointer, new: Pointer) -> None:
+    """Make the empty state `new` that of some `columns` of `old`. Column -1 is a new one, of zeros.
+
+    The factor of `old` has `height` rows, and need not be triangular.
+    """
     width, count = int(old[WIDTH]), int(new[WIDTH])
     source, r, row = old + triangle_start(width), new + triangle_start(count), scratch(old, count)
     for field in range(WIDTH + 1, MEAN):
@@ -125,7 +137,7 @@ def take_triangle(old: Pointer, columns: Pointer, new: Pointer) -> None:
     for j in range(count):
         if columns[j] >= 0:
             new[MEAN + j], new[MEAN + count + j] = old[MEAN + columns[j]], old[MEAN + width + columns[j]]
-    for i in range(width):
+    for i in range(height):
         start = count
         for j in range(count - 1, -1, -1):
             row[j] = source[i * width + columns[j]] if columns[j] >= 0 else 0.0
@@ -137,6 +149,6 @@ def take_triangle(old: Pointer, columns: Pointer, new: Pointer) -> None:
 def take_columns(states: Matrix, columns: Integers, taken: Matrix) -> None:
     """`take_triangle` for each state of a stack."""
     for k in range(len(states)):
-        take_triangle(
-            address(states) + k * states.shape[1], address(columns), address(taken) + k * taken.shape[1]
-        )
+        old, width = address(states) + k * states.shape[1], int(states[k, WIDTH])
+        height = (states.shape[1] - triangle_start(width)) // max(width, 1)
+        take_triangle(old, height, address(columns), address(taken) + k * taken.shape[1])

@@ -13,7 +13,7 @@ from chanford.kernels.blocks import (
     weigh,
     with_values,
 )
-from chanford.kernels.chan import MEAN, OMITTED, add_to_pair
+from chanford.kernels.chan import MEAN, OMITTED, SPLIT, WIDTH, add_to_pair
 from chanford.kernels.jit import Integers, Matrix, entry, inner
 from chanford.kernels.layout import OMIT, ROWS
 from chanford.kernels.simd.memory import address, allocate, release, scratch
@@ -22,7 +22,7 @@ from chanford.kernels.simd.target import LANES
 from chanford.kernels.simd.tiles import add_each, load_tile, sum_tile, zero_tile
 from chanford.kernels.simd.vectors import total
 
-_SCATTER = MEAN + 2
+SCATTER, STATE_SIZE = MEAN + 2, MEAN + 4
 _STRIP = 32  # columns in a block
 
 
@@ -44,9 +44,20 @@ def sum_of_products(block: Block, rows: int, left: Pointer, right: Pointer) -> f
     return total(sum_tile(sums))
 
 
+@inner
+def share_out(group: Pointer, width: int, states: Pointer, size: int) -> None:
+    """Give each of `width` states of one column the totals of `group`, and its own mean."""
+    for j in range(width):
+        state = states + j * size
+        for field in range(OMITTED, MEAN):
+            state[field] = group[field]
+        state[WIDTH], state[SPLIT] = 1.0, 0.0
+        state[MEAN], state[MEAN + 1] = group[MEAN + j], group[MEAN + width + j]
+
+
 @entry
-def add_columns(states: Matrix, chunk: Integers, first_column: int, capacity: int, spread: bool) -> None:
-    """Summarise a chunk's columns, from `first_column` on, in one empty state each.
+def add_columns(states: Matrix, chunk: Integers, capacity: int, spread: bool) -> None:
+    """Summarise a chunk's columns in one empty state each.
 
     `spread` asks for scatter as well as means. Columns with the same rows share totals on the way: a
     whole strip of them, unless each omits its own cells.
@@ -58,7 +69,7 @@ def add_columns(states: Matrix, chunk: Integers, first_column: int, capacity: in
     for first in range(0, layout[ROWS], capacity):
         for start in range(0, width, _STRIP):
             strip = with_values(room, room.values, min(_STRIP, width - start))
-            rows = load_block(strip, layout, first, first_column + start)
+            rows = load_block(strip, layout, first, start)
             for left in range(0, strip.width, sharing):
                 block = with_values(strip, strip.values + left * strip.pitch, min(sharing, strip.width))
                 group = groups + (start + left) // sharing * group_size
@@ -68,17 +79,11 @@ def add_columns(states: Matrix, chunk: Integers, first_column: int, capacity: in
                     continue
                 centre(group, block, rows)
                 for j in range(block.width):
-                    z, pair = (
-                        block.values + j * block.pitch,
-                        address(states) + ((start + left + j) * size + _SCATTER),
-                    )
+                    z = block.values + j * block.pitch
+                    pair = address(states) + ((start + left + j) * size + SCATTER)
                     pair[0], pair[1] = add_to_pair(pair[0], pair[1], sum_of_products(block, rows, z, z))
     for left in range(0, width, sharing):
-        group, count = groups + left // sharing * group_size, min(sharing, width - left)
-        for j in range(count):
-            state = address(states) + (left + j) * size
-            for field in range(OMITTED, MEAN):
-                state[field] = group[field]
-            state[MEAN], state[MEAN + 1] = group[MEAN + j], group[MEAN + count + j]
+        group = groups + left // sharing * group_size
+        share_out(group, min(sharing, width - left), address(states) + left * size, size)
     release(groups)
     release(room.values)

@@ -33,7 +33,7 @@ class Design:
             raise ValueError("a robust fit takes one target at a time, but y has several columns")
         triangle, source, self.encoding = summarise_design(source, intercept)
         self.source, self.intercept, self.width = source, intercept, source.schema.width
-        if triangle.is_empty():
+        if (triangle := triangle.squared()).is_empty():
             raise ValueError(NO_ROWS)
         if within:
             triangle.resolution = within._resolution

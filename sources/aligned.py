@@ -54,6 +54,7 @@ class Aligned:
         bounds = []
         for start, stop in itertools.pairwise([0, *breaks, rows]):
             count = -(-(stop - start) // min(most, most_rows or most))
+            count += count % 2 if 1 < count < 16 else 0  # an odd one out would leave a core idle
             size = -(-(stop - start) // (count or 1))  # equal parts
             bounds += [(first, min(first + size, stop)) for first in range(start, stop, size or 1)]
         return bounds or [(0, 0)]

@@ -15,6 +15,8 @@ from chanford.sources.threads import map_in_order, thread_count
 
 Item = TypeVar("Item")
 
+FLOAT64 = np.dtype(np.float64)
+
 
 @dataclass(slots=True)
 class Chunk:
@@ -42,6 +44,16 @@ class Chunk:
     def width(self) -> int:
         """The number of columns, those of y included."""
         return self.schema.width + (self.targets.width if self.targets else 0)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is float64 on the host, with no weights and nothing to omit."""
+        if self.omit or self.device or self.fweights is not None or self.aweights is not None:
+            return False
+        for array in self.arrays:  # noqa: SIM110, since a generator would slow down small calls
+            if array.dtype != FLOAT64:
+                return False
+        return True
 
     def layout(self) -> Integers:
         """What kernels read the chunk through. It is valid for as long as the chunk lives."""

@@ -1,4 +1,4 @@
-"""Some of a chunk's rows as a chunk of their own."""
+"""Some of a chunk's rows or columns."""
 
 import dataclasses
 from typing import Any
@@ -35,3 +35,13 @@ def select_rows(chunk: Chunk, rows: slice | Integers) -> Chunk:
         locate=locate
         and (lambda row: locate(rows.start + row if isinstance(rows, slice) else int(rows[row]))),
     )
+
+
+def select_columns(arrays: list[NDArray[Any]], start: int, stop: int) -> list[NDArray[Any]]:
+    """Views of a range of the columns of `arrays`, which lie side by side."""
+    views = []
+    for array in arrays:
+        if start < min(stop, array.shape[1]) and stop > 0:
+            views.append(array[:, max(start, 0) : stop])
+        start, stop = start - array.shape[1], stop - array.shape[1]
+    return views

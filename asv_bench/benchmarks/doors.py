@@ -97,12 +97,14 @@ def through_sklearn(call, case):
     y = Extras(X).y
     models = [getattr(peer(module), name)() for module in ("chanford.sklearn", f"sklearn.{ESTIMATORS[call]}")]
     arguments = (X, y) if method == "fit" else (X,)
-    return against_fastest(*(functools.partial(getattr(each.fit(X, y), method), *arguments) for each in models))
+    return against_fastest(
+        *(functools.partial(getattr(each.fit(X, y), method), *arguments) for each in models)
+    )
 
 
 class Estimators(Survey):
-    cases = [case for case in INPUTS if not case.endswith(("bool", "float16"))]  # which they compute coarsely
-    params, param_names = (tuple(ESTIMATORS), tuple(cases)), ("method", "input")
+    cases = tuple(case for case in INPUTS if "float" not in case)  # the namesakes would compute in float32
+    params, param_names = (tuple(ESTIMATORS), cases), ("method", "input")
     measure = staticmethod(through_sklearn)
 
     @tracks("Each scikit-learn estimator against its namesake")

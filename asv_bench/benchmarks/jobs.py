@@ -207,7 +207,9 @@ JOBS = {
         ],
         5e7,
     ),
-    "ewm_corr": Job(lambda X, e: cf.ewm_corr(X, WINDOW), [moving("move_exp_nancorrmatrix", alpha=ALPHA)], 5e7),
+    "ewm_corr": Job(
+        lambda X, e: cf.ewm_corr(X, WINDOW), [moving("move_exp_nancorrmatrix", alpha=ALPHA)], 5e7
+    ),
     "rolling_ols": Job(lambda X, e: cf.rolling_ols(X, e.y, WINDOW).params, [rolling_by_polars], 5e7),
     "GroupedCovariance": Job(
         lambda X, e: cf.GroupedCovariance().update(X, by=e.keys).cov(),

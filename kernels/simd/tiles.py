@@ -80,8 +80,9 @@ def add_product(builder: Builder, tile: Value, left: Value, matrix: Value) -> Va
 
 @primitive(lambda tile, value: tile)
 def subtract(builder: Builder, tile: Value, value: Value) -> Value:
-    """tile[k] - value, for a float."""
-    return [builder.fsub(each, splat(builder, value)) for each in tile]
+    """tile[k] - value, for a float or a vector."""
+    value = value if value.type == VECTOR else splat(builder, value)
+    return [builder.fsub(each, value) for each in tile]
 
 
 @primitive(lambda tile, factors: tile)

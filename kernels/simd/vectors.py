@@ -84,6 +84,13 @@ def where(builder: Builder, condition: Value, a: Value, b: Value) -> Value:
     return builder.select(*_alike(builder, condition, a, b))
 
 
+@primitive(types.boolean)
+def all_true(builder: Builder, condition: Value) -> Value:
+    """Whether a condition holds in every lane."""
+    bits = builder.bitcast(condition, ir.IntType(getattr(condition.type, "count", 1)))
+    return builder.icmp_signed("==", bits, bits.type(-1))
+
+
 @primitive(types.float64)
 def total(builder: Builder, value: Value) -> Value:
     """The pairwise sum of the lanes."""
