@@ -163,7 +163,7 @@ class Fit(Estimates, Matching, Hinted):
     ) -> Any:
         """The fitted value of each row of X: shape (n,), or (n, targets)."""
         source = self._open(X, threads=threads, progress=progress)
-        return self._map_targets(source, self._solution.predictions(), out)
+        return self._map_targets(source, self._predictions, out)
 
     def predict_interval(
         self,
@@ -194,7 +194,7 @@ class Fit(Estimates, Matching, Hinted):
                 )
         source = self._open(X, aweights=aweights, threads=threads, progress=progress)
         fill = Limits(
-            solution.predictions(),
+            self._predictions,
             solution.whitening(),
             self._sandwich,
             self._classical_scales,
@@ -280,6 +280,10 @@ class Fit(Estimates, Matching, Hinted):
                 stacklevel=stack_level(),
             )
         return self
+
+    @functools.cached_property
+    def _predictions(self) -> Projection:
+        return self._solution.predictions()
 
     def _map_targets(self, source: Source, projection: Projection, out: Any) -> Any:
         values, names = source.map(projection.products, self._targets.shape, out), self._targets.names

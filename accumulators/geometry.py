@@ -129,8 +129,9 @@ def _defined(moments: Moments, ddof: float) -> Matrix:
 def _whitener(held: Held[Moments], ddof: float) -> Matrix:
     summary, schema, _ = held
     covariance = _defined(summary, ddof)
-    if not (spare := dependent_columns(covariance)):
-        return whitener_of(covariance)
+    if (whitener := whitener_of(covariance)) is not None:
+        return whitener
+    spare = dependent_columns(covariance)
     count, names = summary.states[0, COUNT], schema.names or range(schema.width)
     if constant := [names[j] for j in spare if covariance[j, j] == 0]:
         cause = f"these columns are constant: {listing(constant)}. Leave them out"

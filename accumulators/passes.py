@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.accumulators.moments import Moments
-from chanford.kernels import direct, gram, panels, scatter, variance
+from chanford.kernels import gram, panels, scatter, variance
 from chanford.kernels.blocks import block_rows
 from chanford.kernels.chan import MEAN
 from chanford.kernels.jit import Matrix
 from chanford.kernels.layout import describe
+from chanford.kernels.plain_variance import summarise_in_blocks, summarise_in_place
 from chanford.sources import Chunk, Source, require_memory
 from chanford.sources.chunk import as_floats
 from chanford.sources.devices import reads_devices
@@ -66,18 +67,25 @@ def column_moments(chunk: Chunk, spread: bool = True) -> Moments:
 
 def _fill_columns(states: Matrix, chunk: Chunk, arrays: list[NDArray[Any]], spread: bool) -> None:
     """Make `states` those of `arrays`, which are some of the chunk's columns."""
-    if chunk.is_plain:
-        left = 0
-        for array in arrays:
-            if not direct.summarise_columns(states[left : (left := left + array.shape[1])], array, spread):
-                break
-        else:
-            return
-    states[:] = 0.0
-    rows = variance.variance_rows(len(states), chunk.rows, chunk.fweights is None and chunk.aweights is None)
-    variance.add_columns(states, describe(arrays, chunk.fweights, chunk.aweights, chunk.omit), rows, spread)
-    if not scatter.is_finite(states):
+    if not chunk.is_plain:
+        states[:], layout = 0.0, describe(arrays, chunk.fweights, chunk.aweights, chunk.omit)
+        variance.add_columns(states, layout, block_rows(min(len(states), variance.STRIP), chunk.rows), spread)
+        finite = scatter.is_finite(states)
+    else:
+        finite = _fill_in_place(states, arrays, spread) or summarise_in_blocks(
+            states, describe(arrays), spread
+        )
+    if not finite:
         chunk.refuse()
+
+
+def _fill_in_place(states: Matrix, arrays: list[NDArray[Any]], spread: bool) -> bool:
+    left = 0
+    for array in arrays:
+        own = states[left : (left := left + array.shape[1])]
+        if array.dtype != np.float64 or not summarise_in_place(own, array, spread):
+            return False
+    return True
 
 
 def summarise_covariance(source: Source, split: int = 0) -> Moments:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chanford.kernels.blocks import block_rows
-from chanford.kernels.direct import add_products
 from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.products import add_products
 from chanford.kernels.project import project_rows
 from chanford.sources import Chunk
 from chanford.sources.devices import reads_devices
@@ -41,8 +41,9 @@ class Projection(NamedTuple):
 
     def _fill_directly(self, chunk: Chunk, out: Floats) -> bool:
         origin, coef, left = self.origin.copy(), self.matrix.flatten(), 0
-        if any(np.may_share_memory(array, out) for array in chunk.arrays):  # as when residuals replace y
-            return False
+        for array in chunk.arrays:  # `out` may well be y, whose residuals are to replace it
+            if array.dtype != np.float64 or np.may_share_memory(array, out):
+                return False
         for array in chunk.arrays:
             if not add_products(array, origin, coef, left, self.offsets[0], out):
                 return False
@@ -51,10 +52,8 @@ class Projection(NamedTuple):
 
     def both(self, chunk: Chunk, squares: Floats, products: Matrix) -> None:
         """Fill `squares`, shape (rows,), and `products`, shape (rows, outputs), in one reading."""
-        origin = np.array(self.origin[:, : chunk.width], order="C").ravel()
-        whitener, matrix, offsets = (
-            np.require(a, float, ["C", "W"]) for a in (self.whitener, self.matrix, self.offsets)
-        )
+        origin = self.origin[:, : chunk.width].flatten()
+        whitener, matrix, offsets = map(_for_kernels, (self.whitener, self.matrix, self.offsets))
         if chunk.device:
             from chanford.kernels.cuda.least_squares import project
 
@@ -68,6 +67,10 @@ class Projection(NamedTuple):
             chunk.layout(), rows, origin, whitener, self.base, squares, matrix, offsets, products
         ):
             chunk.refuse()
+
+
+def _for_kernels(array: Matrix) -> Matrix:
+    return array if array.flags.carray else array.copy()
 
 
 def pieces(chunk: Chunk, size: int = _PIECE_ROWS) -> Iterator[tuple[slice, Chunk]]:

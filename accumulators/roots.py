@@ -5,38 +5,45 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.kernels.jit import Matrix
+from chanford.kernels.cholesky import whiten_covariance
+from chanford.kernels.jit import Floats, Matrix
 
 
-def _pivoted(covariance: Matrix) -> tuple[Matrix, NDArray[Any]]:
-    """Cholesky's factor with pivoting, cut off at the rank, and the order of its columns."""
+def _pivoted(covariance: Matrix) -> tuple[Matrix, NDArray[Any], Floats]:
+    """Cholesky's factor of the correlations, with pivoting and cut off at the rank, and its columns' order.
+
+    It is not cleared below the diagonal. The standard deviations come third.
+    """
     from scipy.linalg.lapack import dpstrf
 
     spreads = np.sqrt(covariance.diagonal())
-    units = np.where(spreads > 0, spreads, 1.0)
+    units = spreads + (spreads == 0)
     noise = 1e-15 * (100 + len(covariance))  # the share of a column's variance that rounding can leave
     factor, pivots, rank, _ = dpstrf((covariance / units / units[:, None]).T, tol=noise, overwrite_a=True)
-    return np.triu(factor[:rank]) * spreads[pivots - 1], pivots - 1
+    return factor[:rank], pivots - 1, spreads
 
 
 def root_of(covariance: Matrix) -> Matrix:
     """F, shape (rank, d), with F'F = covariance."""
-    factor, order = _pivoted(covariance)
-    return factor[:, np.argsort(order)]
+    factor, order, spreads = _pivoted(covariance)
+    return np.triu(factor)[:, np.argsort(order)] * spreads
 
 
 def dependent_columns(covariance: Matrix) -> list[int]:
     """The columns that add nothing to the others, and so make the covariance singular."""
-    factor, order = _pivoted(covariance)
+    factor, order, _ = _pivoted(covariance)
     return sorted(order[len(factor) :].tolist())
 
 
-def whitener_of(covariance: Matrix) -> Matrix:
-    """The upper triangle M with M M' = the inverse of a covariance that is not singular."""
-    from scipy.linalg import cholesky
-    from scipy.linalg.lapack import dtrtri
+def whitener_of(covariance: Matrix) -> Matrix | None:
+    """The upper triangle M with M M' = the inverse of a covariance, or None if that is singular."""
+    # LAPACK only for a doubtful rank: its threads would go on spinning through the pass that follows.
+    if whiten_covariance(covariance, whitener := np.empty(covariance.shape)):
+        return whitener
+    from scipy.linalg.lapack import dpotrf, dtrtri
 
-    return dtrtri(cholesky(covariance, check_finite=False), overwrite_c=True)[0]
+    factor, failed = dpotrf(covariance)
+    return None if failed or dependent_columns(covariance) else dtrtri(factor, overwrite_c=True)[0]
 
 
 def squared_bures_distance(first: Matrix, second: Matrix) -> float:

@@ -29,9 +29,10 @@ class Summary(ABC):
 
     def means(self) -> Floats:
         """The mean of each column; NaN for one with no rows."""
-        return np.where(
-            self.states[:, COUNT, None] > 0, self.states[:, MEAN : MEAN + self.width], np.nan
-        ).ravel()
+        means, counts = self.states[:, MEAN : MEAN + self.width], self.states[:, COUNT, None]
+        return (
+            means if np.count_nonzero(counts) == len(counts) else np.where(counts, means, np.nan)
+        ).flatten()
 
     def is_empty(self) -> bool:
         return not (self.states[0, COUNT] or self.states[:, COUNT].any())

@@ -117,7 +117,7 @@ def summarise_triangle(source: Source, one_pass: bool = False) -> Triangle:
     """
     width, summary = width_of(source), None
     require_room(width)
-    if source.repeatable and not one_pass and (source.rows is None or source.rows > 4 * width + 500):
+    if source.repeatable and not one_pass and (source.rows is None or worth_cholesky(source.rows, width)):
         moments, resolution, log_precision = reduce_scatter(source, _chunk_scatter, _Scatter.absorb)
         states = triangle.new_triangles(1, width)
         if cholesky.factor_stack(moments.states, states):
@@ -126,6 +126,11 @@ def summarise_triangle(source: Source, one_pass: bool = False) -> Triangle:
     summary = summary or source.reduce(chunk_triangle, Triangle.absorb, max(4096, 32 * width))
     summary.weighted_by = weights_of(source)
     return summary
+
+
+def worth_cholesky(rows: int, width: int) -> bool:
+    """Whether the scatter is likely to serve, and its factorisation then saves more than it costs."""
+    return rows > 1.25 * width + 500
 
 
 def require_room(width: int) -> None:
@@ -165,7 +170,7 @@ def chunk_triangle(chunk: Chunk) -> Triangle:
 
 def quick_triangle(chunk: Chunk) -> Triangle:
     """`chunk_triangle` by Cholesky where that is as good, for a chunk without `aweights`."""
-    if chunk.rows > 4 * chunk.width + 500:
+    if worth_cholesky(chunk.rows, chunk.width):
         states = triangle.new_triangles(1, chunk.width)
         if cholesky.factor_stack(chunk_moments(chunk).states, states):
             return Triangle(states, resolution_of(chunk))

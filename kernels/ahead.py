@@ -6,12 +6,13 @@ pace of memory: faster requests stall the arithmetic.
 """
 
 from chanford.kernels.jit import inline
-from chanford.kernels.simd.memory import prefetch, store_progression
+from chanford.kernels.simd.memory import location, prefetch, store_progression
 from chanford.kernels.simd.primitive import Pointer
 from chanford.kernels.simd.target import LANES, LINE
 
 NEXT, _END, _FIRST = range(3)
 QUEUE_OVERHEAD = _FIRST + LANES
+_LEAD = 4096  # bytes
 NARROW = 12  # up to this many columns the products are soon done, so the steps before them must ask for more
 
 
@@ -37,3 +38,10 @@ def fetch_ahead(queue: Pointer, position: int, lines: int) -> int:
             prefetch(queue[position + k])
         position += lines
     return position
+
+
+@inline
+def request_lines(reached: Pointer, count: int) -> None:
+    """For a loop that reads straight through memory, and needs no queue: request `count` floats ahead."""
+    for offset in range(_LEAD, _LEAD + 8 * count, LINE):
+        prefetch(location(reached) + offset)

@@ -209,7 +209,7 @@ def centre(state: Pointer, block: Block, rows: int) -> None:
         column, shift = block.values + j * block.pitch, block.summary[MEAN + j]
         offset = block.summary[MEAN + width + j] - pull * delta[j]
         for i in range(0, rows, STEP):
-            ahead = fetch_ahead(block.queue, ahead, 1)
+            ahead = fetch_ahead(block.queue, ahead, 1) if LANES == 8 or width <= NARROW else ahead
             z = subtract(subtract(load_tile(column + i, LANES, 4), shift), offset)
             store_tile(column + i, LANES, z if uniform else multiply(z, load_tile(block.roots + i, LANES, 4)))
     block.queue[NEXT] = ahead

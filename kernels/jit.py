@@ -23,6 +23,7 @@ from chanford.kernels.simd.target import CPU
 
 Floats = Annotated[NDArray[np.float64], types.float64[::1]]
 Matrix = Annotated[NDArray[np.float64], types.float64[:, ::1]]
+Values = Annotated[NDArray[np.float64], types.Array(types.float64, 2, "A", readonly=True, aligned=False)]
 Integers = Annotated[NDArray[np.int64], types.int64[::1]]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

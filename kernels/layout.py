@@ -108,13 +108,13 @@ def _loader(element: np.dtype[Any], order: int, interleaved: int = 0) -> Any:
             for i in range(0, done, LANES):
                 for start in range(0, columns, LANES):
                     j = min(start, columns - LANES)  # the last tile overlaps the one before
-                    ahead = fetch_ahead(queue, ahead, 2 * pace)
+                    ahead = fetch_ahead(queue, ahead, pace * LANES // 4)
                     tile = read_tile(source + i * row_stride + j * column_stride, row_stride, dtype, LANES)
                     store_tile(block + (j * pitch + i), pitch, transpose(tile))
         elif order == _INTERLEAVED:
             done = rows - rows % LANES if columns == interleaved else 0
             for i in range(0, done, LANES):
-                ahead = fetch_ahead(queue, ahead, (interleaved + 1) // 2)
+                ahead = fetch_ahead(queue, ahead, (interleaved * LANES + 8) // 16)
                 store_tile(block + i, pitch, read_interleaved(source + i * row_stride, dtype, interleaved))
         queue[NEXT] = ahead
         for j in range(columns if done < rows else 0):
@@ -152,7 +152,7 @@ def load_columns(
     `rows` is the first row, the number to copy, and the number after those to add to `queue`.
     """
     (first, count, following), (column, stop) = rows, columns
-    pace = 2 if stop - column <= NARROW else 1
+    pace = (2 if stop - column <= NARROW else 1) * LANES // 8  # shorter vectors make for more steps
     # Memory serves long runs best. So columns take turns, each asking for several blocks at once.
     turns = max(1, min(_RUN // pitch, (stop - column) // 8))
     turn = first // max(count, 1) % turns

@@ -1,11 +1,9 @@
-"""Per-column moments. Each column has a scatter state of its own, so it can omit its own cells."""
+"""Per-column moments with weights or gaps. Each column has a state of its own, so it omits its own cells."""
 
 from chanford.kernels.ahead import NEXT, fetch_ahead
 from chanford.kernels.blocks import (
-    MOST_ROWS,
     STEP,
     Block,
-    block_rows,
     centre,
     load_block,
     merge_mean,
@@ -23,14 +21,7 @@ from chanford.kernels.simd.tiles import add_each, load_tile, sum_tile, zero_tile
 from chanford.kernels.simd.vectors import total
 
 SCATTER, STATE_SIZE = MEAN + 2, MEAN + 4
-_STRIP = 32  # columns in a block
-
-
-def variance_rows(width: int, rows: int, plain: bool) -> int:
-    """The rows in a block. With no weights to add up, every sum has four parts, and so may be longer."""
-    if plain and width <= 4 and rows > MOST_ROWS:
-        return 4 * MOST_ROWS // width // STEP * STEP
-    return block_rows(min(width, _STRIP), rows)
+STRIP = 32  # columns in a block
 
 
 @inner
@@ -63,12 +54,12 @@ def add_columns(states: Matrix, chunk: Integers, capacity: int, spread: bool) ->
     whole strip of them, unless each omits its own cells.
     """
     layout, (width, size) = address(chunk), states.shape
-    sharing = 1 if layout[OMIT] else _STRIP
-    room, group_size = new_block(min(_STRIP, width), capacity), MEAN + 2 * sharing
-    groups, delta = allocate((width // sharing + 1) * group_size), scratch(room.values, _STRIP)
+    sharing = 1 if layout[OMIT] else STRIP
+    room, group_size = new_block(min(STRIP, width), capacity), MEAN + 2 * sharing
+    groups, delta = allocate((width // sharing + 1) * group_size), scratch(room.values, STRIP)
     for first in range(0, layout[ROWS], capacity):
-        for start in range(0, width, _STRIP):
-            strip = with_values(room, room.values, min(_STRIP, width - start))
+        for start in range(0, width, STRIP):
+            strip = with_values(room, room.values, min(STRIP, width - start))
             rows = load_block(strip, layout, first, start)
             for left in range(0, strip.width, sharing):
                 block = with_values(strip, strip.values + left * strip.pitch, min(sharing, strip.width))

@@ -17,7 +17,7 @@ from chanford.accumulators.groups import TriangleGroups
 from chanford.accumulators.keyed import number_keys
 from chanford.accumulators.regression import check_intercept, require_regression
 from chanford.accumulators.solution import Solution, check_ridge
-from chanford.accumulators.triangle import Triangle, resolution_of
+from chanford.accumulators.triangle import Triangle, resolution_of, worth_cholesky
 from chanford.kernels import cholesky
 from chanford.kernels import folds as kernels
 from chanford.kernels.blocks import MOST_ROWS, block_rows
@@ -140,7 +140,7 @@ def _summarise_folds(count: int, seed: int, chunk: Chunk) -> TriangleGroups:
         assert chunk.keys is not None
         keys, slots = number_keys(chunk.keys)
     width = chunk.width
-    if 0 < len(keys) <= _FEW_FOLDS and chunk.rows > len(keys) * (4 * width + 500):
+    if 0 < len(keys) <= _FEW_FOLDS and worth_cholesky(chunk.rows // len(keys), width):
         moments, states = new_stack(len(keys), width), new_triangles(len(keys), width)
         if not kernels.add_to_folds(
             moments, chunk.layout(), slots, min(2 * block_rows(width, chunk.rows), MOST_ROWS)

@@ -15,8 +15,6 @@ from chanford.sources.threads import map_in_order, thread_count
 
 Item = TypeVar("Item")
 
-FLOAT64 = np.dtype(np.float64)
-
 
 @dataclass(slots=True)
 class Chunk:
@@ -47,13 +45,8 @@ class Chunk:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is float64 on the host, with no weights and nothing to omit."""
-        if self.omit or self.device or self.fweights is not None or self.aweights is not None:
-            return False
-        for array in self.arrays:  # noqa: SIM110, since a generator would slow down small calls
-            if array.dtype != FLOAT64:
-                return False
-        return True
+        """Whether it is on the host, with no weights and nothing to omit."""
+        return not (self.omit or self.device) and self.fweights is None and self.aweights is None
 
     def layout(self) -> Integers:
         """What kernels read the chunk through. It is valid for as long as the chunk lives."""

@@ -22,6 +22,8 @@ from chanford.sources.threads import map_in_order, thread_count
 Span = tuple[Aligned, int, int, int]  # a chunk's start and stop in some aligned tables, and its offset
 Rounds = Iterator[list[Span] | Iterator[Span]]
 
+_UNMERGED_ROWS = 1024  # at least, in a chunk whose results need no merge
+
 
 class LocalSource(Source):
     """Every argument is one table."""
@@ -38,10 +40,8 @@ class LocalSource(Source):
         split: Literal["rows", "columns"] = "rows",
         numbered: bool = False,
     ) -> Result:
-        plain = type(self) is LocalSource and not (self.progress or self._first.data.on_device)
-        if plain and len(self._first.bounds(least_rows)) == 1:
-            threads = 1 if split == "rows" else self.threads  # spare a small call the machinery below
-            return summarise(self._first.chunk(0, self._first.data.rows, 0, threads))
+        if chunk := self._only_chunk(least_rows, 1 if split == "rows" else self.threads):
+            return summarise(chunk)
         with contextlib.closing(self._run(summarise, least_rows, None, split == "columns")) as summaries:
             return functools.reduce(merge, summaries)
 
@@ -53,6 +53,9 @@ class LocalSource(Source):
         lazy: bool = True,
     ) -> Any:
         output = Output(out, self.rows, shape)
+        if output.direct and (chunk := self._only_chunk(_UNMERGED_ROWS, 1)):
+            function(chunk, np.asarray(output.out))
+            return output.out
 
         def fill(chunk: Chunk) -> Part:
             function(chunk, part := output.part(chunk.offset, chunk.rows))
@@ -83,9 +86,17 @@ class LocalSource(Source):
 
         return self._fill(output, fill, in_turn=True)
 
+    def _only_chunk(self, least_rows: int, threads: int | None) -> Chunk | None:
+        """All the rows, if they make one chunk. That spares a small call the machinery of `_run`."""
+        first = self._first
+        if type(self) is LocalSource and not (self.progress or first.data.on_device):
+            return first.chunk(0, first.data.rows, 0, threads) if len(first.bounds(least_rows)) == 1 else None
+        return None
+
     def _fill(self, output: Output, fill: Callable[[Chunk], Part], in_turn: bool) -> Any:
+        least_rows = LEAST_ROWS if in_turn else _UNMERGED_ROWS
         most_rows = None if output.direct else _rows_in_part(output.shape) * output.every
-        with contextlib.closing(self._run(fill, LEAST_ROWS, most_rows, in_turn)) as parts:
+        with contextlib.closing(self._run(fill, least_rows, most_rows, in_turn)) as parts:
             return output.gather(parts)
 
     def _parts(self, function: Callable[[Chunk, Any], object], shape: tuple[int, ...]) -> Parts:

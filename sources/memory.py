@@ -2,6 +2,8 @@
 
 import os
 
+NEVER_REFUSED = 1 << 28  # bytes
+
 
 class TooLargeError(MemoryError, ValueError):
     """A result would not fit in this machine's memory."""
@@ -9,7 +11,7 @@ class TooLargeError(MemoryError, ValueError):
 
 def require_memory(size: int, what: str, advice: str) -> None:
     """Raise unless `size` bytes, which hold `what`, fit in physical memory."""
-    if size > 1 << 28 and hasattr(os, "sysconf"):
+    if size > NEVER_REFUSED and hasattr(os, "sysconf"):
         available = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         if size > available:
             raise TooLargeError(

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.sources.atomic import Path, replacing
-from chanford.sources.memory import TooLargeError, require_memory
+from chanford.sources.memory import NEVER_REFUSED, TooLargeError, require_memory
 
 OUT_ADVICE = "Pass a memmap or a .npy path as out=."
 
@@ -73,8 +73,8 @@ class Output:
         return result
 
     def _require_memory(self, length: int) -> None:
-        shape = (length, *self.shape)
-        require_memory(8 * math.prod(shape), f"a result of shape {shape}", self.advice)
+        if (size := 8 * length * math.prod(self.shape)) > NEVER_REFUSED:
+            require_memory(size, f"a result of shape {(length, *self.shape)}", self.advice)
 
     def _check_path(self, path: Path) -> None:
         if not os.fspath(path).lower().endswith(".npy"):

@@ -25,7 +25,7 @@ FASTER, COST, DIGITS, EXTRA_MIB = "times faster", "times the cost", "correct dig
 _ROUNDS = 3
 _BURST = 0.1  # seconds for which one contestant repeats before the other has its turn
 _BUDGET = 1.0  # seconds after which a contestant has no more turns
-_PAUSE = 0.08  # an idle OpenBLAS worker spins for about 60 ms, and would take a core from the next in turn
+_PAUSE = 0.125  # an idle OpenBLAS worker spins for 60 to 110 ms, and would take a core from the next call
 
 
 def tracks(title, unit=FASTER):

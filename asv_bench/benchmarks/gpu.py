@@ -38,13 +38,12 @@ class OnDevice:
     def time_cov(self, columns):
         cf.cov(self.X)
 
-    def _against(self, theirs):
-        our_time, their_time = milliseconds(lambda: cf.cov(self.X), theirs)
-        return their_time / our_time
-
     @tracks("`cov` of 4 GiB on a GPU against `cupy.cov`")
     def track_against_cupy(self, columns):
-        return self._against(lambda: self.cupy.cov(self.X, rowvar=False))
+        ours, theirs = milliseconds(
+            lambda: cf.cov(self.X), lambda: self.cupy.cov(self.X, rowvar=False), rounds=3
+        )
+        return theirs / ours
 
     @tracks("`cov` of 4 GiB on a GPU against float64 `torch.cov`")
     def track_against_torch(self, columns):
@@ -52,7 +51,14 @@ class OnDevice:
         if not torch.cuda.is_available():
             raise SkipNotImplemented("this PyTorch has no CUDA")
         tensor = torch.from_dlpack(self.X)
-        return self._against(lambda: torch.cov(tensor.T))
+        ours, theirs = milliseconds(lambda: cf.cov(tensor), lambda: torch.cov(tensor.T))
+        return theirs / ours
+
+    @tracks("`cov` of 4 GiB on a GPU against copying half of it, or cuBLAS's rate if lower", "% of the limit")
+    def track_share(self, columns):
+        half, square = self.X[: len(self.X) // 2], self.X.ravel()[: 1 << 24].reshape(4096, 4096)
+        ours, copying, multiplying = milliseconds(lambda: cf.cov(self.X), half.copy, lambda: square @ square)
+        return 100 * max(copying, multiplying * VALUES * (columns + 1) / (2 * 4096**3)) / ours
 
     @tracks("`ols` of 4 GiB on a GPU, against our `cov`", unit=COST)
     def track_ols(self, columns):
