@@ -125,6 +125,8 @@ def large_shapes(X, A, y, w, weights, rng):
     agree(cf.cross_validate(tall, y, folds=keys).mse[0, 0], np.mean(errors**2))
     wide = FENCES.copy(rng.normal(size=(len(X) % 32 + 2, 640 + X.shape[1])))
     agree(cf.cov(wide), cov(wide))
+    agree(cf.var(wide[:, ::2]), wide[:, ::2].var(axis=0, ddof=1))
+    agree(cf.ols([wide[:1], wide[1:]], y[: len(wide)], ridge=1e-9).predict(wide), y[: len(wide)])
 
 
 def check(seed):
