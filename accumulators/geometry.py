@@ -50,7 +50,7 @@ class Geometry(Accumulator[Moments]):
         array([1., 2., 5.])
         """
         held = self._read()
-        projection = Projection(mean_pair(held.summary), _whitener(held, ddof))
+        projection = Projection(held.summary.mean_pair(), _whitener(held, ddof))
         source = open_rows(X, held.schema, nan_policy=self.nan_policy, threads=threads, progress=progress)
         fill = projection.squares if squared else functools.partial(_fill_distances, projection)
         return source.label_rows(source.map(fill, out=out), name="mahalanobis")
@@ -80,7 +80,9 @@ class Geometry(Accumulator[Moments]):
         <PrincipalComponents: 1 of 2, with 75.0% of the variance>
         """
         summary, schema, _ = self._read()
-        return PrincipalComponents(_defined(summary, ddof), k, mean_pair(summary), schema, self.nan_policy)
+        return PrincipalComponents(
+            _defined(summary, ddof), k, summary.mean_pair().copy(), schema, self.nan_policy
+        )
 
     def frechet_distance(self, other: "Geometry", ddof: float = 1) -> float:
         """The squared Frechet distance between Gaussians with these means and covariances, as in FID.
@@ -100,13 +102,8 @@ class Geometry(Accumulator[Moments]):
         (ours, schema, _), (theirs, their_schema, _) = self._read(), other._read()
         if order := schema.order_in(their_schema):
             theirs = theirs.take(order)
-        gap = (mean_pair(ours) - mean_pair(theirs)).sum(axis=0)
+        gap = (ours.mean_pair() - theirs.mean_pair()).sum(axis=0)
         return float(gap @ gap) + squared_bures_distance(_defined(ours, ddof), _defined(theirs, ddof))
-
-
-def mean_pair(moments: Moments) -> Matrix:
-    """The rounded means above their remainders, shape (2, d)."""
-    return moments.states[0, MEAN : MEAN + 2 * moments.width].reshape(2, -1).copy()
 
 
 def shrink(moments: Moments, amount: float) -> Moments:

@@ -10,10 +10,10 @@ from chanford.accumulators.encoding import Encoding, wanted_factors
 from chanford.accumulators.factors import FactorTriangle, factor_names, summarise_factors
 from chanford.accumulators.fit import Fit
 from chanford.accumulators.levels import OMIT_ADVICE
-from chanford.accumulators.rows import dummies_of, open_targets, split_row
+from chanford.accumulators.rows import brings_nothing_new, dummies_of, open_targets, split_row
 from chanford.accumulators.solution import Solution
 from chanford.accumulators.steps import has_few_rows, summarise_steps
-from chanford.accumulators.triangle import Triangle, epsilon_of, summarise_triangle
+from chanford.accumulators.triangle import Triangle, summarise_triangle
 from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
 
 
@@ -90,20 +90,12 @@ class TriangleAccumulator(Accumulator[Triangle]):
         targets, target_names = (None, None) if y is None else open_targets(y, held)
         if (
             held
-            and (names is None or held.schema.names)  # or else the row's names are to be adopted
-            and (target_names is None or (held.targets and held.targets.names))
-            and values.size == held.schema.width != held.schema.among
-            and (targets is None or (held.targets and targets.size == held.targets.width))
+            and brings_nothing_new(held, values, names, targets, target_names)
             and weights.keys() <= held.summary.weighted_by.keys()
-            and epsilon_of(values.dtype) <= held.summary.resolution[0]
         ):
             joined = values.ravel() if targets is None else np.concatenate((values, targets), axis=None)
-            with self._lock:  # another thread could add a level between these two
-                dummies = dummies_of(self._held, labels) if labels else ()
-                if dummies is not None:
-                    joined = np.append(joined, dummies) if labels else joined
-                    if self._step(joined.astype(np.float64), held.schema.shape, f, a, elapsed):
-                        return
+            if self._step_with_labels(joined, held.schema.shape, labels, f, a, elapsed):
+                return
         y = None if targets is None else targets[None]
         if labels:
             self._add_labelled_row(
@@ -112,6 +104,23 @@ class TriangleAccumulator(Accumulator[Triangle]):
         else:
             source = self._open(values.reshape(1, -1), y, **weights)
             self._add(source, source.schema._replace(names=names, pandas=pandas), elapsed, target_names)
+
+    def _step_with_labels(
+        self,
+        row: Any,
+        shape: tuple[int, ...],
+        labels: dict[Name, Any],
+        f: float,
+        a: float,
+        elapsed: float | None,
+    ) -> bool:
+        """`_step` for a row followed by the dummies of its labels. False if one is new or missing."""
+        with self._lock:  # another thread could add a level before the step
+            if labels:
+                if (dummies := dummies_of(self._held, labels)) is None:
+                    return False
+                row = np.append(row, dummies)
+            return self._step(row.astype(np.float64), shape, f, a, elapsed)
 
     def _add_labelled_row(
         self,

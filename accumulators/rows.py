@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from chanford.accumulators.base import Held
 from chanford.accumulators.factors import FactorTriangle
 from chanford.accumulators.levels import as_level
-from chanford.accumulators.triangle import Triangle
+from chanford.accumulators.triangle import Triangle, epsilon_of
 from chanford.sources import Name
 from chanford.sources.arrays import as_real_array
 from chanford.sources.labels import is_null
@@ -43,6 +43,22 @@ def split_row(
         {name: labels[name] for name in order if name in labels},
         order,
     )
+
+
+def brings_nothing_new(
+    held: Held[Triangle],
+    values: NDArray[Any],
+    names: tuple[Name, ...] | None,
+    targets: NDArray[Any] | None,
+    target_names: tuple[Name, ...] | None,
+) -> bool:
+    """Whether a row has the known columns, with no names to adopt and no coarser dtype to record."""
+    summary, schema, known = held
+    if (names is not None and not schema.names) or (target_names is not None and not (known and known.names)):
+        return False
+    if targets is not None and not (known and targets.size == known.width):
+        return False
+    return values.size == schema.width != schema.among and epsilon_of(values.dtype) <= summary.resolution[0]
 
 
 def dummies_of(held: Held[Triangle] | None, labels: dict[Name, Any]) -> list[bool] | None:

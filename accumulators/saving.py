@@ -26,8 +26,8 @@ from chanford.accumulators.saved_bytes import UnreadableError, read_tree, write_
 from chanford.accumulators.summary import Summary
 from chanford.accumulators.triangle import Triangle
 from chanford.accumulators.window import Window
-from chanford.kernels.chan import MEAN, SPLIT, WIDTH
-from chanford.kernels.scatter import entry_count
+from chanford.kernels.chan import SPLIT, WIDTH
+from chanford.kernels.scatter import scatter_size
 from chanford.kernels.triangle import triangle_size
 from chanford.sources import Schema
 from chanford.sources.atomic import Path
@@ -165,7 +165,7 @@ def _read_moments(fields: Fields, columns: int, each: bool = False) -> Moments:
     """One state for all columns, or one for `each`."""
     _require(columns, "there are no columns")
     count, width = (columns, 1) if each else (1, columns)
-    moments = Moments(_states(fields["states"], count, width, MEAN + 2 * width + 2 * entry_count(width, 0)))
+    moments = Moments(_states(fields["states"], count, width, scatter_size(width, 0)))
     if (bounds := fields["rounding"]) is not None:
         moments.rounding = Rounding(
             **{name: _floats(bounds[name], columns, finite=False) for name in _BOUNDS}

@@ -34,6 +34,10 @@ class Summary(ABC):
             means if np.count_nonzero(counts) == len(counts) else np.where(counts, means, np.nan)
         ).flatten()
 
+    def mean_pair(self) -> Matrix:
+        """A view of the first state's rounded means above their remainders, shape (2, width)."""
+        return self.states[0, MEAN : MEAN + 2 * self.width].reshape(2, -1)
+
     def is_empty(self) -> bool:
         return not (self.states[0, COUNT] or self.states[:, COUNT].any())
 

@@ -11,7 +11,7 @@ from chanford.accumulators.projection import pieces
 from chanford.accumulators.summary import OVERFLOW, Summary
 from chanford.kernels import cholesky, forgetting, householder, panels, triangle
 from chanford.kernels.blocks import MOST_ROWS, block_rows
-from chanford.kernels.chan import MEAN, OMITTED, WEIGHT
+from chanford.kernels.chan import OMITTED, WEIGHT
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.layout import BFLOAT16
 from chanford.kernels.triangle import CHAIN, LOG_PRECISION, triangle_start
@@ -45,10 +45,6 @@ class Triangle(Summary):
     @property
     def chain(self) -> float:
         return float(self.states[0, triangle_start(self.width) + CHAIN])
-
-    def mean_pair(self) -> Matrix:
-        """The rounded means above their remainders, shape (2, width)."""
-        return self.states[0, MEAN : MEAN + 2 * self.width].reshape(2, -1)
 
     def factor(self, centred: bool = True) -> Matrix:
         """A matrix F with F'F = the scatter. If not `centred`, a last row adds the mean back."""

@@ -53,10 +53,8 @@ def var(
     >>> cf.var([4_000_000_000, 4_000_000_002, 4_000_000_004])
     4.0
     """
-    ddof, source = (
-        check_ddof(ddof),
-        _open(X, None, False, fweights, aweights, columns, nan_policy, threads, progress),
-    )
+    ddof = check_ddof(ddof)
+    source = _open(X, None, False, fweights, aweights, columns, nan_policy, threads, progress)
     return source.schema.vector(_not_empty(summarise_variances(source)).variances(ddof))
 
 
@@ -77,10 +75,8 @@ def std(
     >>> cf.std([1, 3, 5])
     2.0
     """
-    ddof, source = (
-        check_ddof(ddof),
-        _open(X, None, False, fweights, aweights, columns, nan_policy, threads, progress),
-    )
+    ddof = check_ddof(ddof)
+    source = _open(X, None, False, fweights, aweights, columns, nan_policy, threads, progress)
     return source.schema.vector(np.sqrt(_not_empty(summarise_variances(source)).variances(ddof)))
 
 
@@ -111,10 +107,9 @@ def cov(
     array([[ 1. , -0.5],
            [-0.5,  1. ]])
     """
-    ddof, least = check_ddof(ddof), _check_pairwise(nan_policy, min_periods)
-    source = _open(
-        X, y, rowvar, fweights, aweights, columns, nan_policy if least is None else "omit", threads, progress
-    )
+    ddof = check_ddof(ddof)
+    policy, least = _check_pairwise(nan_policy, min_periods)
+    source = _open(X, y, rowvar, fweights, aweights, columns, policy, threads, progress)
     if least is not None:
         return _joint_schema(source).matrix(_pairs(source).covariance(ddof, least))
     return _joint_schema(source).matrix(_not_empty(summarise_covariance(source)).covariance(ddof))
@@ -140,10 +135,8 @@ def corr(
     array([[ 1. , -0.5],
            [-0.5,  1. ]])
     """
-    least = _check_pairwise(nan_policy, min_periods)
-    source = _open(
-        X, y, rowvar, fweights, aweights, columns, nan_policy if least is None else "omit", threads, progress
-    )
+    policy, least = _check_pairwise(nan_policy, min_periods)
+    source = _open(X, y, rowvar, fweights, aweights, columns, policy, threads, progress)
     if least is not None:
         return _joint_schema(source).matrix(_pairs(source).correlation(least))
     return _joint_schema(source).matrix(_not_empty(summarise_covariance(source)).correlation())
@@ -171,10 +164,8 @@ def cross_cov(
     array([[ 2.],
            [-1.]])
     """
-    ddof, source = (
-        check_ddof(ddof),
-        _open(X, Y, rowvar, fweights, aweights, columns, nan_policy, threads, progress),
-    )
+    ddof = check_ddof(ddof)
+    source = _open(X, Y, rowvar, fweights, aweights, columns, nan_policy, threads, progress)
     if source.targets is None:
         raise TypeError("cross_cov needs Y; for the columns of X with each other, use cov")
     _joint_schema(source)
@@ -207,17 +198,17 @@ def _open(
     )
 
 
-def _check_pairwise(nan_policy: str, min_periods: int | None) -> float | None:
-    """The fewest rows that a pair needs, or None unless deletion is pairwise."""
+def _check_pairwise(nan_policy: str, min_periods: int | None) -> tuple[str, float | None]:
+    """The source's policy and, only if deletion is pairwise, the fewest rows that a pair needs."""
     if nan_policy not in ("raise", "omit", "pairwise"):
         raise ValueError(f'nan_policy must be "raise", "omit" or "pairwise"; got {nan_policy!r}')
     if min_periods is None:
-        return 0.0 if nan_policy == "pairwise" else None
+        return ("omit", 0.0) if nan_policy == "pairwise" else (nan_policy, None)
     if nan_policy != "pairwise":
         raise ValueError('min_periods needs nan_policy="pairwise"')
     if not as_number(min_periods, "min_periods") >= 0:
         raise ValueError(f"min_periods must be at least 0; got {min_periods}")
-    return min_periods
+    return "omit", min_periods
 
 
 def _pairs(source: Source) -> "Pairs":

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chanford.kernels.ahead import NARROW, NEXT, QUEUE_OVERHEAD, clear_queue, fetch_ahead
-from chanford.kernels.chan import COUNT, DIVISOR, MEAN, OMITTED, SPLIT, WEIGHT, combine
+from chanford.kernels.chan import COUNT, DIVISOR, MEAN, OMITTED, WEIGHT, combine
 from chanford.kernels.jit import inline, inner
 from chanford.kernels.layout import AWEIGHTS, FWEIGHTS, OMIT, ROWS, load_columns, segment_of
 from chanford.kernels.simd.memory import allocate, as_integers, scratch
@@ -33,7 +33,7 @@ MOST_ROWS = 64 * LANES  # longer plain sums would round too much
 
 # The rows in a block of up to so many columns. Blocks stay in the first-level cache while they can.
 _WIDTHS, _BEST_ROWS = (6, 12, 24, 40, 72, 200), (512, 256, 128, 96, 64, 128, 256)
-_UNIFORM = SPLIT  # a summary has no use for that field, so it records whether every weight is 1
+_UNIFORM = -1  # before a block's summary: whether every weight is 1
 
 
 class Block(NamedTuple):
@@ -59,11 +59,11 @@ def new_block(width: int, rows: int) -> Block:
     """A block for `rows` rows, a multiple of STEP. Afterwards, `release(block.values)`."""
     pitch = rows + LINE // 8  # the extra line keeps columns out of each other's cache sets
     queue_size = QUEUE_OVERHEAD + (width + 2) * rows // 2  # `load_columns` lists no more lines than this
-    values = allocate((width + SPARE_COLUMNS + 4) * pitch + MEAN + 2 * width + queue_size)
+    values = allocate((width + SPARE_COLUMNS + 4) * pitch + 1 + MEAN + 2 * width + queue_size)
     f = values + (width + SPARE_COLUMNS) * pitch
     for i in range(0, 4 * pitch, LANES):
         store(f + i, splat(1.0))
-    summary = f + 4 * pitch
+    summary = f + (4 * pitch + 1)
     queue = as_integers(summary + (MEAN + 2 * width))
     return Block(values, pitch, width, f, f + pitch, f + 2 * pitch, f + 3 * pitch, summary, queue)
 

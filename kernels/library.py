@@ -9,7 +9,7 @@ from numba.extending import register_jitable
 from chanford.kernels.chan import COUNT, MEAN, OMITTED, SPLIT, WIDTH, all_finite
 from chanford.kernels.exposing import Frozen, Row, epsilon_of, exposed
 from chanford.kernels.jit import Floats, Matrix, inline, shared
-from chanford.kernels.scatter import divisor_for, entry_count, merge_scatter, read_scatter, step_scatter
+from chanford.kernels.scatter import divisor_for, merge_scatter, read_scatter, scatter_size, step_scatter
 from chanford.kernels.simd.memory import address, location, scratch
 from chanford.kernels.simd.primitive import Pointer
 from chanford.kernels.solve import PARAMS, RESIDUAL, solution_shape, solve_triangle, work_size
@@ -21,7 +21,7 @@ _COVARIANCE, _REGRESSION = 1, 2
 
 @shared
 def _state_size(kind: int, width: int) -> int:
-    return 2 + (triangle_size(width) if kind == _REGRESSION else MEAN + 2 * (width + entry_count(width, 0)))
+    return 2 + (triangle_size(width) if kind == _REGRESSION else scatter_size(width, 0))
 
 
 @shared

@@ -36,9 +36,14 @@ def row_start(i: Any, width: int, split: int) -> Any:
     return MEAN + 2 * width + (i * (width - split) - split if split else i * width - (i * (i + 1) >> 1))
 
 
+@shared
+def scatter_size(width: int, split: int) -> int:
+    return MEAN + 2 * width + 2 * entry_count(width, split)
+
+
 def new_stack(count: int, width: int, split: int = 0) -> Matrix:
     """`count` empty states, one in each row: one for a covariance, or one per column for variances."""
-    states = np.zeros((count, MEAN + 2 * width + 2 * entry_count(width, split)))
+    states = np.zeros((count, scatter_size(width, split)))
     states[:, WIDTH] = width
     if split:
         states[:, SPLIT] = split
@@ -113,9 +118,7 @@ def read_scatter(state: Pointer, divisor: float, out: Pointer) -> None:
 def merge_stacks(states: Matrix, others: Matrix) -> bool:
     """Merge `others` into `states`. Returns whether the result is finite."""
     count, size = states.shape
-    delta = allocate(
-        int(states[0, WIDTH]) if count else 0
-    )  # a cross covariance can be too wide for the stack
+    delta = allocate(int(states[0, WIDTH]) if count else 0)  # a cross covariance can outgrow the stack
     for k in range(count):
         _merge(address(states) + k * size, address(others) + k * size, delta)
     release(delta)

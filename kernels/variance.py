@@ -14,13 +14,14 @@ from chanford.kernels.blocks import (
 from chanford.kernels.chan import MEAN, OMITTED, SPLIT, WIDTH, add_to_pair
 from chanford.kernels.jit import Integers, Matrix, entry, inner
 from chanford.kernels.layout import OMIT, ROWS
+from chanford.kernels.scatter import scatter_size
 from chanford.kernels.simd.memory import address, allocate, release, scratch
 from chanford.kernels.simd.primitive import Pointer
 from chanford.kernels.simd.target import LANES
 from chanford.kernels.simd.tiles import add_each, load_tile, sum_tile, zero_tile
 from chanford.kernels.simd.vectors import total
 
-SCATTER, STATE_SIZE = MEAN + 2, MEAN + 4
+SCATTER, STATE_SIZE = MEAN + 2, scatter_size(1, 0)
 STRIP = 32  # columns in a block
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from chanford.accumulators.base import NO_ROWS
-from chanford.accumulators.geometry import mean_pair, shrink
+from chanford.accumulators.geometry import shrink
 from chanford.accumulators.moments import Moments
 from chanford.accumulators.passes import summarise_covariance
 from chanford.kernels.blocks import block_rows
@@ -69,7 +69,7 @@ def _best_amount(moments: Moments, source: Source) -> float:
     sample.flat[:: width + 1] -= 1 / width
     if not (distance := np.einsum("ij,ij", sample, sample)):
         return 0.0
-    fourths = source.reduce(functools.partial(_fourth_powers, mean_pair(moments), trace), operator.add)
+    fourths = source.reduce(functools.partial(_fourth_powers, moments.mean_pair(), trace), operator.add)
     return float(np.clip((fourths / count - size) / count / distance, 0, 1))
 
 

@@ -50,7 +50,7 @@ def test_every_door_gives_the_exact_fit(X, y, rng, kind, intercept, ridge):
     assert_allclose(fit.ssr, (1 if w is None else w) * fit.residuals(X, y) @ fit.residuals(X, y), 1e-6, 1e-25)
     assert_near(cf.ols([X[:2], X[2:]], y, intercept, ridge, **weights).params, exact)
     parts = [
-        cf.Regression(intercept).update(X[rows], y[rows], **{kind: w[rows] for kind in weights})
+        cf.Regression(intercept).update(X[rows], y[rows], **dict.fromkeys(weights, w[rows]))
         for rows in (slice(4), slice(4, None))
     ]
     assert_near(sum(parts).fit(ridge).params, exact)

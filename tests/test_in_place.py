@@ -36,7 +36,9 @@ def test_very_many_columns_are_shared_among_threads(rng, threads):
 
 
 @pytest.mark.parametrize("width", [1, 3, 8, 13])
-@pytest.mark.parametrize("view", [np.asarray, np.asfortranarray, lambda X: np.repeat(X, 2, axis=1)[::-1, ::-2]])
+@pytest.mark.parametrize(
+    "view", [np.asarray, np.asfortranarray, lambda X: np.repeat(X, 2, axis=1)[::-1, ::-2]]
+)
 def test_residuals_far_from_the_origin(rng, width, view):
     X = view(rng.standard_normal((2051, width)) + 1e9)
     y = (X - 1e9).sum(axis=1) + rng.standard_normal(len(X))
