@@ -5,9 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chanford.kernels.blocks import block_rows
 from chanford.kernels.jit import Floats, Matrix
-from chanford.kernels.products import add_products
 from chanford.kernels.project import project_rows
 from chanford.sources import Chunk
 from chanford.sources.devices import reads_devices
@@ -35,20 +33,28 @@ class Projection(NamedTuple):
 
     @reads_devices
     def products(self, chunk: Chunk, out: Any) -> None:
-        outputs = self.matrix.shape[1]
-        if not (outputs == 1 and chunk.is_plain and self._fill_directly(chunk, out.reshape(-1))):
+        height, outputs = self.matrix.shape
+        if not (outputs == 1 and chunk.is_plain and height == chunk.width > 0 and self._fill(chunk, out)):
             self._replace(whitener=_NO_MATRIX).both(chunk, _NO_VALUES, out.reshape(chunk.rows, outputs))
 
-    def _fill_directly(self, chunk: Chunk, out: Floats) -> bool:
-        origin, coef, left = self.origin.copy(), self.matrix.flatten(), 0
-        for array in chunk.arrays:  # `out` may well be y, whose residuals are to replace it
-            if array.dtype != np.float64 or np.may_share_memory(array, out):
-                return False
+    def _fill(self, chunk: Chunk, out: Any) -> bool:
+        """Try the kernels for one product. If they return False, `both` has to take or refuse the rows."""
+        terms, in_place, left = (
+            (self.origin.copy(), self.matrix.flatten(), self.offsets[0], out.ravel()),
+            True,
+            0,
+        )
         for array in chunk.arrays:
-            if not add_products(array, origin, coef, left, self.offsets[0], out):
+            if np.may_share_memory(array, out):  # as when residuals are to replace y
+                return False
+            in_place &= array.dtype == np.float64
+        if not in_place:
+            return multiply_blocks(chunk.layout(), _rows_for(chunk), *terms)
+        for array in chunk.arrays:
+            if not multiply_in_place(array, left, *terms):
                 return False
             left += array.shape[1]
-        return left > 0
+        return True
 
     def both(self, chunk: Chunk, squares: Floats, products: Matrix) -> None:
         """Fill `squares`, shape (rows,), and `products`, shape (rows, outputs), in one reading."""
@@ -59,10 +65,7 @@ class Projection(NamedTuple):
 
             project(chunk.device, origin, whitener, self.base, squares, matrix, offsets, products)
             return
-        rows = min(
-            block_rows(chunk.width, chunk.rows),
-            256 if chunk.width <= 12 else 128 if chunk.width <= 256 else 64,
-        )
+        rows = _rows_for(chunk)
         if not project_rows(
             chunk.layout(), rows, origin, whitener, self.base, squares, matrix, offsets, products
         ):
