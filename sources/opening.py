@@ -7,10 +7,11 @@ from typing import Any, Literal
 from chanford.sources.inputs import is_dask, is_file_name, open_chunk_list, open_input, open_table
 from chanford.sources.iterators import IteratorStream, second_pass
 from chanford.sources.labels import exact_array
-from chanford.sources.local import LocalSource, StreamSource
+from chanford.sources.local import LocalSource
 from chanford.sources.roles import DATA, Roles, names_column
 from chanford.sources.schema import Name, Schema
 from chanford.sources.source import Source
+from chanford.sources.stream_source import StreamSource
 from chanford.sources.streams import Stream
 from chanford.sources.table import Table
 from chanford.sources.threads import check_threads
