@@ -1,6 +1,7 @@
 """How numbers, truth values and missing values are spelled in a CSV file."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 
@@ -21,15 +22,14 @@ _EITHER = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: a little ove
 
 
 @functools.lru_cache(maxsize=1 << 13)  # each cell of a sample is asked about several times
-def is_number(cell: str) -> bool:
-    """Whether it is a number with either decimal mark."""
-    return bool(_NUMBER["."].fullmatch(cell) or _NUMBER[","].fullmatch(cell))
+def decimal_marks(cell: str) -> str:
+    """The decimal marks with which this is a number: none, one or both."""
+    return ("." if _NUMBER["."].fullmatch(cell) else "") + ("," if _NUMBER[","].fullmatch(cell) else "")
 
 
-def decimal_mark_of(cell: str) -> str | None:
-    """The only decimal mark with which this is a number, if there is just one."""
-    point, comma = _NUMBER["."].fullmatch(cell), _NUMBER[","].fullmatch(cell)
-    return None if bool(point) == bool(comma) else "." if point else ","
+def words_among(cells: Iterable[str]) -> list[str]:
+    """The cells that are not numbers with either decimal mark."""
+    return list(itertools.filterfalse(decimal_marks, cells))
 
 
 def could_be_either(cell: str) -> bool:
@@ -55,9 +55,12 @@ class Spelling:
     def is_missing(self, cell: str) -> bool:
         return cell.lower() in self._lowered
 
+    def present(self, cells: Iterable[str]) -> list[str]:
+        return [cell for cell in cells if cell.lower() not in self._lowered]
+
     def plain(self, cell: str) -> str | None:
         """A number as Python spells it, or None if this is not surely one."""
-        mark = self.decimal or decimal_mark_of(cell) or "."
+        mark = self.decimal or decimal_marks(cell)[:1] or "."
         if not (match := _NUMBER[mark].fullmatch(cell)):
             return None
         if (not self.decimal or (match[1] and not self._stated)) and could_be_either(cell):

@@ -4,15 +4,17 @@ import contextlib
 import itertools
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from chanford.sources.csv_cells import TRUTHS, Spelling, could_be_either, decimal_mark_of, is_number
+from chanford.sources.csv_cells import TRUTHS, Spelling, could_be_either, decimal_marks, words_among
 from chanford.sources.csv_files import CsvFiles
 from chanford.sources.csv_text import Passage, Row, detect_encoding, read_passages, split_rows, without_footer
 from chanford.sources.optional import require
 
 _SAMPLE_BYTES, _SAMPLE_CELLS, _LEAST_LINES = 1 << 16, 4000, 40
 _DIALECT_CHARACTERS = 4000
+_CODE = re.compile(r"0\d+|9\d{18}|\d{20,}")  # digits that an int64 might not keep apart from others
 
 Kind = Literal["integer", "real", "truth", "text"]
 
@@ -60,18 +62,20 @@ def detect_layout(path: str, options: CsvFiles) -> Layout:
     table = _Table(path, rows, Spelling(options.na_values))
     header, body = table.split(options)
     names = [] if header is None else [_name(path, header, j) for j in range(_filled(header))]
-    used = {j for j in range(max(len(names), table.fields)) if any(_cell(row, j) for row in body)}
+    samples = _by_field(body, max(len(names), table.fields))
+    used = {j for j in range(len(samples)) if any(samples[j])}
     if header is None:
         fields = list(range(min(used), max(used) + 1)) if used else [0]
-        columns = [table.column(j, None, body) for j in fields]
+        columns = [table.column(j, None, samples[j]) for j in fields]
     else:  # a first column with no name is the index of the frame that was saved
         fields = [j for j, name in enumerate(names) if name or (j and j in used)]
-        columns = [table.column(j, names[j] or f"Unnamed: {j}", body) for j in fields]
+        columns = [table.column(j, names[j] or f"Unnamed: {j}", samples[j]) for j in fields]
     if not columns:
         raise ValueError(f"{path} has no columns")
     count = max(table.fields, fields[-1] + 1)
     blanks = [j for j in sorted(set(range(count)).difference(fields)) if j or j not in used]
-    decimal = options.decimal or _detect_decimal(path, sep, columns, body)
+    reals = [samples[column.field] for column in columns if column.kind == "real"]
+    decimal = options.decimal or _detect_decimal(path, sep, reals, body)
     spelling = Spelling(options.na_values, decimal, stated=options.decimal is not None)
     skip = min([body[0].line, *(line for line in gaps if header and line > header.line)]) - 1 if body else 0
     return Layout(
@@ -90,26 +94,29 @@ def _read_sample(path: str, encoding: str, skip: int, footer: int | None) -> Pas
 
 
 def _detect_sep(text: str, decimal: str | None) -> str:
+    candidates = [";", "\t", "|"] if decimal == "," and '"' not in text else [",", ";", "\t", "|"]
+    if len(found := [sep for sep in candidates if sep in text]) < 2:  # CleverCSV takes 0.15 s to import
+        return (found or candidates)[0]
     text = text.replace("\0", "")  # which CleverCSV refuses; reading the cell will name its line
     lines = [line[:_DIALECT_CHARACTERS] for line in text.splitlines()[: 2 * _LEAST_LINES] if line.strip()]
     sizes = itertools.accumulate(map(len, reversed(lines)))  # the last lines, since titles come first
     count = max(2, sum(size < _DIALECT_CHARACTERS for size in sizes))
-    candidates = [";", "\t", "|"] if decimal == "," and '"' not in text else [",", ";", "\t", "|"]
     dialect = (
         require("clevercsv", "files").Detector().detect("\n".join(lines[-count:]), delimiters=candidates)
     )
     return (dialect and dialect.delimiter) or max(candidates, key=text.count)
 
 
-def _detect_decimal(path: str, sep: str, columns: list[Column], body: list[Row]) -> str | None:
-    cells = [(row.line, _cell(row, c.field)) for row in body for c in columns if c.kind == "real"]
-    marks = Counter(mark for _, cell in cells if (mark := decimal_mark_of(cell)))
-    if marks:
-        return marks.most_common(1)[0][0]
-    for line, cell in cells:
+def _detect_decimal(path: str, sep: str, reals: list[Sequence[str]], body: list[Row]) -> str | None:
+    """`reals` has the cells of `body` in each column of fractions."""
+    cells = list(itertools.chain.from_iterable(zip(*reals, strict=True)))
+    for marks, _ in Counter(map(decimal_marks, cells)).most_common():
+        if len(marks) == 1:
+            return marks
+    for k, cell in enumerate(cells):
         if could_be_either(cell) and ("," in cell or sep == ";"):
             raise ValueError(
-                f"{path}, line {line}: {cell} may have decimals or thousands. "
+                f"{path}, line {body[k // len(reals)].line}: {cell} may have decimals or thousands. "
                 'Say which with cf.csv(path, decimal=",") or decimal=".".'
             )
     return None if sep == ";" else "."
@@ -121,17 +128,14 @@ class _Table:
     def __init__(self, path: str, rows: list[Row], spelling: Spelling) -> None:
         self.path, self.rows, self.spelling = path, rows, spelling
         with_numbers = [
-            row for row in rows if any(map(is_number, row.cells)) and not _is_comment(row)
+            row for row in rows if any(map(decimal_marks, row.cells)) and not _is_comment(row)
         ] or rows
         lengths = Counter(len(row.cells) for row in with_numbers)
         self.fields = max(lengths, key=lambda length: (lengths[length], length))
         usual = [row for row in with_numbers if len(row.cells) == self.fields]
         self.width = max(map(_filled, usual))
-        self.numeric = [
-            j
-            for j in range(self.fields)
-            if self._mostly_numbers([row.cells[j] for row in usual[1:] or usual])
-        ]
+        samples = map(spelling.present, _by_field(usual[1:] or usual, self.fields))
+        self.numeric = [j for j, cells in enumerate(samples) if _mostly_numbers(cells)]
 
     def split(self, options: CsvFiles) -> tuple[Row | None, list[Row]]:
         """The header, and the rows of data."""
@@ -149,25 +153,20 @@ class _Table:
             )
         return None, [first, *rest]
 
-    def column(self, field: int, name: str | None, body: list[Row]) -> Column:
-        cells = [cell for row in body if not self.spelling.is_missing(cell := _cell(row, field))]
-        words = [cell for cell in cells if not is_number(cell)]
+    def column(self, field: int, name: str | None, sample: Sequence[str]) -> Column:
+        words = words_among(cells := self.spelling.present(sample))
         if cells and all(cell.lower() in TRUTHS for cell in cells):
             return Column(field, name, "truth", "truth", "")
-        if words and not self._mostly_numbers(cells):
+        if words and not _mostly_numbers(cells):
             return Column(field, name, "text", "text", words[0])
         kind: Kind = "integer" if all(map(_is_whole, cells)) else "real"
-        codes = words or not cells or any(re.fullmatch(r"0\d+|9\d{18}|\d{20,}", cell) for cell in cells)
+        codes = words or not cells or any(map(_CODE.fullmatch, filter(str.isdecimal, cells)))
         return Column(field, name, kind, "text" if codes else kind, "")
-
-    def _mostly_numbers(self, cells: list[str]) -> bool:
-        present = [cell for cell in cells if not self.spelling.is_missing(cell)]
-        return 2 * sum(map(is_number, present)) >= max(len(present), 1)
 
     def _parts(self, row: Row) -> tuple[list[str], list[str]]:
         """The numbers and the words that a row has in the numeric columns."""
-        cells = [cell for j in self.numeric if not self.spelling.is_missing(cell := _cell(row, j))]
-        return [cell for cell in cells if is_number(cell)], [cell for cell in cells if not is_number(cell)]
+        cells = self.spelling.present(row.cells[j] for j in self.numeric if j < len(row.cells))
+        return list(filter(decimal_marks, cells)), words_among(cells)
 
     def _start(self) -> int:
         """The first row that is as wide as the table, unless it is a title that stands apart."""
@@ -204,6 +203,10 @@ class _Table:
         return False
 
 
+def _mostly_numbers(cells: list[str]) -> bool:
+    return bool(cells) and 2 * len(words_among(cells)) <= len(cells)
+
+
 def _counts_up(cells: list[str]) -> bool:
     """Whether these are 0, 1, 2 and so on, which pandas gives to unnamed columns, or a run of years."""
     if len(cells) < 2 or not cells[0].isdecimal() or len(cells[0]) > 4:
@@ -231,13 +234,18 @@ def _is_comment(row: Row) -> bool:
     return row.cells[0].startswith("#") and not row.cells[0].startswith("#N")  # not Excel's #N/A
 
 
-def _cell(row: Row, field: int) -> str:
-    return row.cells[field] if field < len(row.cells) else ""
+def _by_field(rows: list[Row], fields: int) -> list[Sequence[str]]:
+    """The cells at each of the first positions in a line, with empty ones where a row is short."""
+    found = list(itertools.zip_longest(*(row.cells for row in rows), fillvalue=""))
+    return [*found[:fields], *[("",) * len(rows)] * (fields - len(found))]
 
 
 def _filled(row: Row) -> int:
     """The number of cells, less the empty ones at the end."""
-    return next((j + 1 for j in reversed(range(len(row.cells))) if row.cells[j]), 0)
+    count = len(row.cells)
+    while count and not row.cells[count - 1]:
+        count -= 1
+    return count
 
 
 def _cells(count: int) -> str:

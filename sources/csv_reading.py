@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from chanford.sources.arrow_frames import open_arrow_column, pa
-from chanford.sources.csv_cells import TRUTHS, is_number
+from chanford.sources.csv_cells import TRUTHS, decimal_marks
 from chanford.sources.csv_files import CsvFiles
 from chanford.sources.csv_layout import Column, Kind, Layout, detect_layout
 from chanford.sources.csv_text import Passage, Row, halves, read_passages, split_rows, without_footer
@@ -178,7 +178,7 @@ class _Parser:
             problem = (
                 f"is not a number. If it marks a missing value, use cf.csv(path, na_values=[{cell!r:.40}])"
             )
-            if is_number(cell):
+            if decimal_marks(cell):
                 problem = 'leaves the decimal mark in doubt. Use cf.csv(path, decimal=",") or decimal="."'
             elif row.line == self.layout.skip + 1:
                 problem += ". If the header is not the line above, use skip="

@@ -38,6 +38,8 @@ class Row(NamedTuple):
 def detect_encoding(path: str) -> str:
     with _open(path) as file:
         sample = file.read(_SAMPLE_BYTES)
+    if sample.isascii() and b"\0" not in sample:
+        return "utf-8"
     if len(sample) == _SAMPLE_BYTES and b"\0" not in sample:
         sample = sample[: sample.rfind(b"\n") + 1 or None]  # so as not to end within a character
     detect = require("charset_normalizer", "files").from_bytes
@@ -153,7 +155,7 @@ def split_rows(path: str, passage: Passage, sep: str, width: int = 2, strict: bo
     A line with no text is a row only if it has `width` cells, or is `""`: so pandas writes missing values.
     """
     text = passage.text.decode("utf-8-sig", "surrogateescape")
-    if sep != " ":  # the csv module allows padding before a quoted cell, but not after it
+    if sep != " " and '"' in text:  # the csv module allows padding before a quoted cell, but not after it
         text = re.sub(rf'" +(?=[{re.escape(sep)}\r\n]|$)', '"', text)
     lines = [line.strip() + "\n" if sep == " " else line for line in io.StringIO(text, newline="")]
     if max(map(len, lines), default=0) > csv.field_size_limit():  # a setting of the whole process
@@ -161,7 +163,7 @@ def split_rows(path: str, passage: Passage, sep: str, width: int = 2, strict: bo
     reader, done = csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=strict), 0
     try:
         for cells in reader:
-            cells = [cell.strip() for cell in cells]
+            cells = list(map(str.strip, cells))
             if any(cells) or len(cells) >= max(width, 2) or lines[done].strip() == '""':
                 yield Row(passage.first_line + done, cells)
             done = reader.line_num
