@@ -7,6 +7,7 @@ rejects is read again cell by cell, which either copes or can say what is wrong 
 import contextlib
 import functools
 import itertools
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -26,7 +27,7 @@ from chanford.sources.threads import map_in_order, thread_count
 
 arrow_csv, compute = require("pyarrow.csv", "files"), require("pyarrow.compute", "files")
 
-_PASSAGE_BYTES, _MOST_PASSAGE_BYTES, _LEAST_LINES = 1 << 23, 1 << 24, 512
+_PASSAGE_BYTES, _MOST_PASSAGE_BYTES, _LEAST_LINES = 1 << 22, 1 << 24, 512
 _BLOCK_BYTES = 1 << 20  # what PyArrow parses at a time, within the cache
 _UNTIDY_BYTES = 1 << 18
 _MOST_THREADS = 8  # more would outrun the one that reads the file, and only hold memory
@@ -43,6 +44,7 @@ class _Unread(Store):
 class CsvFile(File):
     def __init__(self, path: str, options: CsvFiles) -> None:
         self._path, self._layout, self._options = path, detect_layout(path, options), options
+        self._bytes = os.path.getsize(path)
         names, self.is_empty = [column.name for column in self._layout.columns], self._layout.is_empty
         self._stores = [_Unread(column, len(names) == 1) for column in self._layout.columns]
         self._table = FrameTable(
@@ -71,13 +73,18 @@ class CsvFile(File):
         def read(passage: Passage) -> list[Table]:
             return list(itertools.starmap(as_piece, parser.parse(passage)))
 
-        size = min(max(_PASSAGE_BYTES, _LEAST_LINES * layout.line_bytes), _MOST_PASSAGE_BYTES)
+        size = self._passage_bytes()
         with contextlib.closing(read_passages(self._path, layout.encoding, layout.skip, size)) as passages:
             body = without_footer(self._path, passages, self._options.footer)
             with contextlib.closing(
                 map_in_order(read, body, min(thread_count(threads), _MOST_THREADS))
             ) as lists:
                 yield from itertools.chain.from_iterable(lists)
+
+    def _passage_bytes(self) -> int:
+        """Less for a short file, so that several threads have a share, and more for long lines."""
+        size = min(max(self._bytes // 4, _BLOCK_BYTES), _PASSAGE_BYTES)
+        return min(max(size, _LEAST_LINES * self._layout.line_bytes), _MOST_PASSAGE_BYTES)
 
 
 class _Parser:

@@ -63,7 +63,7 @@ def read_passages(path: str, encoding: str, skip: int, size: int) -> Generator[P
         while more:
             amount = max(size if line > skip else min(size, _SAMPLE_BYTES), len(rest))
             try:
-                more = decoded.read(amount).encode() if decoded else file.read(amount)
+                more = decoded.read(amount).encode() if decoded else _read_lines(file, amount)
             except UnicodeError as error:
                 raise ValueError(
                     f"{path} is not all {encoding} text ({error}). Use cf.csv(path, encoding=...)."
@@ -76,10 +76,20 @@ def read_passages(path: str, encoding: str, skip: int, size: int) -> Generator[P
             if not (end := _end_of_rows(more, rest)) and more:
                 rest += more
                 continue
-            text, rest = b"".join([rest, memoryview(more)[:end]]), more[end:]
+            text, rest = b"".join([rest, memoryview(more)[:end]]) if rest else more[:end], more[end:]
             if text:
                 yield (passage := _passage(text, line))
                 line += passage.lines
+
+
+def _read_lines(file: Any, amount: int) -> bytes:
+    """Up to `amount` bytes. Looking ahead for the last line end spares a copy to cut them there."""
+    if type(file) is io.BufferedReader and amount > _SAMPLE_BYTES:  # decompressors seek slowly
+        start = file.tell()
+        file.seek(start + amount - _SAMPLE_BYTES)
+        amount -= _SAMPLE_BYTES - (file.read(_SAMPLE_BYTES).rfind(b"\n") + 1 or _SAMPLE_BYTES)
+        file.seek(start)
+    return file.read(amount)
 
 
 def halves(passage: Passage) -> tuple[Passage, Passage] | None:
