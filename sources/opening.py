@@ -52,7 +52,8 @@ def open_source(
     - `like`: the columns must be those of earlier data, and named ones are put in its order. Others
       are an error, unless `like.chosen`.
     - `needs_y`: without `y`, the data must be chunks that are (X, y) pairs.
-    - `passes`: a job that makes several says so, so that an iterator is refused unread.
+    - `passes`: a job that makes several says so, so that an iterator is refused unread, and a small
+      file is decoded only once.
     """
     check_nan_policy(nan_policy)
     check_threads(threads)
@@ -87,8 +88,10 @@ def open_source(
 
 
 def _check_passes(each: Table | Stream, argument: str, passes: int) -> None:
-    if passes > 1 and isinstance(each, Stream) and not each.repeatable:
-        raise ValueError(second_pass(argument))
+    if passes > 1 and isinstance(each, Stream):
+        if not each.repeatable:
+            raise ValueError(second_pass(argument))
+        each.expect_rereading()
 
 
 def _take_references(beside: dict[str, Any], table: Table, roles: Roles) -> dict[str, Any]:

@@ -30,6 +30,9 @@ class Stream(ABC):
     @abstractmethod
     def pieces(self, needs: Needs, threads: int | None) -> Pieces: ...
 
+    def expect_rereading(self) -> None:  # noqa: B027
+        """Be told that there will be several passes, so that what is costly to read may be kept."""
+
 
 class SlicedStream(Stream):
     """Anything with a shape and row slicing. Only the calling thread touches it."""
