@@ -17,8 +17,16 @@ from chanford.sources.arrow_frames import open_arrow_column, pa
 from chanford.sources.csv_cells import TRUTHS, decimal_marks
 from chanford.sources.csv_files import CsvFiles
 from chanford.sources.csv_layout import Column, Kind, Layout, detect_layout
-from chanford.sources.csv_text import Passage, Row, halves, read_passages, split_rows, without_footer
-from chanford.sources.files import File, Wanted
+from chanford.sources.csv_text import (
+    Passage,
+    Row,
+    halves,
+    has_row_per_line,
+    read_passages,
+    split_rows,
+    without_footer,
+)
+from chanford.sources.files import File, Wanted, place_in
 from chanford.sources.frames import FrameTable, Store
 from chanford.sources.optional import require
 from chanford.sources.streams import Pieces
@@ -67,7 +75,12 @@ class CsvFile(File):
         def as_piece(passage: Passage, rows: int, arrays: list[Any]) -> Table:
             stores = dict(zip(columns, map(open_arrow_column, arrays), strict=True))
             piece = self._table.refilled(stores, rows)
-            piece.locate = functools.partial(parser.locate, passage)
+            piece.decoded_bytes = sum(array.get_total_buffer_size() for array in arrays)
+            if has_row_per_line(passage, rows):  # then an error can name its line without the text
+                piece.locate = place_in(self._path, "line", passage.first_line)
+            else:
+                piece.locate = functools.partial(parser.locate, passage)
+                piece.decoded_bytes += len(passage.text)
             return piece
 
         def read(passage: Passage) -> list[Table]:

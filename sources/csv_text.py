@@ -100,6 +100,10 @@ def halves(passage: Passage) -> tuple[Passage, Passage] | None:
     return first, _passage(passage.text[end:], first.first_line + first.lines)
 
 
+def has_row_per_line(passage: Passage, rows: int) -> bool:
+    return rows == passage.lines and not passage.text.endswith(b"\r\r\n")  # which ends two lines
+
+
 def _end_of_rows(text: bytes, before: bytes) -> int:
     """Just past the last line end in `text` that is outside quotes, or 0 if it has no line end."""
     last = end = _line_start(text, len(text) - text.endswith(b"\r"))  # a final CR may be half a CRLF

@@ -10,6 +10,9 @@ from chanford.sources.paths import find_files, format_of
 from chanford.sources.streams import Needs, Pieces, Stream
 from chanford.sources.table import Table
 
+# Decoded pieces are kept for the next pass: a few always, and more once it is known that one will come.
+_FEW_BYTES, _KEPT_BYTES = 1 << 22, 1 << 27
+
 
 class Wanted(NamedTuple):
     """A column to decode."""
@@ -32,14 +35,43 @@ class File(ABC):
 
 
 class FileStream(Stream):
+    """Decoding costs many times the arithmetic, so data that is small enough is decoded only once."""
+
     def __init__(self, files: Sequence[File]) -> None:
         self.files = files
         self.sample = next((file for file in files if not file.is_empty), files[0]).sample
         counts = [file.rows for file in files if file.rows is not None]
         self.rows = sum(counts) if len(counts) == len(files) else None
+        self._allowance = _FEW_BYTES
+        self._whole_bytes = 0  # the most that all the pieces were found, or foreseen, to take
+        self._kept: dict[tuple[frozenset[int], frozenset[int]], list[Table]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kept": {}}
+
+    def expect_rereading(self) -> None:
+        self._allowance = _KEPT_BYTES
 
     def pieces(self, needs: Needs, threads: int | None) -> Pieces:
-        numbers, labels = set(needs.numbers), set(needs.labels)
+        columns = frozenset(needs.numbers), frozenset(needs.labels)
+        if kept := self._kept.get(columns):
+            yield from kept
+            return
+        self._kept, kept, allowance = {}, [], self._allowance
+        size = rows = 0
+        with contextlib.closing(self._decode(*columns, threads)) as pieces:
+            for piece in pieces:
+                size, rows = size + piece.decoded_bytes, rows + piece.rows
+                self._whole_bytes = max(self._whole_bytes, size * (self.rows or rows) // (rows or 1))
+                if self._whole_bytes <= allowance:
+                    kept.append(piece)
+                else:
+                    kept.clear()
+                yield piece
+        self._kept = {columns: kept}
+        self.expect_rereading()  # any pass from now on is a second one
+
+    def _decode(self, numbers: frozenset[int], labels: frozenset[int], threads: int | None) -> Pieces:
         for file in self.files:
             ours, theirs = self.sample.schema, file.sample.schema
             if ours.names is None or theirs.names is None:
@@ -91,8 +123,9 @@ def open_files(data: Any) -> FileStream:
     return FileStream([ParquetFile(path) for path, _ in found])
 
 
-def row_in(path: str, first: int = 0) -> Callable[[int], str]:
-    return lambda row: f"row {first + row} of {path}"
+def place_in(path: str, unit: str = "row", first: int = 0) -> Callable[[int], str]:
+    """`Table.locate` for rows that are counted in this unit from `first`."""
+    return lambda row: f"{unit} {first + row} of {path}"
 
 
 @contextlib.contextmanager

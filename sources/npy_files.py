@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.sources.arrays import ArrayTable
-from chanford.sources.files import File, Wanted, naming, row_in
+from chanford.sources.files import File, Wanted, naming, place_in
 from chanford.sources.streams import Pieces
 from chanford.sources.table import Table
 
@@ -35,7 +35,7 @@ class _NpyTable(ArrayTable):
         if not mapped.ndim or 0 in mapped.shape[1:]:
             raise ValueError(f"{path} must have rows and columns, but has shape {mapped.shape}")
         super().__init__(np.empty((0, *mapped.shape[1:]), mapped.dtype))
-        self.rows, self.copies, self.locate = len(mapped), True, row_in(path)
+        self.rows, self.copies, self.locate = len(mapped), True, place_in(path)
         self.origin = self._path = path
         self._length, self._header, self._by_row = len(mapped), mapped.offset, mapped.flags.c_contiguous
 

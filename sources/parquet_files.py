@@ -3,7 +3,7 @@
 from typing import Any
 
 from chanford.sources.arrow_frames import is_list, open_arrow_column, pa, stored_index
-from chanford.sources.files import File, Wanted, naming, row_in
+from chanford.sources.files import File, Wanted, naming, place_in
 from chanford.sources.frames import FrameTable, Store
 from chanford.sources.optional import require
 from chanford.sources.streams import Pieces
@@ -45,7 +45,8 @@ class ParquetFile(File):
                     for store, name in stores.items()
                 }
                 piece = self.sample.refilled(read, batch.num_rows)
-                piece.locate = row_in(self._path, done)
+                piece.locate = place_in(self._path, "row", done)
+                piece.decoded_bytes = batch.get_total_buffer_size()
                 done += batch.num_rows
                 yield piece
 

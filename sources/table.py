@@ -26,6 +26,7 @@ class Table(ABC):
     index: Any = None  # the pandas index
     paired: "Table | None" = None  # the y of an (X, y) pair
     origin: str | None = None  # the file, or the place in an iterator
+    decoded_bytes = 0  # the memory that it holds, if it was decoded from a file
     locate: Callable[[int], str] | None = None  # where a row of the storage is in its file
 
     @abstractmethod

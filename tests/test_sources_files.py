@@ -2,7 +2,9 @@
 
 import errno
 import os
+import pickle
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ from collecting import cells, collect, list_columns, row_numbers, values_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 import chanford as cf
-from chanford.sources import open_source, parquet_files
+from chanford.sources import files, open_source, parquet_files
 
 SAVERS = {
     "npy": lambda frame, path: np.save(path, frame.to_numpy()),
@@ -84,6 +86,44 @@ def test_files_are_matched_by_name(tmp_path, frame, kind):
     SAVERS[kind](frame[["y"]], tmp_path / f"4.{kind}")
     with pytest.raises(ValueError, match=rf"4.{kind}: the columns differ: missing 'a'"):
         cf.cov(tmp_path, columns=["a"])
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+@pytest.mark.parametrize(
+    ("few", "most", "passes", "decodings"),
+    [(10**6, 10**6, 1, 1), (0, 10**6, 2, 1), (0, 10**6, 1, 2), (0, 2000, 2, 4)],
+    ids=["tiny", "told", "seen", "too large"],
+)
+def test_decoded_rows_are_kept_if_few(tmp_path, frame, monkeypatch, kind, few, most, passes, decodings):
+    monkeypatch.setattr(files, "_FEW_BYTES", few)
+    monkeypatch.setattr(files, "_KEPT_BYTES", most)
+    for k in (0, 60):
+        SAVERS[kind](frame[k : k + 60], tmp_path / f"{k}.{kind}")
+    stream = files.open_files(tmp_path)
+    stream.files[0].pieces = decode = Mock(wraps=stream.files[0].pieces)
+    source = open_source(stream, passes=passes)
+    for _ in range(4):
+        assert_array_equal(collect(source), frame)
+    assert decode.call_count == decodings
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_kept_rows_serve_only_whole_and_for_the_same_columns(tmp_path, frame, kind):
+    for k in (0, 60):
+        SAVERS[kind](frame[k : k + 60], tmp_path / f"{k}.{kind}")
+    stream = files.open_files(tmp_path)
+    with pytest.raises(ZeroDivisionError):
+        collect(open_source(stream, threads=1), lambda chunk: 1 / 0)
+    for columns in (None, ["a"], ["y"], None):
+        assert_array_equal(values_of(stream, columns=columns), frame[columns or frame.columns])
+
+
+def test_kept_rows_are_not_pickled(tmp_path, frame):
+    frame.to_parquet(tmp_path / "x.parquet")
+    influence = cf.ols(tmp_path, "y").influence(tmp_path, "y")
+    expected = influence.compute("leverage")
+    assert frame.a.to_numpy().tobytes() not in (saved := pickle.dumps(influence))
+    assert_array_equal(pickle.loads(saved).leverage, expected)
 
 
 def test_parquet_types(tmp_path, monkeypatch):

@@ -140,6 +140,7 @@ def influence(
     if out and os.path.exists(out) and any(os.path.samefile(out, file) for file in inputs):
         raise ValueError(f"--out would overwrite {out}, which is one of the inputs")
     kept = table.names(keep)
+    table.data.expect_rereading()
     fit = _fit(table, y, categorical, intercept, save, *kept)
     measures = fit.influence(table.data, table.name(y), threads=table.threads)
     rows = measures.top(top, by, kept)

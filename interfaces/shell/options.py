@@ -139,6 +139,9 @@ class _Numbered(Stream):
         self._stream, self.rows, self.borrowed = stream, stream.rows, stream.borrowed
         self.sample = self._named(stream.sample)
 
+    def expect_rereading(self) -> None:
+        self._stream.expect_rereading()
+
     def pieces(self, needs: Needs, threads: int | None) -> Pieces:
         with contextlib.closing(self._stream.pieces(needs, threads)) as pieces:
             yield from map(self._named, pieces)
