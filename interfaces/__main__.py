@@ -1,18 +1,24 @@
 """The entry point of the `chanford` command, which also runs as `python -m chanford`."""
 
+import gc
 import sys
-
-from chanford.sources.optional import require
 
 
 def main() -> None:
+    # The imports make some 150,000 objects that live to the end. Searching them for cycles again and again,
+    # and once more on exit, would take a quarter of a short run.
+    gc.set_threshold(100_000)
+    from chanford.sources.optional import require
+
     try:
         require("typer", "shell")
     except ImportError as error:
         sys.exit(f"chanford: {error}")
     from chanford.shell.commands import run
 
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 if __name__ == "__main__":

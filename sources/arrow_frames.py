@@ -38,10 +38,10 @@ def stored_index(schema: Any) -> list[str]:
 def open_arrow_column(array: Any, length: int | None = None) -> Store:
     """A column. If it holds lists, they are to have `length`, by default that of the first."""
     if array.type.id in _PLAIN and not array.null_count:
-        if isinstance(array, pa.Array):
-            return store_of([array.to_numpy()])
+        if isinstance(array, pa.Array):  # `to_numpy` gives the same view, but takes 0.2 s to import pandas
+            return store_of([np.from_dlpack(array)])
         if has_few_pieces(len(array), array.num_chunks):
-            return store_of([chunk.to_numpy() for chunk in array.chunks])
+            return store_of([np.from_dlpack(chunk) for chunk in array.chunks])
     return ArrowStore(array, length)
 
 

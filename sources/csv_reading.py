@@ -33,7 +33,7 @@ from chanford.sources.streams import Pieces
 from chanford.sources.table import NUMBERS, Table
 from chanford.sources.threads import map_in_order, thread_count
 
-arrow_csv, compute = require("pyarrow.csv", "files"), require("pyarrow.compute", "files")
+arrow_csv = require("pyarrow.csv", "files")
 
 _PASSAGE_BYTES, _MOST_PASSAGE_BYTES, _LEAST_LINES = 1 << 22, 1 << 24, 512
 _BLOCK_BYTES = 1 << 20  # what PyArrow parses at a time, within the cache
@@ -213,12 +213,14 @@ class _Parser:
 
     def _without_marks(self, array: Any) -> Any:
         """Nulls for the marks that PyArrow's reader cannot match: padded words, and numbers."""
-        if array.type == pa.string():
+        is_text = array.type == pa.string()
+        if not is_text and (array.type == pa.bool_() or not self.spelling.missing_values):
+            return array
+        compute = require("pyarrow.compute", "files")  # slow to import
+        if is_text:
             array = compute.utf8_trim_whitespace(array)
             marked = compute.is_in(array, pa.array(sorted(self.spelling.missing_labels)))
-        elif self.spelling.missing_values and array.type != pa.bool_():
+        else:
             numbers = compute.add(array.cast(pa.float64(), safe=False), 0.0)  # which makes -0.0 match 0
             marked = compute.is_in(numbers, pa.array(self.spelling.missing_values))
-        else:
-            return array
         return compute.if_else(marked, pa.scalar(None, array.type), array)
