@@ -6,13 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from chanford.sources.devices import is_tensor, to_host
+from chanford.sources.devices import is_tensor
 from chanford.sources.streams import Needs, Pieces, Stream
 from chanford.sources.table import Table
-
-_TINY, _JOINED = 1 << 15, 1 << 18  # values in an array that is not worth a task, and in several of them
-
-Item = tuple[Any, ...]  # X alone, or X and y
+from chanford.sources.tiny_chunks import Item, join_tiny
 
 
 class IteratorStream(Stream):
@@ -51,7 +48,7 @@ class IteratorStream(Stream):
         items, self._begun = self._begun, None
         if items is None and not self.repeatable:
             raise ValueError(second_pass(self._argument))
-        for number, item in _join_tiny(map(self._unpack, self._start() if items is None else items)):
+        for number, item in join_tiny(self._start() if items is None else items, self._unpack):
             yield self._table(item, number)
 
     def _unpack(self, item: Any) -> Item:
@@ -94,36 +91,3 @@ def second_pass(argument: str) -> str:
         f"this needs more than one pass over {argument}, but an iterator can be read only once. "
         "Pass a list of chunks, or a function that returns a new iterator."
     )
-
-
-def _join_tiny(items: Iterable[Item]) -> Iterator[tuple[int, Item]]:
-    """Numbered items, with each run of small, like arrays copied into one."""
-    run, form, first, size = list[Item](), None, 0, 0
-    for number, item in enumerate(items):
-        tiny = _tiny_copy(item)
-        new_form = tiny and [(array.shape[1:], array.dtype) for array in tiny]
-        if run and (new_form != form or size >= _JOINED):
-            yield first, tuple(map(np.concatenate, zip(*run, strict=True)))
-            run = []
-        if tiny is None:
-            yield number, item
-            continue
-        if not run:
-            form, first, size = new_form, number, 0
-        run.append(tiny)
-        size += tiny[0].size + 32  # an array's own overhead counts too
-    if run:
-        yield first, tuple(map(np.concatenate, zip(*run, strict=True)))
-
-
-def _tiny_copy(item: Item) -> Item | None:
-    copies = []
-    for array in item:
-        if type(array) is not np.ndarray:
-            if not (is_tensor(array) and array.numel() <= _TINY):
-                return None
-            array = to_host(array)
-        if array.size > _TINY or not array.ndim or len(array) != len(item[0]):
-            return None
-        copies.append(array.copy())  # the iterator may refill its buffer
-    return tuple(copies)

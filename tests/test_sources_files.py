@@ -122,7 +122,8 @@ def test_kept_rows_are_not_pickled(tmp_path, frame):
     frame.to_parquet(tmp_path / "x.parquet")
     influence = cf.ols(tmp_path, "y").influence(tmp_path, "y")
     expected = influence.compute("leverage")
-    assert frame.a.to_numpy().tobytes() not in (saved := pickle.dumps(influence))
+    saved = pickle.dumps(influence)
+    assert frame.a.to_numpy().tobytes() not in saved
     assert_array_equal(pickle.loads(saved).leverage, expected)
 
 

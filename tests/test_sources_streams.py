@@ -53,6 +53,14 @@ def test_tiny_chunks_are_joined(X):
     assert len(collect(open_source(pieces(X[:10_000], 5)), lambda chunk: [chunk.rows])) == 1
 
 
+def test_joining_keeps_every_row_of_uneven_chunks_and_pairs(X, rng):
+    cuts = np.sort(rng.integers(len(X), size=300))  # y is the wider, so it fills up first
+    pairs = zip(np.split(X[:, 0], cuts), np.split(X, cuts), strict=True)
+    assert_array_equal(values_of(pairs, needs_y=True), np.c_[X[:, 0], X])
+    chunks = [X[:4].astype(int), X[4:8], X[:0], X[8:9].astype(">f4"), X[9:20_000], X[-3:], X[-6:-3]]
+    assert_array_equal(values_of(iter(chunks)), np.concatenate(chunks))
+
+
 def test_two_passes_refuse_an_iterator_unread(X):
     chunks = pieces(X, 10)
     with pytest.raises(ValueError, match="more than one pass"):
