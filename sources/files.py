@@ -44,7 +44,7 @@ class FileStream(Stream):
         self.rows = sum(counts) if len(counts) == len(files) else None
         self._allowance = _FEW_BYTES
         self._whole_bytes = 0  # the most that all the pieces were found, or foreseen, to take
-        self._kept: dict[tuple[frozenset[int], frozenset[int]], list[Table]] = {}
+        self._kept: dict[tuple[frozenset[int], ...], list[Table]] = {}  # by their columns; one entry at most
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_kept": {}}
@@ -57,8 +57,8 @@ class FileStream(Stream):
         if kept := self._kept.get(columns):
             yield from kept
             return
-        self._kept, kept, allowance = {}, [], self._allowance
-        size = rows = 0
+        self._kept, kept, size, rows = {}, [], 0, 0
+        allowance = self._allowance  # another thread's pass may raise it, after some pieces were dropped
         with contextlib.closing(self._decode(*columns, threads)) as pieces:
             for piece in pieces:
                 size, rows = size + piece.decoded_bytes, rows + piece.rows

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import chanford as cf
-from chanford.sources import csv_reading, open_source
+from chanford.sources import csv_reading, csv_text, open_source
 
 nan = np.nan
 CLEAN = "größe,b,c\n1.5,2,-3.25\n4,5.5,6\n7,8,9e-3\n"
@@ -266,11 +266,20 @@ def test_a_row_of_separators_is_skipped_or_kept_as_missing_values(tmp_path, sep)
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("title", ["", '5" nails\n'])
-def test_no_passage_ends_within_a_cell(saved, monkeypatch, title, newline):
+@pytest.mark.parametrize("look_ahead", [8, 64])
+def test_no_passage_ends_within_a_cell(saved, monkeypatch, title, newline, look_ahead):
+    monkeypatch.setattr(csv_text, "_SAMPLE_BYTES", look_ahead)
     monkeypatch.setattr(csv_reading, "_MOST_PASSAGE_BYTES", 50)
     text = title + "x,note\n" + "".join(f'{k},"two|lines"\n' for k in range(40))
     path = saved(text.strip().replace("\n", newline).replace("|", "\n"))
     assert_array_equal(values_of(path, columns=["x"])[:, 0], range(40))
+
+
+@pytest.mark.parametrize(("newline", "line"), [("\n", 3), ("\r\n", 3), ("\r", 3), ("\r\r\n", 5)])
+def test_a_missing_value_is_reported_with_its_line(saved, monkeypatch, newline, line):
+    monkeypatch.setattr(csv_reading, "_MOST_PASSAGE_BYTES", 32)
+    with pytest.raises(ValueError, match=f"line {line} "):
+        cf.mean(saved(newline.join(["a,b", "1,2", "3,NA", *["4,5"] * 99])))
 
 
 def test_a_nul_byte_is_reported_with_its_line(saved):
