@@ -7,26 +7,35 @@ rejects is read again cell by cell, which either copes or can say what is wrong 
 import contextlib
 import functools
 import itertools
+import os
 import re
 import sys
 from collections.abc import Iterator
 from typing import Any
 
 from chanford.sources.arrow_frames import open_arrow_column, pa
-from chanford.sources.csv_cells import TRUTHS, is_number
+from chanford.sources.csv_cells import TRUTHS, decimal_marks
 from chanford.sources.csv_files import CsvFiles
 from chanford.sources.csv_layout import Column, Kind, Layout, detect_layout
-from chanford.sources.csv_text import Passage, Row, halves, read_passages, split_rows, without_footer
-from chanford.sources.files import File, Wanted
+from chanford.sources.csv_text import (
+    Passage,
+    Row,
+    halves,
+    has_row_per_line,
+    read_passages,
+    split_rows,
+    without_footer,
+)
+from chanford.sources.files import File, Wanted, place_in
 from chanford.sources.frames import FrameTable, Store
 from chanford.sources.optional import require
 from chanford.sources.streams import Pieces
 from chanford.sources.table import NUMBERS, Table
 from chanford.sources.threads import map_in_order, thread_count
 
-arrow_csv, compute = require("pyarrow.csv", "files"), require("pyarrow.compute", "files")
+arrow_csv = require("pyarrow.csv", "files")
 
-_PASSAGE_BYTES, _MOST_PASSAGE_BYTES, _LEAST_LINES = 1 << 23, 1 << 24, 512
+_PASSAGE_BYTES, _MOST_PASSAGE_BYTES, _LEAST_LINES = 1 << 22, 1 << 24, 512
 _BLOCK_BYTES = 1 << 20  # what PyArrow parses at a time, within the cache
 _UNTIDY_BYTES = 1 << 18
 _MOST_THREADS = 8  # more would outrun the one that reads the file, and only hold memory
@@ -43,6 +52,7 @@ class _Unread(Store):
 class CsvFile(File):
     def __init__(self, path: str, options: CsvFiles) -> None:
         self._path, self._layout, self._options = path, detect_layout(path, options), options
+        self._bytes = os.path.getsize(path)
         names, self.is_empty = [column.name for column in self._layout.columns], self._layout.is_empty
         self._stores = [_Unread(column, len(names) == 1) for column in self._layout.columns]
         self._table = FrameTable(
@@ -65,19 +75,29 @@ class CsvFile(File):
         def as_piece(passage: Passage, rows: int, arrays: list[Any]) -> Table:
             stores = dict(zip(columns, map(open_arrow_column, arrays), strict=True))
             piece = self._table.refilled(stores, rows)
-            piece.locate = functools.partial(parser.locate, passage)
+            piece.decoded_bytes = sum(array.get_total_buffer_size() for array in arrays)
+            if has_row_per_line(passage, rows):  # then an error can name its line without the text
+                piece.locate = place_in(self._path, "line", passage.first_line)
+            else:
+                piece.locate = functools.partial(parser.locate, passage)
+                piece.decoded_bytes += len(passage.text)
             return piece
 
         def read(passage: Passage) -> list[Table]:
             return list(itertools.starmap(as_piece, parser.parse(passage)))
 
-        size = min(max(_PASSAGE_BYTES, _LEAST_LINES * layout.line_bytes), _MOST_PASSAGE_BYTES)
+        size = self._passage_bytes()
         with contextlib.closing(read_passages(self._path, layout.encoding, layout.skip, size)) as passages:
             body = without_footer(self._path, passages, self._options.footer)
             with contextlib.closing(
                 map_in_order(read, body, min(thread_count(threads), _MOST_THREADS))
             ) as lists:
                 yield from itertools.chain.from_iterable(lists)
+
+    def _passage_bytes(self) -> int:
+        """Less for a short file, so that several threads have a share, and more for long lines."""
+        size = min(max(self._bytes // 4, _BLOCK_BYTES), _PASSAGE_BYTES)
+        return min(max(size, _LEAST_LINES * self._layout.line_bytes), _MOST_PASSAGE_BYTES)
 
 
 class _Parser:
@@ -178,7 +198,7 @@ class _Parser:
             problem = (
                 f"is not a number. If it marks a missing value, use cf.csv(path, na_values=[{cell!r:.40}])"
             )
-            if is_number(cell):
+            if decimal_marks(cell):
                 problem = 'leaves the decimal mark in doubt. Use cf.csv(path, decimal=",") or decimal="."'
             elif row.line == self.layout.skip + 1:
                 problem += ". If the header is not the line above, use skip="
@@ -193,12 +213,14 @@ class _Parser:
 
     def _without_marks(self, array: Any) -> Any:
         """Nulls for the marks that PyArrow's reader cannot match: padded words, and numbers."""
-        if array.type == pa.string():
+        is_text = array.type == pa.string()
+        if not is_text and (array.type == pa.bool_() or not self.spelling.missing_values):
+            return array
+        compute = require("pyarrow.compute", "files")  # slow to import
+        if is_text:
             array = compute.utf8_trim_whitespace(array)
             marked = compute.is_in(array, pa.array(sorted(self.spelling.missing_labels)))
-        elif self.spelling.missing_values and array.type != pa.bool_():
+        else:
             numbers = compute.add(array.cast(pa.float64(), safe=False), 0.0)  # which makes -0.0 match 0
             marked = compute.is_in(numbers, pa.array(self.spelling.missing_values))
-        else:
-            return array
         return compute.if_else(marked, pa.scalar(None, array.type), array)

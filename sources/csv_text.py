@@ -38,6 +38,8 @@ class Row(NamedTuple):
 def detect_encoding(path: str) -> str:
     with _open(path) as file:
         sample = file.read(_SAMPLE_BYTES)
+    if sample.isascii() and b"\0" not in sample:
+        return "utf-8"
     if len(sample) == _SAMPLE_BYTES and b"\0" not in sample:
         sample = sample[: sample.rfind(b"\n") + 1 or None]  # so as not to end within a character
     detect = require("charset_normalizer", "files").from_bytes
@@ -61,7 +63,7 @@ def read_passages(path: str, encoding: str, skip: int, size: int) -> Generator[P
         while more:
             amount = max(size if line > skip else min(size, _SAMPLE_BYTES), len(rest))
             try:
-                more = decoded.read(amount).encode() if decoded else file.read(amount)
+                more = decoded.read(amount).encode() if decoded else _read_lines(file, amount)
             except UnicodeError as error:
                 raise ValueError(
                     f"{path} is not all {encoding} text ({error}). Use cf.csv(path, encoding=...)."
@@ -74,10 +76,20 @@ def read_passages(path: str, encoding: str, skip: int, size: int) -> Generator[P
             if not (end := _end_of_rows(more, rest)) and more:
                 rest += more
                 continue
-            text, rest = b"".join([rest, memoryview(more)[:end]]), more[end:]
+            text, rest = b"".join([rest, memoryview(more)[:end]]) if rest else more[:end], more[end:]
             if text:
                 yield (passage := _passage(text, line))
                 line += passage.lines
+
+
+def _read_lines(file: Any, amount: int) -> bytes:
+    """Up to `amount` bytes. Looking ahead for the last line end spares a copy to cut them there."""
+    if type(file) is io.BufferedReader and amount > _SAMPLE_BYTES:  # decompressors seek slowly
+        start = file.tell()
+        file.seek(start + amount - _SAMPLE_BYTES)
+        amount -= _SAMPLE_BYTES - (file.read(_SAMPLE_BYTES).rfind(b"\n") + 1 or _SAMPLE_BYTES)
+        file.seek(start)
+    return file.read(amount)
 
 
 def halves(passage: Passage) -> tuple[Passage, Passage] | None:
@@ -86,6 +98,10 @@ def halves(passage: Passage) -> tuple[Passage, Passage] | None:
         return None
     first = _passage(passage.text[:end], passage.first_line)
     return first, _passage(passage.text[end:], first.first_line + first.lines)
+
+
+def has_row_per_line(passage: Passage, rows: int) -> bool:
+    return rows == passage.lines and not passage.text.endswith(b"\r\r\n")  # which ends two lines
 
 
 def _end_of_rows(text: bytes, before: bytes) -> int:
@@ -153,7 +169,7 @@ def split_rows(path: str, passage: Passage, sep: str, width: int = 2, strict: bo
     A line with no text is a row only if it has `width` cells, or is `""`: so pandas writes missing values.
     """
     text = passage.text.decode("utf-8-sig", "surrogateescape")
-    if sep != " ":  # the csv module allows padding before a quoted cell, but not after it
+    if sep != " " and '"' in text:  # the csv module allows padding before a quoted cell, but not after it
         text = re.sub(rf'" +(?=[{re.escape(sep)}\r\n]|$)', '"', text)
     lines = [line.strip() + "\n" if sep == " " else line for line in io.StringIO(text, newline="")]
     if max(map(len, lines), default=0) > csv.field_size_limit():  # a setting of the whole process
@@ -161,7 +177,7 @@ def split_rows(path: str, passage: Passage, sep: str, width: int = 2, strict: bo
     reader, done = csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=strict), 0
     try:
         for cells in reader:
-            cells = [cell.strip() for cell in cells]
+            cells = list(map(str.strip, cells))
             if any(cells) or len(cells) >= max(width, 2) or lines[done].strip() == '""':
                 yield Row(passage.first_line + done, cells)
             done = reader.line_num

@@ -7,10 +7,11 @@ from typing import Any, Literal
 from chanford.sources.inputs import is_dask, is_file_name, open_chunk_list, open_input, open_table
 from chanford.sources.iterators import IteratorStream, second_pass
 from chanford.sources.labels import exact_array
-from chanford.sources.local import LocalSource, StreamSource
+from chanford.sources.local import LocalSource
 from chanford.sources.roles import DATA, Roles, names_column
 from chanford.sources.schema import Name, Schema
 from chanford.sources.source import Source
+from chanford.sources.stream_source import StreamSource
 from chanford.sources.streams import Stream
 from chanford.sources.table import Table
 from chanford.sources.threads import check_threads
@@ -51,7 +52,8 @@ def open_source(
     - `like`: the columns must be those of earlier data, and named ones are put in its order. Others
       are an error, unless `like.chosen`.
     - `needs_y`: without `y`, the data must be chunks that are (X, y) pairs.
-    - `passes`: a job that makes several says so, so that an iterator is refused unread.
+    - `passes`: a job that makes several says so, so that an iterator is refused unread, and a small
+      file is decoded only once.
     """
     check_nan_policy(nan_policy)
     check_threads(threads)
@@ -86,8 +88,10 @@ def open_source(
 
 
 def _check_passes(each: Table | Stream, argument: str, passes: int) -> None:
-    if passes > 1 and isinstance(each, Stream) and not each.repeatable:
-        raise ValueError(second_pass(argument))
+    if passes > 1 and isinstance(each, Stream):
+        if not each.repeatable:
+            raise ValueError(second_pass(argument))
+        each.expect_rereading()
 
 
 def _take_references(beside: dict[str, Any], table: Table, roles: Roles) -> dict[str, Any]:
