@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chanford.accumulators.hints import Hinted
 from chanford.accumulators.summary import Summary
@@ -250,6 +251,12 @@ class Accumulator(Mergeable, Generic[S]):
                 held.schema.order_in(Schema((len(names),), names))
             names = held.schema.names
         return as_real_array([row[name] for name in names], "the row"), names
+
+
+def as_counts(totals: Floats, whole: bool) -> NDArray[Any]:
+    """A copy of some totals: as integers, if they may be `whole` and all are."""
+    is_whole = whole and (totals % 1 == 0).all() and totals.max(initial=0) < 2**63
+    return totals.astype(np.int64 if is_whole else np.float64)
 
 
 def _named(old: Schema, new: Schema) -> Schema:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from chanford.accumulators.base import Accumulator, Held, as_number
+from chanford.accumulators.base import Accumulator, Held, as_counts, as_number
 from chanford.accumulators.geometry import Geometry
 from chanford.accumulators.moments import Moments
 from chanford.accumulators.passes import summarise_covariance, summarise_variances
@@ -199,8 +199,7 @@ class Variance(_MomentAccumulator):
         if held := self._held:
             totals = held.summary.states[:, field]
             if self.nan_policy == "omit" or (totals != totals[0]).any():
-                is_whole = whole and (totals % 1 == 0).all() and totals.max() < 2**63
-                return held.schema.vector(totals.astype(np.int64 if is_whole else np.float64))
+                return held.schema.vector(as_counts(totals, whole))
         return super()._total(field, whole)
 
 

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from chanford.kernels.blocks import block_rows
 from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.products import multiply_blocks, multiply_in_place
 from chanford.kernels.project import project_rows
 from chanford.sources import Chunk
 from chanford.sources.devices import reads_devices
@@ -39,11 +41,8 @@ class Projection(NamedTuple):
 
     def _fill(self, chunk: Chunk, out: Any) -> bool:
         """Try the kernels for one product. If they return False, `both` has to take or refuse the rows."""
-        terms, in_place, left = (
-            (self.origin.copy(), self.matrix.flatten(), self.offsets[0], out.ravel()),
-            True,
-            0,
-        )
+        terms = self.origin.copy(), self.matrix.flatten(), self.offsets[0], out.ravel()
+        in_place, left = True, 0
         for array in chunk.arrays:
             if np.may_share_memory(array, out):  # as when residuals are to replace y
                 return False
@@ -70,6 +69,12 @@ class Projection(NamedTuple):
             chunk.layout(), rows, origin, whitener, self.base, squares, matrix, offsets, products
         ):
             chunk.refuse()
+
+
+def _rows_for(chunk: Chunk) -> int:
+    """The rows in a block. Nothing is summed over them, so it may as well be small."""
+    width = chunk.width
+    return min(block_rows(width, chunk.rows), 256 if width <= 12 else 128 if width <= 256 else 64)
 
 
 def _for_kernels(array: Matrix) -> Matrix:

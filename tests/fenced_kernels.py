@@ -60,6 +60,7 @@ def regression(X, A, y, w, weights, rng):
     params, fit = lstsq(A, y, w), cf.ols(X, y, **weights)
     agree(fit.params, params)
     agree(fit.predict(X, out=output(len(X))), A @ params)
+    agree(fit.predict(FENCES.copy(X > 0)), (A > 0) @ params)
     agree(fit.residuals(X, y, out=output(len(X))), y - A @ params)
     leverage = fit.influence(X, y, **weights).compute("leverage", out=output(len(X)))
     agree(leverage, (np.linalg.qr(A * np.sqrt(w)[:, None])[0] ** 2).sum(axis=1))
