@@ -139,12 +139,10 @@ class Ridge(_LinearModel):
         nan_policy: NanPolicy = "raise",
         threads: int | None = None,
     ) -> None:
-        self.alpha, self.fit_intercept, self.nan_policy, self.threads = (
-            alpha,
-            fit_intercept,
-            nan_policy,
-            threads,
-        )
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.nan_policy = nan_policy
+        self.threads = threads
 
     def _penalty(self) -> float:
         return check_scalar(self.alpha, "alpha", numbers.Real, min_val=0)
@@ -237,12 +235,10 @@ class PCA(_Adapter, decomposition.PCA):
         nan_policy: NanPolicy = "raise",
         threads: int | None = None,
     ) -> None:
-        self.n_components, self.whiten, self.nan_policy, self.threads = (
-            n_components,
-            whiten,
-            nan_policy,
-            threads,
-        )
+        self.n_components = n_components
+        self.whiten = whiten
+        self.nan_policy = nan_policy
+        self.threads = threads
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

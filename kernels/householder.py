@@ -33,12 +33,10 @@ def _factor_panel(r: Pointer, block: Block, rows: int, first: int, panel: Pointe
     width, pitch, ahead = block.width, block.pitch, block.queue[NEXT]
     columns, count = block.values + first * pitch, min(4, width - first)
     for a in range(count):
-        column, line, dots, sums = (
-            columns + a * pitch,
-            r + (first + a) * width + first,
-            panel + _DOTS + 4 * a,
-            zero_tile(4),
-        )
+        column = columns + a * pitch
+        line = r + (first + a) * width + first
+        dots = panel + _DOTS + 4 * a
+        sums = zero_tile(4)
         for k in range(0, rows, LANES):
             ahead = fetch_ahead(block.queue, ahead, 1 if k & LANES else 0)
             sums = add_outer(sums, load_tile(column + k, 0, 1), load_tile(columns + k, pitch, 4))

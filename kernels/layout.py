@@ -159,10 +159,8 @@ def load_columns(
     while column < stop:
         row_stride, column_stride = segment[_ROW_STRIDE], segment[_COLUMN_STRIDE]
         source = segment[_ADDRESS] + (column - segment[_START]) * column_stride
-        width, addresses = (
-            min(stop, segment[_STOP]) - column,
-            segment + (segment[_LIST] + column - segment[_START]),
-        )
+        width = min(stop, segment[_STOP]) - column
+        addresses = segment + (segment[_LIST] + column - segment[_START])
         later = source + (first + count) * row_stride
         if 0 < row_stride <= 16 and (width == 1 or segment[_LIST] != 0 or abs(column_stride) > 16):
             for j in range(width):

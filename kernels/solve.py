@@ -145,11 +145,9 @@ def _solve_dependent(state: Pointer, p: int, noise: Pointer, solution: Pointer, 
     width, mean = int(state[WIDTH]), state + MEAN
     pitch, targets = pitch_for(width + 1), width - p
     inverse, least, variances = r + width * pitch, r + 2 * width * pitch, solution + VARIANCES * pitch
-    whitener, order, row = (
-        solution + (PARAMS + targets) * pitch,
-        as_integers(scratch(r, p)),
-        scratch(r, width),
-    )
+    whitener = solution + (PARAMS + targets) * pitch
+    order = as_integers(scratch(r, p))
+    row = scratch(r, width)
     height = 0
     for i in range(p):
         order[i], line = i, r + i * pitch

@@ -174,10 +174,8 @@ def _variance_factor(design: Design, residuals: Floats, bound: float) -> float:
     count = len(residuals) if f is None else float(f.sum())
     if bound == 0 or count <= rank:
         return 0.0 if count > rank else math.nan
-    slopes, inside = (
-        np.clip(residuals, -bound, bound),
-        float(times(np.abs(residuals) <= bound, f).sum()) / count,
-    )
+    slopes = np.clip(residuals, -bound, bound)
+    inside = float(times(np.abs(residuals) <= bound, f).sum()) / count
     if inside == 0:
         return math.nan
     correction = 1 + rank / count * (1 - inside) / inside

@@ -46,13 +46,11 @@ def minimise(
 
         share = 0.95 if cautious else 0.9995  # of the way to the boundary
         dual, primal = share * _longest((a, da), (b, -da)), share * _longest((u, du), (v, dv))
-        a, b, u, v, point = (
-            a + dual * da,
-            b - dual * da,
-            u + primal * du,
-            v + primal * dv,
-            point + primal * step,
-        )
+        a = a + dual * da
+        b = b - dual * da
+        u = u + primal * du
+        v = v + primal * dv
+        point = point + primal * step
         residuals = design.residuals(point)
     not_converged("quantreg", max_iter)
 

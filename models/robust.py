@@ -92,10 +92,8 @@ class RobustFit(Hinted):
 
     def summary(self) -> Report:
         """The coefficients and their errors: text, or a table in a notebook."""
-        fit, measures = (
-            self._fit,
-            {name: vars(self)[name] for name in ("scale", "loss") if name in vars(self)},
-        )
+        fit = self._fit
+        measures = {name: vars(self)[name] for name in ("scale", "loss") if name in vars(self)}
         statistic = "z" if fit._df_tests == math.inf else "t"
         table = coefficient_table(
             fit.names, fit.params, fit.bse, fit.tvalues, fit.pvalues, statistic=statistic

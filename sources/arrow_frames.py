@@ -100,10 +100,8 @@ class ArrowStore(Store):
         levels, null = part.dictionary, part.dictionary.is_null(nan_is_null=True)
         if null.true_count:  # a null or a NaN among the levels is no level
             null = null.to_numpy(zero_copy_only=False)
-            codes, levels = (
-                np.append(np.where(null, -1, np.cumsum(~null) - 1), -1)[codes],
-                levels.filter(~null),
-            )
+            codes = np.append(np.where(null, -1, np.cumsum(~null) - 1), -1)[codes]
+            levels = levels.filter(~null)
         return Factor(codes, comparable(levels.to_numpy(zero_copy_only=False)), part.type.ordered)
 
     def labels(self, start: int, stop: int, column: int) -> NDArray[Any]:

@@ -16,11 +16,9 @@ from chanford.sources.table import Table
 class NpyFile(File):
     def __init__(self, path: str) -> None:
         self._table = _NpyTable(path)
-        self.sample, self.rows, self.is_empty = (
-            self._table.between(0, 0),
-            self._table.rows,
-            not self._table.rows,
-        )
+        self.sample = self._table.between(0, 0)
+        self.rows = self._table.rows
+        self.is_empty = not self._table.rows
 
     def pieces(self, wanted: list[Wanted], model: Table, threads: int | None) -> Pieces:
         yield self._table

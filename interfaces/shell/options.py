@@ -164,10 +164,8 @@ def _as_number(text: str) -> str | float:
 
 def with_input(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of `Input` in place of a command's first parameter, which then receives them."""
-    shared, own = (
-        inspect.signature(Input).parameters,
-        list(inspect.signature(command).parameters.values())[1:],
-    )
+    shared = inspect.signature(Input).parameters
+    own = list(inspect.signature(command).parameters.values())[1:]
 
     @functools.wraps(command)
     def spread(**arguments: Any) -> None:
