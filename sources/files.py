@@ -37,8 +37,8 @@ class File(ABC):
 class FileStream(Stream):
     """Decoding costs many times the arithmetic, so data that is small enough is decoded only once."""
 
-    def __init__(self, files: Sequence[File]) -> None:
-        self.files = files
+    def __init__(self, files: Sequence[File], paths: Sequence[str]) -> None:
+        self.files, self.paths = files, paths
         self.sample = next((file for file in files if not file.is_empty), files[0]).sample
         counts = [file.rows for file in files if file.rows is not None]
         self.rows = sum(counts) if len(counts) == len(files) else None
@@ -95,8 +95,8 @@ def open_files(data: Any) -> FileStream:
     found: list[tuple[str, CsvFiles | None]] = []
     for each in data if isinstance(data, (list, tuple)) else [data]:
         if isinstance(each, CsvFiles):
-            paths = [each.path] if isinstance(each.path, (str, os.PathLike)) else each.path
-            found += [(file, each) for path in paths for file in find_files(path, "csv")]
+            given = [each.path] if isinstance(each.path, (str, os.PathLike)) else each.path
+            found += [(file, each) for path in given for file in find_files(path, "csv")]
         else:
             found += [(file, None) for file in find_files(each)]
     if not found:
@@ -110,17 +110,18 @@ def open_files(data: Any) -> FileStream:
         raise ValueError(
             f"the files are of several formats: {' and '.join(formats.values())}. Choose with a glob."
         )
+    paths = [path for path, _ in found]
     if "csv" in formats:
         from chanford.sources.csv_reading import CsvFile
 
-        return FileStream([CsvFile(path, options or CsvFiles(path)) for path, options in found])
+        return FileStream([CsvFile(path, options or CsvFiles(path)) for path, options in found], paths)
     if "npy" in formats:
         from chanford.sources.npy_files import NpyFile
 
-        return FileStream([NpyFile(path) for path, _ in found])
+        return FileStream(list(map(NpyFile, paths)), paths)
     from chanford.sources.parquet_files import ParquetFile
 
-    return FileStream([ParquetFile(path) for path, _ in found])
+    return FileStream(list(map(ParquetFile, paths)), paths)
 
 
 def place_in(path: str, unit: str = "row", first: int = 0) -> Callable[[int], str]:

@@ -11,7 +11,7 @@ import numpy as np
 from chanford.sources.aligned import LEAST_ROWS, MOST_VALUES, Aligned
 from chanford.sources.chunk import Chunk
 from chanford.sources.devices import can_read_devices, reads_devices
-from chanford.sources.output import OUT_ADVICE, Output
+from chanford.sources.output import OUT_ADVICE, Output, protect_inputs
 from chanford.sources.progress import Progress
 from chanford.sources.source import Part, Parts, Result, Source
 from chanford.sources.threads import map_in_order, thread_count
@@ -91,6 +91,7 @@ class LocalSource(Source):
         return None
 
     def _fill(self, output: Output, fill: Callable[[Chunk], Part], in_turn: bool) -> Any:
+        protect_inputs(output.out, self.paths)
         least_rows = LEAST_ROWS if in_turn else _UNMERGED_ROWS
         most_rows = None if output.direct else _rows_in_part(output.shape) * output.every
         with contextlib.closing(self._run(fill, least_rows, most_rows, in_turn)) as parts:

@@ -4,7 +4,7 @@ import math
 import os
 import shutil
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -100,6 +100,17 @@ class Output:
                 else f"shape {(self.length, *self.shape)}"
             )
             raise ValueError(f"out has shape {out.shape}, but the result has {wanted}")
+
+
+def protect_inputs(out: Any, inputs: Sequence[str]) -> None:
+    """Refuse to put results in the place of a file that they are computed from."""
+    exists = (
+        inputs and isinstance(out, (str, os.PathLike)) and os.path.exists(path := os.path.expanduser(out))
+    )
+    if exists and any(os.path.samefile(path, each) for each in inputs):
+        raise ValueError(
+            f"writing to {os.fspath(out)} would overwrite one of the inputs. Choose another path."
+        )
 
 
 def write_npy(path: Path, parts: Iterable[NDArray[np.float64]], shape: tuple[int, ...]) -> None:

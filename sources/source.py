@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from chanford.sources.aligned import LEAST_ROWS, Aligned
 from chanford.sources.atomic import Path
 from chanford.sources.chunk import Chunk
-from chanford.sources.output import OUT_ADVICE
+from chanford.sources.output import OUT_ADVICE, protect_inputs
 from chanford.sources.roles import Roles
 from chanford.sources.schema import Name, Schema
 
@@ -29,6 +29,7 @@ class Source(ABC):
     """
 
     repeatable = True  # False for an iterator, which allows one pass
+    paths: Sequence[str] = ()  # the files that it reads
     lazy = False  # whether per-row results are Dask collections
 
     def __init__(
@@ -126,6 +127,7 @@ class Source(ABC):
         """Like `map`, with a column for each name, into a .parquet, .csv or .npy file, atomically."""
         from chanford.sources.writers import write_columns
 
+        protect_inputs(path, self.paths)
         with contextlib.closing(self._parts(function, (len(names),))) as parts:
             write_columns(path, names, parts)
 

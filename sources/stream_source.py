@@ -26,6 +26,7 @@ class StreamSource(LocalSource):
         super().__init__(first, roles, rows, threads, progress)
         streams = [each for each in inputs.values() if isinstance(each, Stream)]
         self.repeatable = all(stream.repeatable for stream in streams)
+        self.paths = [path for stream in streams for path in stream.paths]
         self._borrowed = any(stream.borrowed for stream in streams)
         self._inputs, self._following, self._known_rows = inputs, roles.following(first), rows
 

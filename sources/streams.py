@@ -25,6 +25,7 @@ class Stream(ABC):
     sample: Table  # has the columns of every piece, but perhaps none of their rows
     rows: int | None = None
     repeatable = True
+    paths: Sequence[str] = ()  # the files that it reads
     borrowed = False  # whether a piece is valid only until the next is asked for
 
     @abstractmethod

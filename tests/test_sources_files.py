@@ -208,3 +208,18 @@ def test_statistics_of_a_folder(tmp_path, frame):
     frame.to_parquet(tmp_path / "x.parquet", row_group_size=7)
     assert_allclose(cf.cov(tmp_path), frame.cov(), rtol=1e-13)
     assert cf.Covariance().update(tmp_path).columns == ["a", "b.c", "y"]
+
+
+def test_results_never_replace_the_file_that_they_come_from(tmp_path):
+    X, path = np.random.default_rng(0).random((9, 2)), tmp_path / "rows.npy"
+    np.save(path, X)
+    (link := tmp_path / "link.npy").symlink_to(path)
+    calls = [
+        lambda: cf.leverage(tmp_path / "r*.npy", out=link),
+        lambda: cf.rolling_cov(path, 3, out=str(path)),
+        lambda: cf.ols(path, 0).influence(path, 0).save(path),
+    ]
+    for call in calls:
+        with pytest.raises(ValueError, match="would overwrite one of the inputs"):
+            call()
+    assert (np.load(path) == X).all()

@@ -15,7 +15,7 @@ from chanford.shell.options import Formatted, Input, Plot, Save, check_folder, w
 from chanford.shell.tables import Format, note, show
 from chanford.sources.atomic import replacing
 from chanford.sources.optional import require
-from chanford.sources.paths import find_files
+from chanford.sources.output import protect_inputs
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 
@@ -136,9 +136,7 @@ def influence(
     plot: Plot = None,
 ) -> None:
     """The rows that a least squares fit depends on most, numbered from 0."""
-    inputs = (found for file in table.files for found in find_files(file))
-    if out and os.path.exists(out) and any(os.path.samefile(out, file) for file in inputs):
-        raise ValueError(f"--out would overwrite {out}, which is one of the inputs")
+    protect_inputs(out, table.data.paths)  # before the work, not after
     kept = table.names(keep)
     table.data.expect_rereading()
     fit = _fit(table, y, categorical, intercept, save, *kept)

@@ -137,7 +137,7 @@ class _Numbered(Stream):
 
     def __init__(self, stream: Stream) -> None:
         self._stream, self.rows, self.borrowed = stream, stream.rows, stream.borrowed
-        self.sample = self._named(stream.sample)
+        self.sample, self.paths = self._named(stream.sample), stream.paths
 
     def expect_rereading(self) -> None:
         self._stream.expect_rereading()
