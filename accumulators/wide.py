@@ -2,17 +2,18 @@
 
 If the rows of the factor are Z = L Q, with Q orthonormal, then the fit of least norm is a combination of
 Q's rows, and so is every ridge fit. That leaves a problem in the square L. Q depends on the units of
-the columns, so this serves only where the rank is beyond doubt in any units.
+the columns, so without a ridge this serves only where the rank is beyond doubt in any units.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from chanford.accumulators.triangle import Triangle
 from chanford.kernels.cholesky import MOST_INFLATION
 from chanford.kernels.jit import Floats, Matrix
-from chanford.kernels.solve import ROUNDOFF, rounding_noise
+from chanford.kernels.solve import rounding_noise
 
 _MOST_CONDITION = 1e6
 
@@ -21,62 +22,96 @@ def is_wide(rows: int, columns: int) -> bool:
     return columns >= max(2 * rows, 64)
 
 
+class _Small(NamedTuple):
+    """A solution in the coordinates of Q."""
+
+    basis: Matrix  # Q
+    inverse: Matrix  # M, with M M' = (L'L + ridge I)^-1
+    coef: Matrix  # (rows of Q, targets)
+    ssr: Floats
+
+
 def solve_wide(
     triangle: Triangle, p: int, intercept: bool, ridge: float
 ) -> tuple[Matrix, Floats, Floats, Matrix] | None:
     """The `params`, `ssr`, `variances` and `whitener` of a `Solution`, or None if this does not serve."""
-    factor, mean, weight = triangle.factor(), triangle.mean_pair(), triangle.weight
+    factor, (mean, remainder), root = triangle.factor(), triangle.mean_pair(), math.sqrt(triangle.weight)
     if not is_wide(np.count_nonzero(factor.diagonal()), p):
         return None
     factor = factor if (used := factor.any(axis=1)).all() else factor[used]
-    if not intercept and mean[0].any():  # undo the centring
-        factor = np.vstack([factor, math.sqrt(weight) * mean[0]])
-    if not (0 < len(factor) < p and (found := _orthonormalise(factor[:, :p]))):
+    if not intercept and mean.any():  # undo the centring
+        factor = np.vstack([factor, root * mean])
+    if not 0 < len(factor) < p:
         return None
-    (lower, inverse, basis), targets = found, factor[:, p:]
-    sizes = np.sqrt(np.einsum("ij,ij->j", factor[:, :p], factor[:, :p]))
-    epsilon = ROUNDOFF if ridge else triangle.resolution[:p]
-    noise = rounding_noise(sizes, intercept * math.sqrt(weight) * abs(mean[0, :p]), epsilon, triangle.chain)
-    seen = np.einsum("ij,ij->j", basis, basis)  # 1 where the rows alone identify a coefficient
-    if noise[sizes > 0].max() * np.linalg.norm(inverse) >= 1 or seen.max() > 1 - 1e-6:
+    rows, targets = factor[:, :p], factor[:, p:]
+    sizes = np.sqrt(np.einsum("ij,ij->j", rows, rows))
+    noise = rounding_noise(sizes, intercept * root * abs(mean[:p]), triangle.resolution[:p], triangle.chain)
+    if not (small := _penalised(rows, targets, ridge) if ridge else _exact(rows, targets, noise[sizes > 0])):
         return None
 
+    basis, variances = small.basis, np.full(1 + p, np.nan)
+    whitener, coef = basis.T @ small.inverse, small.coef.T @ basis
+    unseen = mean[:p] - basis @ mean[:p] @ basis  # the part of the mean that no row points along
     if ridge:
-        rows = len(lower)
-        penalty = np.eye(rows, factor.shape[1] - p + rows) * math.sqrt(ridge)
-        r = np.linalg.qr(np.vstack([np.hstack([lower, targets]), penalty]), "r")
-        inverse, projected = np.linalg.inv(r[:rows, :rows]), r[:rows, rows:]
+        beyond = 1 - np.einsum("ij,ij->j", basis, basis)
+        variances[1:] = np.einsum("ij,ij->i", whitener, whitener) + beyond.clip(0) / ridge
+    if intercept and (ridge or (root * abs(unseen) <= noise).all()):
+        variances[0] = root**-2 + np.square(mean[:p] @ whitener).sum() + unseen @ unseen / (ridge or np.inf)
+    levels = (mean[p:] - coef @ mean[:p]) + (remainder[p:] - coef @ remainder[:p])
+    return (
+        np.column_stack([levels if intercept else np.zeros(len(coef)), coef]),
+        small.ssr,
+        variances,
+        whitener,
+    )
+
+
+def _exact(rows: Matrix, targets: Matrix, noise: Floats) -> _Small | None:
+    """The fit through every row, if they are independent beyond any column's `noise`."""
+    if not (found := _orthonormalise(rows)):
+        return None
+    _, inverse, basis = found
+    identifies_one = np.einsum("ij,ij->j", basis, basis).max() > 1 - 1e-6  # which then needs its variance
+    if identifies_one or noise.max() * np.linalg.norm(inverse) >= 1:
+        return None
+    return _Small(basis, inverse, inverse @ targets, np.zeros(targets.shape[1]))
+
+
+def _penalised(rows: Matrix, targets: Matrix, ridge: float) -> _Small | None:
+    """The ridge fit, for rows of any rank, unless the penalty is lost beside them."""
+    if found := _orthonormalise(rows):
+        lower, _, basis = found
     else:
-        projected = targets
-    whitener, along = basis.T @ inverse, inverse @ projected
-    coef, variances = along.T @ basis, np.full(1 + p, np.nan)
-    ssr = np.square(targets - lower @ along).sum(axis=0) if ridge else np.zeros(len(coef))
-    unseen = mean[0, :p] - basis @ mean[0, :p] @ basis
-    if ridge:
-        variances[1:] = np.einsum("ij,ij->i", whitener, whitener) + (1 - seen) / ridge
-    if intercept and (ridge or (abs(unseen) * math.sqrt(weight) <= noise).all()):
-        variances[0] = (
-            1 / weight + np.square(mean[0, :p] @ whitener).sum() + unseen @ unseen / (ridge or np.inf)
-        )
-    levels = (mean[:, p:] - mean[:, :p] @ coef.T).sum(axis=0) if intercept else np.zeros(len(coef))
-    return np.column_stack([levels, coef]), ssr, variances, whitener
+        basis, lower = (each.T for each in np.linalg.qr(rows.T))
+    count = len(lower)
+    penalty = math.sqrt(ridge) * np.eye(count, count + targets.shape[1])
+    r = np.linalg.qr(np.vstack([np.hstack([lower, targets]), penalty]), "r")[:count]
+    inverse = np.linalg.inv(r[:, :count])
+    coef = inverse @ r[:, count:]
+    ssr = np.square(targets - lower @ coef).sum(axis=0)
+    return _Small(basis, inverse, coef, ssr) if _is_well_conditioned(lower, inverse) else None
+
+
+@np.errstate(all="ignore")
+def _is_well_conditioned(matrix: Matrix, inverse: Matrix) -> bool:
+    return bool(np.linalg.norm(matrix) * np.linalg.norm(inverse) <= _MOST_CONDITION)
 
 
 @np.errstate(all="ignore")
 def _orthonormalise(rows: Matrix) -> tuple[Matrix, Matrix, Matrix] | None:
     """L, its inverse and Q, if L is well conditioned. A second round restores what squaring lost."""
-    lower = inverse = np.eye(len(rows))
-    for turn in range(2):
+    factors = []
+    for _ in range(2):
         try:
             root = np.linalg.cholesky(gram := rows @ rows.T)
         except np.linalg.LinAlgError:
             return None
         undo = np.linalg.inv(root)
-        lower, inverse, rows = (
-            (lower @ root, undo @ inverse, undo @ rows) if turn else (root, undo, undo @ rows)
-        )
+        factors.append((root, undo))
+        rows = undo @ rows
         if (gram.diagonal() * np.einsum("ij,ij->j", undo, undo)).max() <= MOST_INFLATION / 100:
             break
-    return (
-        (lower, inverse, rows) if np.linalg.norm(lower) * np.linalg.norm(inverse) <= _MOST_CONDITION else None
-    )
+    (lower, inverse), *later = factors
+    for root, undo in later:
+        lower, inverse = lower @ root, undo @ inverse
+    return (lower, inverse, rows) if _is_well_conditioned(lower, inverse) else None

@@ -37,21 +37,41 @@ def rows(benchmark, result):
         yield f"| {title} | {'; '.join(labels + last)} | **{found}** | {benchmark['unit']} |"
 
 
+def is_survey(result):
+    return len(result["params"]) == 2 and len(result["params"][0]) > 4
+
+
+def grid(benchmark, result):
+    """A table of its own, with a row for each of the first parameter. A case that does not apply is empty."""
+    down, across = ([p.strip("'") for p in values] for values in result["params"])
+    cells = (figure(value).replace("skipped", "") for value in result["result"] or itertools.repeat(None))
+    yield f"\n{benchmark['pretty_name']}, in {benchmark['unit']}:\n"
+    yield f"| {benchmark['param_names'][0]} | {' | '.join(across)} |\n|---|{'--:|' * len(across)}"
+    for name in down:
+        yield f"| {name} | {' | '.join(itertools.islice(cells, len(across)))} |"
+
+
+def section(names, benchmarks, run):
+    listed, grids = [], []
+    for name in names:
+        result = dict(zip(run["result_columns"], run["results"].get(name, ()), strict=False))
+        if not result:
+            listed.append(f"| {benchmarks[name].get('pretty_name', name)} | | not run | |")
+        elif is_survey(result):
+            grids += grid(benchmarks[name], result)
+        else:
+            listed += rows(benchmarks[name], result)
+    return ["\n| Benchmark | Case | Result | Unit |\n|---|---|---|---|"] * bool(listed) + listed + grids
+
+
 def report():
     run, benchmarks = latest_run(), json.loads((RESULTS / "benchmarks.json").read_text())
     machine = run["params"]
     yield f"Commit {run['commit_hash'][:8]} on {machine['cpu']}, {machine['num_cpu']} cores."
     tracked = sorted(name for name in benchmarks if "track_" in name)
     for module, names in itertools.groupby(tracked, key=lambda name: name.split(".")[0]):
-        yield f"\n### {module.replace('_', ' ').capitalize()}\n"
-        yield "| Benchmark | Case | Result | Unit |\n|---|---|---|---|"
-        for name in names:
-            if name in run["results"]:
-                yield from rows(
-                    benchmarks[name], dict(zip(run["result_columns"], run["results"][name], strict=False))
-                )
-            else:
-                yield f"| {benchmarks[name].get('pretty_name', name)} | | not run | |"
+        yield f"\n### {module.replace('_', ' ').capitalize()}"
+        yield from section(names, benchmarks, run)
 
 
 if __name__ == "__main__":

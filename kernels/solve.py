@@ -97,7 +97,9 @@ def solve_triangle(
     for j in range(p):
         size, level = sqrt(noise[j]), sqrt(weight) * abs(mean[j]) if intercept else 0.0
         epsilon = ROUNDOFF if ridge > 0.0 else resolution[j]  # a penalty already tames the input's noise
-        noise[j] = rounding_noise(size, level, epsilon, r[CHAIN]) if size + level > 0.0 else 1.0
+        noise[j] = rounding_noise(size, level, epsilon, r[CHAIN])
+        if noise[j] == 0.0:  # a column of zeros, which only a penalty identifies
+            noise[j] = ROUNDOFF * sqrt(ridge) if ridge > 0.0 else 1.0
     if ridge > 0.0:
         _penalise(work, pitch, width, p, ridge, work + width * pitch)
 

@@ -50,7 +50,7 @@ def test_every_door_gives_the_exact_fit(X, y, rng, kind, intercept, ridge):
     assert_allclose(fit.ssr, (1 if w is None else w) * fit.residuals(X, y) @ fit.residuals(X, y), 1e-6, 1e-25)
     assert_near(cf.ols([X[:2], X[2:]], y, intercept, ridge, **weights).params, exact)
     parts = [
-        cf.Regression(intercept).update(X[rows], y[rows], **dict.fromkeys(weights, w[rows]))
+        cf.Regression(intercept).update(X[rows], y[rows], **({kind: w[rows]} if kind else {}))
         for rows in (slice(4), slice(4, None))
     ]
     assert_near(sum(parts).fit(ridge).params, exact)
@@ -64,6 +64,13 @@ def test_an_offset_costs_no_digits(X, y):
 def test_rows_that_nearly_agree(X, y, gap):
     X[1] = X[0] + gap * X[1]
     assert_near(cf.Regression().update(X, y).fit().params, exact_params(X, y), 1e-14 / gap)
+
+
+@pytest.mark.parametrize("ridge", [1e-14, 0.1])
+def test_a_ridge_on_repeated_rows(X, y, ridge):
+    X[1] = X[0]
+    y[1] = y[0] if ridge < 1e-9 else y[1]  # or the fit would hang on the rounding of their difference
+    assert_near(cf.ols(X, y, ridge=ridge).params, exact_params(X, y, ridge=ridge))
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1e4, 1e12])

@@ -244,3 +244,10 @@ def test_other_bad_input():
         with pytest.raises(ValueError, match=message):
             call()
     assert regression.count == 4
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("ridge", [1e-6, 2])
+def test_any_penalty_identifies_a_column_of_zeros(ridge):
+    fit = cf.ols([[-1, 0], [0, 0], [1, 0]], [98, 100, 102], ridge=ridge)
+    assert_allclose(fit.params, [100, 4 / (2 + ridge), 0])
