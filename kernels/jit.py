@@ -38,7 +38,9 @@ ENTRIES: list[Callable[[], object]] = []  # for each entry defined so far, what 
 
 def inner(function: _Function) -> _Function:
     """Compile `function` for calls from other kernels."""
-    return njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(_distinct(function))
+    # Like fastmath, forceinline would otherwise be that of the first caller.
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": False, **OPTIONS}
+    return njit(**options)(_distinct(function))
 
 
 def inline(function: _Function) -> _Function:
