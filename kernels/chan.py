@@ -4,10 +4,12 @@ A state is a flat float64 array: the fields below, the mean, and then a body (a 
 triangular factor). Running sums are pairs of doubles, the rounded sum and what rounding dropped.
 The mean is such a pair too, since one double would cost log10(mean / spread) digits.
 
-These functions have no branches, so a state of Vectors merges LANES states at once.
+These functions do not branch on the data, so a state of Vectors merges LANES states at once. They are
+inlined, so where the width is a constant a small state can stay in registers.
 """
 
 from chanford.kernels.jit import inline, inner, shared
+from chanford.kernels.simd.lanes import in_lanes
 from chanford.kernels.simd.memory import scratch
 from chanford.kernels.simd.primitive import Number, Pointer
 from chanford.kernels.simd.vectors import where
@@ -39,8 +41,8 @@ def add_to_pair(high: Number, low: Number, term: Number) -> tuple[Number, Number
     return rounded, low - (rounded - high)
 
 
-@inner
-def combine(state: Pointer, other: Pointer, width: int, delta: Pointer) -> Number:
+@inline
+def combine(state: Pointer, other: Pointer, width: int, delta: Pointer, counted: bool = False) -> Number:
     """Chan's combine: merge the totals and mean of `other` into `state`.
 
     Sets delta = mean2 - mean1 and returns factor = W1 W2 / (W1 + W2), for the body to finish with
@@ -48,21 +50,27 @@ def combine(state: Pointer, other: Pointer, width: int, delta: Pointer) -> Numbe
         scatter = scatter1 + scatter2 + factor * outer(delta, delta).
 
     (Chan, Golub and LeVeque, 1979.) Updates start from the heavier side, so the step is the small one.
+    `counted` promises that every row in both has f = a = 1.
     """
     swap = state[WEIGHT] < other[WEIGHT]
     heavy, light = where(swap, other[WEIGHT], state[WEIGHT]), where(swap, state[WEIGHT], other[WEIGHT])
     state[OMITTED] += other[OMITTED]
-    for k in (COUNT, WEIGHT):
-        state[k], state[k + 1] = add_to_pair(state[k], state[k + 1] + other[k + 1], other[k])
-    weight = where(state[WEIGHT] == 0.0, 1.0, state[WEIGHT])
+    if counted:  # whole numbers add exactly
+        state[COUNT] = state[WEIGHT] = state[WEIGHT] + other[WEIGHT]
+        weight = where(state[WEIGHT] == 0.0, 1.0, state[WEIGHT])
+        state[DIVISOR] = weight - 1.0
+    else:
+        for k in (COUNT, WEIGHT):
+            state[k], state[k + 1] = add_to_pair(state[k], state[k + 1] + other[k + 1], other[k])
+        weight = where(state[WEIGHT] == 0.0, 1.0, state[WEIGHT])
 
-    # W * divisor sums w_i w_j over pairs of rows, so it gains 2 W1 W2. Nothing cancels in this form.
-    gap = where(swap, -1.0, 1.0) * (other[DIVISOR] - state[DIVISOR])
-    state[DIVISOR], state[DIVISOR + 1] = add_to_pair(
-        where(swap, other[DIVISOR], state[DIVISOR]),
-        where(swap, other[DIVISOR + 1], state[DIVISOR + 1]),
-        light * ((gap + 2.0 * heavy) / weight),
-    )
+        # W * divisor sums w_i w_j over pairs of rows, so it gains 2 W1 W2. Nothing cancels in this form.
+        gap = where(swap, -1.0, 1.0) * (other[DIVISOR] - state[DIVISOR])
+        state[DIVISOR], state[DIVISOR + 1] = add_to_pair(
+            where(swap, other[DIVISOR], state[DIVISOR]),
+            where(swap, other[DIVISOR + 1], state[DIVISOR + 1]),
+            light * ((gap + 2.0 * heavy) / weight),
+        )
 
     share = light / weight
     step = where(swap, -1.0, 1.0) * share
@@ -76,20 +84,25 @@ def combine(state: Pointer, other: Pointer, width: int, delta: Pointer) -> Numbe
     return heavy * share
 
 
-@inner
+@inline
 def welford_step(
-    state: Pointer, row: Pointer, width: int, frequency: Number, precision: Number, delta: Pointer
+    state: Pointer,
+    row: Pointer,
+    width: int,
+    frequency: Number,
+    precision: Number,
+    delta: Pointer,
+    counted: bool = False,
 ) -> Number:
     """Welford's step: Chan's combine with a group of one row, which has no scatter of its own."""
     group = scratch(state, MEAN + 2 * width)
     weight = frequency * precision
-    zero = 0.0 * weight
     for k in range(MEAN + 2 * width):
-        group[k] = zero
+        group[k] = in_lanes(state, -0.0)  # the compiler may drop x + -0.0, but not x + 0.0
     group[COUNT], group[WEIGHT], group[DIVISOR] = frequency, weight, weight - precision
     for j in range(width):
         group[MEAN + j] = row[j]
-    return combine(state, group, width, delta)
+    return combine(state, group, width, delta, counted)
 
 
 @inner

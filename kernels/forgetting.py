@@ -30,7 +30,7 @@ def _flushed(value: Number) -> Number:
     return where(magnitude(value) < _LEAST_VALUE, 0.0, value)
 
 
-@inner
+@inline
 def _age_totals(state: Pointer, width: int, decay: Number) -> None:
     for k in (WEIGHT, DIVISOR):
         state[k], state[k + 1] = _scale_pair(state[k], state[k + 1], decay)
@@ -38,7 +38,7 @@ def _age_totals(state: Pointer, width: int, decay: Number) -> None:
         state[k] = _flushed(state[k])
 
 
-@inner
+@inline
 def age_scatter(state: Pointer, width: int, decay: Number) -> None:
     _age_totals(state, width, decay)
     high, entries = state + (MEAN + 2 * width), entry_count(width, 0)

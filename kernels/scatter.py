@@ -58,12 +58,12 @@ def scatter_row(state: Pointer, i: int) -> tuple[Pointer, Pointer]:
     return high, high + entry_count(width, split)
 
 
-@inner
-def _add_outer(state: Pointer, factor: float, delta: Pointer) -> None:
+@inline
+def _add_outer(state: Pointer, width: int, split: int, factor: float, delta: Pointer) -> None:
     """scatter += factor * outer(delta, delta)."""
-    width, split = int(state[WIDTH]), int(state[SPLIT])
     for i in range(split or width):
-        (high, low), scaled = scatter_row(state, i), factor * delta[i]
+        high, scaled = state + row_start(i, width, split), factor * delta[i]
+        low = high + entry_count(width, split)
         for j in range(split or i, width):
             high[j], low[j] = add_to_pair(high[j], low[j], scaled * delta[j])
 
@@ -71,26 +71,42 @@ def _add_outer(state: Pointer, factor: float, delta: Pointer) -> None:
 @inner
 def merge_scatter(state: Pointer, other: Pointer) -> None:
     """Merge `other` into `state`."""
-    _merge(state, other, scratch(state, int(state[WIDTH])))
+    merge_shaped(state, other, int(state[WIDTH]), int(state[SPLIT]), scratch(state, int(state[WIDTH])))
 
 
-@inner
-def _merge(state: Pointer, other: Pointer, delta: Pointer) -> None:
-    width = int(state[WIDTH])
-    entries = entry_count(width, int(state[SPLIT]))
-    factor = combine(state, other, width, delta)
+@inline
+def merge_shaped(
+    state: Pointer, other: Pointer, width: int, split: int, delta: Pointer, counted: bool = False
+) -> None:
+    """`merge_scatter`, given the state's shape. If that is a constant, the loops unroll."""
+    entries = entry_count(width, split)
+    factor = combine(state, other, width, delta, counted)
     for high in range(MEAN + 2 * width, MEAN + 2 * width + entries):
         low = high + entries
         state[high], state[low] = add_to_pair(state[high], state[low] + other[low], other[high])
-    _add_outer(state, factor, delta)
+    _add_outer(state, width, split, factor, delta)
 
 
 @inner
 def step_scatter(state: Pointer, row: Pointer, frequency: float, precision: float) -> None:
     """Add one row to `state`."""
-    width = int(state[WIDTH])
+    step_shaped(state, row, int(state[WIDTH]), int(state[SPLIT]), frequency, precision)
+
+
+@inline
+def step_shaped(
+    state: Pointer,
+    row: Pointer,
+    width: int,
+    split: int,
+    frequency: float,
+    precision: float,
+    counted: bool = False,
+) -> None:
     delta = scratch(state, width)
-    _add_outer(state, welford_step(state, row, width, frequency, precision, delta), delta)
+    _add_outer(
+        state, width, split, welford_step(state, row, width, frequency, precision, delta, counted), delta
+    )
 
 
 @inline
@@ -103,9 +119,13 @@ def divisor_for(state: Pointer, ddof: float) -> float:
 @inner
 def read_scatter(state: Pointer, divisor: float, out: Pointer) -> None:
     """out = scatter / divisor, as a dense matrix."""
-    width, split = int(state[WIDTH]), int(state[SPLIT])
+    read_shaped(state, int(state[WIDTH]), int(state[SPLIT]), divisor, out)
+
+
+@inline
+def read_shaped(state: Pointer, width: int, split: int, divisor: float, out: Pointer) -> None:
     for i in range(split or width):
-        high, target = scatter_row(state, i)[0], out + (i * (width - split) - split)
+        high, target = state + row_start(i, width, split), out + (i * (width - split) - split)
         for j in range(split or i, width):
             target[j] = high[j] / divisor
     for band in range(0, 0 if split else width, 8):  # mirror a cache line at a time
@@ -120,7 +140,8 @@ def merge_stacks(states: Matrix, others: Matrix) -> bool:
     count, size = states.shape
     delta = allocate(int(states[0, WIDTH]) if count else 0)  # a cross covariance can outgrow the stack
     for k in range(count):
-        _merge(address(states) + k * size, address(others) + k * size, delta)
+        state = address(states) + k * size
+        merge_shaped(state, address(others) + k * size, int(state[WIDTH]), int(state[SPLIT]), delta)
     release(delta)
     return all_finite(address(states), states.size)
 

@@ -3,9 +3,10 @@
 A pointer to floats counts as having one lane, so that one kernel can serve both.
 """
 
+from llvmlite import ir
 from numba import types
 
-from chanford.kernels.jit import inner
+from chanford.kernels.jit import inline, inner
 from chanford.kernels.simd.memory import scratch
 from chanford.kernels.simd.primitive import (
     DOUBLE,
@@ -21,7 +22,7 @@ from chanford.kernels.simd.primitive import (
 )
 from chanford.kernels.simd.target import LANES
 from chanford.kernels.simd.tiles import load_tile, store_tile, transpose
-from chanford.kernels.simd.vectors import load, store
+from chanford.kernels.simd.vectors import load, splat, store
 
 
 @primitive(lambda *kinds: types.int64 if kinds == (vector,) else None, int, [(VectorType,)])
@@ -33,6 +34,20 @@ def _to_int(builder: Builder, value: Value) -> Value:
 @primitive(types.int64)
 def lanes_of(builder: Builder, pointer: Value) -> Value:
     return I64(1 if pointer.type.pointee == DOUBLE else LANES)
+
+
+@primitive(lambda like, value: like.dtype)
+def in_lanes(builder: Builder, like: Value, value: Value) -> Value:
+    """A float as an element for the pointer `like`."""
+    return value if like.type.pointee == DOUBLE else splat(builder, value)
+
+
+@primitive(types.boolean)
+def all_lanes(builder: Builder, condition: Value) -> Value:
+    if not isinstance(condition.type, ir.VectorType):
+        return condition
+    bits = ir.IntType(LANES)
+    return builder.icmp_unsigned("==", builder.bitcast(condition, bits), bits(-1))
 
 
 @primitive(floats)
@@ -55,7 +70,7 @@ def gather_lanes(target: Pointer, source: Pointer, starts: Pointer, count: int) 
             flat[k * lanes + m] = source[starts[m] + k]
 
 
-@inner
+@inline
 def spread_lanes(source: Pointer, target: Pointer, starts: Pointer, count: int) -> None:
     """The reverse of `gather_lanes`. A lane whose start is negative is dropped."""
     flat, lanes, square = flattened(source), lanes_of(source), scratch(target, LANES * LANES)
