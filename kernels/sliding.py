@@ -9,12 +9,14 @@ into seeds, and in a third each tile needs only its seed and its rows. So LANES 
 as a state of Vectors, threads share the rest, and a row costs the same for any length of window.
 A window that never ends, whether it expands or forgets, has all earlier rows as its seed.
 
-The tape holds the rows that windows still reach, each with its weights.
+The tape holds the rows that windows still reach. If there are weights, each row's frequency and
+precision follow its values. An absent row is NaN.
 """
 
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
+import numpy as np
 from numba import types
 
 from chanford.kernels.blocks import load_block, new_block, weigh
@@ -22,8 +24,7 @@ from chanford.kernels.chan import OMITTED, WEIGHT, WIDTH, all_finite
 from chanford.kernels.forgetting import RESTING_WEIGHT
 from chanford.kernels.jit import Integers, Matrix, entry, inline, inner, shared
 from chanford.kernels.layout import COLUMNS
-from chanford.kernels.rows import FREQUENCY, PRECISION, VALUES, read_row
-from chanford.kernels.simd.lanes import flattened, gather_lanes, lanes_of, spread_lanes
+from chanford.kernels.simd.lanes import gather_lanes, in_lanes, lanes_of, spread_lanes
 from chanford.kernels.simd.memory import address, as_integers, release, scratch
 from chanford.kernels.simd.primitive import Number, Pointer
 from chanford.kernels.simd.vectors import where
@@ -35,6 +36,7 @@ class Plan(NamedTuple):
     """What is the same for the whole series."""
 
     width: int
+    pitch: int  # of the tape
     size: int  # of a state
     results: int  # the values written for one window
     work: int  # the elements of room that writing them needs
@@ -49,7 +51,7 @@ class Task(NamedTuple):
 
     first: int  # tile
     stop: int
-    tape_row: int  # the tape's first row; before row 0 it holds two tiles of zeros
+    tape_row: int  # the tape's first row; before row 0 it holds two tiles of absent rows
     seed_tile: int  # the tile of the first seed
     out_row: int  # results are wanted from this row
     out_stop: int  # and up to this one; 0 in the first phase
@@ -62,21 +64,31 @@ TaskType = Annotated[Task, types.NamedUniTuple(types.int64, len(Task._fields), T
 @entry
 def record(tape: Matrix, chunk: Integers, block_rows: int, start: int) -> bool:
     """Fill `tape` with a chunk's rows from `start` on. Returns whether those that are present are sound."""
-    layout, (count, pitch) = address(chunk), tape.shape
+    layout, (count, pitch), sound = address(chunk), tape.shape, True
     block = new_block(layout[COLUMNS], block_rows)
     for first in range(0, count, block_rows):
         weigh(block, layout, load_block(block, layout, start + first, 0))
-        for i in range(min(block_rows, count - first)):
-            read_row(block, i, address(tape) + (first + i) * pitch)
+        rows, target = min(block_rows, count - first), address(tape) + first * pitch
+        sound &= all_finite(block.weights, rows)
+        for j in range(block.width):
+            column = block.values + j * block.pitch
+            sound &= all_finite(column, rows)
+            for i in range(rows):
+                target[i * pitch + j] = where(block.weights[i] > 0.0, column[i], np.nan)
+        for i in range(rows if pitch > block.width else 0):
+            target[(i + 1) * pitch - 2], target[(i + 1) * pitch - 1] = (
+                block.frequencies[i],
+                block.precisions[i],
+            )
     release(block.values)
-    return all_finite(address(tape), tape.size)
+    return sound
 
 
 @shared
 def room_for(plan: Plan, lanes: int) -> int:
     """The elements that `run_tiles` needs: a state, its work, two tiles of rows, places and suffixes."""
     suffixes = 0 if plan.window == 0 else plan.tile // plan.step if plan.tile >= plan.step else lanes
-    return (1 + suffixes) * plan.size + plan.work + plan.tile * (2 * (VALUES + plan.width) + 1)
+    return (1 + suffixes) * plan.size + plan.work + plan.tile * (2 * plan.pitch + 1)
 
 
 @inline
@@ -85,13 +97,16 @@ def copy_state(target: Pointer, source: Pointer, size: int) -> None:
         target[k] = source[k]
 
 
-@inner
-def _empty(state: Pointer, plan: Plan) -> None:
-    flat, lanes = flattened(state), lanes_of(state)
-    for k in range(plan.size * lanes):
-        flat[k] = 0.0
-    for m in range(lanes):
-        flat[WIDTH * lanes + m] = plan.width
+@inline
+def _empty(state: Pointer, width: int, size: int) -> None:
+    for k in range(size):
+        state[k] = in_lanes(state, 0.0)
+    state[WIDTH] = in_lanes(state, float(width))
+
+
+@inline
+def _is_counted(plan: Plan, decay: float) -> bool:
+    return (plan.pitch == plan.width) & (decay == 1.0)
 
 
 @inline
@@ -102,7 +117,7 @@ def _unless_resting(decay: float, state: Pointer, newcomer: Number) -> Number:
 @inner
 def _load_rows(rows: Pointer, tape: Pointer, plan: Plan, task: Task, tile: int, lag: int, count: int) -> None:
     """For each lane's tile, `count` rows that start `lag` rows before it."""
-    lanes, pitch = lanes_of(rows), VALUES + plan.width
+    lanes, pitch = lanes_of(rows), plan.pitch
     starts = as_integers(scratch(tape, lanes))
     for m in range(lanes):
         starts[m] = max(min(tile + m, task.stop - 1) * plan.tile - lag - task.tape_row, 0) * pitch
@@ -136,66 +151,84 @@ def _any_place(places: Pointer, lanes: int) -> bool:
     return found
 
 
-def tile_runner(step: Any, merge: Any, age: Any, write: Any) -> Callable[..., bool]:
+def tile_runner(size_of: Any, step: Any, merge: Any, age: Any, write: Any) -> Callable[..., bool]:
     """The first and third phases for one kind of state, given its kernels.
 
-    `write(state, plan, settings, work, out, places)` puts each lane's results at its place in `out`.
+    `write(state, width, plan, settings, work, out, places)` puts each lane's results at its place in
+    `out`, and returns whether the state is finite.
     """
 
-    @inner
-    def add(state: Pointer, row: Pointer, width: int, decay: float) -> None:
+    @inline
+    def add(state: Pointer, row: Pointer, width: int, plan: Plan, decay: float) -> None:
+        present = row[0] == row[0]
+        frequency = precision = where(present, 1.0, 0.0)
+        state[PRESENT] += frequency
+        if plan.pitch > width:
+            frequency, precision = where(present, row[width], 0.0), where(present, row[width + 1], 0.0)
+        for j in range(width):
+            row[j] = where(present, row[j], 0.0)
         if decay < 1.0:
-            age(state, width, _unless_resting(decay, state, row[FREQUENCY]))
-        step(state, row + VALUES, width, row[FREQUENCY], row[PRECISION])
-        state[PRESENT] += where(row[FREQUENCY] > 0.0, 1.0, 0.0)
+            age(state, width, _unless_resting(decay, state, frequency))
+        step(state, row, width, frequency, precision, _is_counted(plan, decay))
 
-    @inner
+    @inline
     def run_tiles(
-        room: Pointer, plan: Plan, task: Task, decay: float, tape: Any, seeds: Any, settings: Any, out: Any
+        state: Pointer, width: int, room: Pointer, plan: Plan, task: Task, decay: float, arrays: Any
     ) -> bool:
         """Store each tile's summary as the next tile's seed or, later, write its results.
 
+        `state` is the start of `room`, or else on the stack, from where it can go into registers.
         Returns whether the windows' states are finite.
         """
-        lanes, width, size, pitch = lanes_of(room), plan.width, plan.size, VALUES + plan.width
-        state, work, rows = room, room + size, room + (size + plan.work)
+        tape, seeds, settings, out = (
+            address(arrays[0]),
+            address(arrays[1]),
+            address(arrays[2]),
+            address(arrays[3]),
+        )
+        lanes, size, pitch = lanes_of(room), size_of(width), plan.pitch
+        work, rows = room + size, room + (size + plan.work)
         places, suffixes = as_integers(rows + 2 * plan.tile * pitch), rows + plan.tile * (2 * pitch + 1)
-        own, finite = as_integers(scratch(address(tape), lanes)), True
+        own, finite = as_integers(scratch(tape, lanes)), True
         for tile in range(task.first, task.stop, lanes):
             for m in range(lanes):
                 own[m] = (min(tile + m, task.stop - 1) - task.seed_tile) * size
-            low, high = _find_places(places, lanes, plan, task, tile)
             if task.out_stop == 0:
-                _empty(state, plan)
-                _load_rows(rows, address(tape), plan, task, tile, 0, plan.tile)
+                _empty(state, width, size)
+                _load_rows(rows, tape, plan, task, tile, 0, plan.tile)
                 for i in range(plan.tile):
-                    add(state, rows + i * pitch, width, decay)
-                spread_lanes(state, address(seeds) + size, own, size)
+                    add(state, rows + i * pitch, width, plan, decay)
+                copy_state(room, state, size)
+                spread_lanes(room, seeds + size, own, size)
+                continue
+            low, high = _find_places(places, lanes, plan, task, tile)
             if low >= high:
                 continue
 
-            gather_lanes(state, address(seeds), own, size)
+            gather_lanes(room, seeds, own, size)
+            copy_state(state, room, size)
             if plan.window:  # grow the seed backwards, and stack up the suffixes that will be wanted
                 count = plan.tile - 1 + plan.window % plan.tile
-                _load_rows(rows, address(tape), plan, task, tile, plan.window - 1, count)
+                _load_rows(rows, tape, plan, task, tile, plan.window - 1, count)
                 for i in range(count, low - 1, -1):
                     if i < count:
-                        add(state, rows + i * pitch, width, decay)
+                        add(state, rows + i * pitch, width, plan, 1.0)
                     if i < high and _any_place(places + i * lanes, lanes):
                         copy_state(suffixes, state, size)
                         suffixes += size
-                _empty(state, plan)
+                _empty(state, width, size)
 
-            _load_rows(rows, address(tape), plan, task, tile, 0, high)
+            _load_rows(rows, tape, plan, task, tile, 0, high)
             for i in range(high):
-                add(state, rows + i * pitch, width, decay)
-                if _any_place(places + i * lanes, lanes):
-                    whole = state
-                    if plan.window:
-                        whole = suffixes = suffixes + -size
-                        merge(whole, state, width)
-                    finite &= all_finite(flattened(whole), size * lanes)
-                    write(whole, plan, address(settings), work, address(out), places + i * lanes)
+                add(state, rows + i * pitch, width, plan, decay)
+                if not _any_place(places + i * lanes, lanes):
+                    continue
+                if plan.window:
+                    suffixes += -size
+                    merge(suffixes, state, width, _is_counted(plan, decay))
+                    finite &= write(suffixes, width, plan, settings, work, out, places + i * lanes)
+                else:
+                    finite &= write(state, width, plan, settings, work, out, places + i * lanes)
         return finite
 
     return run_tiles
@@ -212,22 +245,22 @@ def seeder(merge: Any, age: Any) -> Callable[..., None]:
         this round so far, earlier[2 p] is its tile p, and earlier[2 p + 1] is the round before from p on.
         """
         width, size, m = plan.width, plan.size, plan.window // plan.tile - 1
-        total, stack = address(latest), address(earlier)
+        total, stack, counted = address(latest), address(earlier), _is_counted(plan, decay)
         for k in range(1, len(seeds)):
             seed, tile = address(seeds) + k * size, first + k - 1
             if decay < 1.0:
                 age(total, width, _unless_resting(decay**plan.tile, total, seed[WEIGHT]))
-            merge(total, seed, width)
+            merge(total, seed, width, counted)
             if plan.window:
                 copy_state(stack + 2 * (tile % m) * size, seed, size)
             copy_state(seed, total, size)
             if plan.window and tile % m == m - 1:
-                _empty(total, plan)
+                _empty(total, width, size)
                 for p in range(m - 1, 0, -1):
-                    merge(total, stack + 2 * p * size, width)
+                    merge(total, stack + 2 * p * size, width, counted)
                     copy_state(stack + (2 * p + 1) * size, total, size)
-                _empty(total, plan)
+                _empty(total, width, size)
             elif plan.window and tile >= m:
-                merge(seed, stack + (2 * (tile % m) + 3) * size, width)
+                merge(seed, stack + (2 * (tile % m) + 3) * size, width, counted)
 
     return sow

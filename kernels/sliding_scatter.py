@@ -1,44 +1,97 @@
 """The covariance or correlation matrix of every window."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from chanford.kernels.chan import COUNT, DIVISOR, MEAN
 from chanford.kernels.forgetting import age_scatter
-from chanford.kernels.jit import Floats, Matrix, entry, inline, inner
-from chanford.kernels.scatter import divisor_for, merge_scatter, read_scatter, step_scatter, to_correlation
-from chanford.kernels.simd.lanes import spread_lanes
-from chanford.kernels.simd.memory import allocate, as_vectors, release
+from chanford.kernels.jit import Floats, Matrix, entry, inline, shared
+from chanford.kernels.scatter import (
+    divisor_for,
+    entry_count,
+    merge_shaped,
+    read_shaped,
+    row_start,
+    step_shaped,
+    to_correlation,
+)
+from chanford.kernels.simd.lanes import all_lanes, spread_lanes
+from chanford.kernels.simd.memory import allocate, as_vectors, release, scratch
 from chanford.kernels.simd.primitive import Number, Pointer
 from chanford.kernels.simd.target import LANES
-from chanford.kernels.simd.vectors import where
+from chanford.kernels.simd.vectors import multiply_add, where
 from chanford.kernels.sliding import PRESENT, Plan, PlanType, TaskType, room_for, seeder, tile_runner
 
 DDOF, CORRELATE = range(2)  # the settings
 
 
-@inline
-def _step(state: Pointer, row: Pointer, width: int, frequency: Number, precision: Number) -> None:
-    step_scatter(state, row, frequency, precision)
+@shared
+def scatter_size(width: int) -> int:
+    return MEAN + 2 * width + 2 * entry_count(width, 0)
 
 
 @inline
-def _merge(state: Pointer, other: Pointer, width: int) -> None:
-    merge_scatter(state, other)
-
-
-@inner
-def _write(
-    state: Pointer, plan: Plan, settings: Pointer, work: Pointer, out: Pointer, places: Pointer
+def _step(
+    state: Pointer, row: Pointer, width: int, frequency: Number, precision: Number, counted: bool
 ) -> None:
+    step_shaped(state, row, width, 0, frequency, precision, counted)
+
+
+@inline
+def _merge(state: Pointer, other: Pointer, width: int, counted: bool) -> None:
+    merge_shaped(state, other, width, 0, scratch(state, width), counted)
+
+
+@inline
+def _is_finite(state: Pointer, width: int) -> bool:
+    """A bad weight reaches the divisor and a bad mean the diagonal, which bounds the other entries."""
+    zero = multiply_add(state[COUNT], 0.0, state[DIVISOR] * 0.0)
+    for j in range(width):
+        zero = multiply_add(state[row_start(j, width, 0) + j], 0.0, zero)
+    return all_lanes(zero == 0.0)
+
+
+@inline
+def _write(
+    state: Pointer, width: int, plan: Plan, settings: Pointer, work: Pointer, out: Pointer, places: Pointer
+) -> bool:
     too_few = state[PRESENT] < float(plan.min_periods)
+    divisor = where(settings[CORRELATE] != 0.0, 1.0, divisor_for(state, settings[DDOF]))
+    read_shaped(state, width, 0, where(too_few, np.nan, divisor), work)
     if settings[CORRELATE]:
-        read_scatter(state, where(too_few, np.nan, 1.0), work)
-        to_correlation(work, plan.width)
-    else:
-        read_scatter(state, where(too_few, np.nan, divisor_for(state, settings[DDOF])), work)
-    spread_lanes(work, out, places, plan.results)
+        to_correlation(work, width)
+    spread_lanes(work, out, places, width * width)
+    return _is_finite(state, width)
 
 
-_run_tiles, _sow = tile_runner(_step, _merge, age_scatter, _write), seeder(_merge, age_scatter)
+_run_tiles = tile_runner(scatter_size, _step, _merge, age_scatter, _write)
+_sow = seeder(_merge, age_scatter)
+
+
+def _unrolled(width: int) -> Callable[..., bool]:
+    """`run_narrow` for one width. With so few columns, loops would cost more than the arithmetic."""
+    size = scatter_size(width)
+
+    def run(
+        plan: PlanType,
+        task: TaskType,
+        decay: float,
+        tape: Matrix,
+        seeds: Matrix,
+        settings: Floats,
+        out: Floats,
+    ) -> bool:
+        room = as_vectors(allocate(LANES * room_for(plan, LANES)))
+        finite = _run_tiles(scratch(room, size), width, room, plan, task, decay, (tape, seeds, settings, out))
+        release(room)
+        return finite
+
+    run.__name__ = run.__qualname__ = f"run_{width}"  # its own name for the cache, and for pickle
+    return entry(run)
+
+
+run_1, run_2, run_3 = _unrolled(1), _unrolled(2), _unrolled(3)
 
 
 @entry
@@ -46,8 +99,8 @@ def run_narrow(
     plan: PlanType, task: TaskType, decay: float, tape: Matrix, seeds: Matrix, settings: Floats, out: Floats
 ) -> bool:
     """Run LANES tiles at a time."""
-    room = allocate(LANES * room_for(plan, LANES))
-    finite = _run_tiles(as_vectors(room), plan, task, decay, tape, seeds, settings, out)
+    room = as_vectors(allocate(LANES * room_for(plan, LANES)))
+    finite = _run_tiles(room, plan.width, room, plan, task, decay, (tape, seeds, settings, out))
     release(room)
     return finite
 
@@ -58,7 +111,7 @@ def run_wide(
 ) -> bool:
     """Run one tile at a time: a row of the scatter fills vectors, and LANES states would crowd the cache."""
     room = allocate(room_for(plan, 1))
-    finite = _run_tiles(room, plan, task, decay, tape, seeds, settings, out)
+    finite = _run_tiles(room, plan.width, room, plan, task, decay, (tape, seeds, settings, out))
     release(room)
     return finite
 

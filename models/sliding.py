@@ -1,6 +1,7 @@
 """The scan behind every rolling and exponentially weighted statistic. `kernels.sliding` has the method."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,18 +13,16 @@ from chanford.kernels.blocks import block_rows
 from chanford.kernels.chan import WIDTH
 from chanford.kernels.forgetting import MOST_HALVINGS
 from chanford.kernels.jit import Floats, Matrix
-from chanford.kernels.rows import VALUES
 from chanford.kernels.simd.target import LANES
 from chanford.kernels.sliding import Plan, Task, record, room_for
 from chanford.sources import Chunk, Source, require_memory
 
 _ADVICE = "Keep only every k-th row with step=k, or pass a memmap or a .npy path as out=."
 _LONGEST = 1 << 60  # no series has more rows
-_TILE_ROWS, _TILE_RESULTS, _TILE_VALUES = 256, 64, 1 << 20  # at most, so that a tile's work stays in cache
-_TASK_VALUES, _BATCH_VALUES = (
-    1 << 18,
-    1 << 23,
-)  # in the states of a task's rows, and in the seeds held at once
+TILE_RESULTS = 64
+_TILE_ROWS, _TILE_VALUES = 256, 1 << 20  # at most, so that a tile's work stays in cache
+_TASK_VALUES = 1 << 19  # in the states of a task's rows
+_BATCH_VALUES = 1 << 23  # in the seeds held at once
 
 
 class Statistic(NamedTuple):
@@ -37,6 +36,7 @@ class Statistic(NamedTuple):
     shape: tuple[int, ...]  # of one window's results
     work: int
     lanes: int = LANES  # the tiles that `run` advances at once
+    tile_results: int = TILE_RESULTS  # the most that one tile has
 
 
 class _Carry(NamedTuple):
@@ -63,11 +63,14 @@ def slide(
     window, step = min(window or 0, _LONGEST), min(step, _LONGEST)
     decay = 0.5 ** min(1 / halflife, MOST_HALVINGS) if halflife else 1.0
     longest = max(1, int(min(_TILE_ROWS, window or MOST_HALVINGS * (halflife or 1))))
-    tile = _tile_rows(window, step, longest, statistic.size)
+    tile = _tile_rows(
+        window, step, longest, min(max(_TILE_VALUES // statistic.size, 4), statistic.tile_results)
+    )
     plan = Plan(
         statistic.width,
+        statistic.width + 2 * (source.has_fweights or source.has_aweights),
         statistic.size,
-        int(np.prod(statistic.shape)),
+        math.prod(statistic.shape),
         statistic.work,
         window,
         step,
@@ -77,7 +80,7 @@ def slide(
     room = 8 * statistic.lanes * room_for(plan, statistic.lanes)
     require_memory(room, f"a window of {plan.width:,} columns", "Rows are observations: is X transposed?")
     nothing = _new_states(plan, 1)
-    carry = _Carry(np.zeros((2 * tile, VALUES + plan.width)), -2 * tile, nothing, nothing, nothing[:0])
+    carry = _Carry(np.full((2 * tile, plan.pitch), np.nan), -2 * tile, nothing, nothing, nothing[:0])
     advance = functools.partial(_advance, statistic, plan, decay)
     return source.scan_into(advance, carry, statistic.shape, out, step, _ADVICE)
 
@@ -91,8 +94,9 @@ def check_rows(value: Any, argument: str, least: int = 1) -> int:
     return operator.index(value)
 
 
-def _tile_rows(window: int, step: int, longest: int, size: int) -> int:
-    """The length of tile that costs the fewest steps for each row."""
+@functools.lru_cache
+def _tile_rows(window: int, step: int, longest: int, results: int) -> int:
+    """The length of tile, with at most so many `results`, that costs the fewest steps for each row."""
 
     def cost(rows: int) -> float:
         needs_summaries = window == 0 or window >= 2 * rows
@@ -100,7 +104,6 @@ def _tile_rows(window: int, step: int, longest: int, size: int) -> int:
 
     if step > longest:
         return min(range(longest, longest // 2, -1), key=cost)
-    results = min(max(_TILE_VALUES // size, 4), _TILE_RESULTS)
     return min(range(step, min(results * step, longest) + 1, step), key=cost)
 
 
@@ -158,14 +161,14 @@ def _record(carry: _Carry, plan: Plan, chunk: Chunk) -> _Carry:
     if chunk.offset + chunk.rows + plan.tile > tape_row + len(tape) or not tape.flags.carray:
         needed = max(chunk.offset - plan.tile - plan.window, tape_row)
         kept = tape[needed - tape_row : chunk.offset - tape_row]
-        tape, tape_row = np.zeros((2 * len(kept) + chunk.rows + plan.tile, tape.shape[1])), needed
-        tape[: len(kept)] = kept
+        tape, tape_row = np.empty((2 * len(kept) + chunk.rows + plan.tile, plan.pitch)), needed
+        tape[: len(kept)], tape[len(kept) + chunk.rows :] = kept, np.nan
     rows, layout = tape[chunk.offset - tape_row :][: chunk.rows], chunk.layout()
-    block, share = block_rows(plan.width, chunk.rows), _TASK_VALUES // (2 * tape.shape[1]) + 1
+    block, share = block_rows(plan.width, chunk.rows), _TASK_VALUES // (4 * plan.pitch) + 1
 
     def work(start: int) -> None:
         if not record(rows[start : start + share], layout, block, start):
             chunk.refuse()
 
     chunk.share(work, range(0, chunk.rows, share))
-    return carry._replace(tape=tape, tape_row=tape_row)
+    return _Carry(tape, tape_row, carry.seed, carry.latest, carry.earlier)

@@ -7,15 +7,17 @@ import numpy as np
 
 from chanford.accumulators.covariance import require_table
 from chanford.kernels import sliding_scatter
-from chanford.kernels.chan import MEAN
 from chanford.kernels.jit import Floats
-from chanford.kernels.scatter import entry_count
 from chanford.kernels.simd.target import LANES
-from chanford.models.sliding import Statistic, check_rows, slide
+from chanford.models.sliding import TILE_RESULTS, Statistic, check_rows, slide
 from chanford.sources import Chunk, Source
 from chanford.sources.stacks import label_matrices
 
+_UNROLLED = {1: sliding_scatter.run_1, 2: sliding_scatter.run_2, 3: sliding_scatter.run_3}
 _WIDE = 48  # from this many columns, one tile at a time is faster
+_SUFFIX_VALUES = (
+    1 << 13
+)  # in each lane. Small states allow long tiles, and a window of one tile needs no seed.
 
 
 def slide_matrices(
@@ -32,22 +34,34 @@ def slide_matrices(
     width, step = source.schema.width, check_rows(step, "step")
     if source.schema.shape:
         require_table(source.schema)
-    statistic = Statistic(
-        sliding_scatter.run_wide if width >= _WIDE else sliding_scatter.run_narrow,
-        sliding_scatter.sow,
-        functools.partial(_settings, ddof),
-        width,
-        MEAN + 2 * width + 2 * entry_count(width, 0),
-        (width, width),
-        width * width,
-        1 if width >= _WIDE else LANES,
-    )
     matrices = slide(
-        source, statistic, window=window, halflife=halflife, min_periods=min_periods, step=step, out=out
+        source,
+        _statistic(width, ddof),
+        window=window,
+        halflife=halflife,
+        min_periods=min_periods,
+        step=step,
+        out=out,
     )
     if out is not None or source.index is None:
         return matrices
     return label_matrices(matrices, source.index[::step], source.schema)
+
+
+@functools.lru_cache
+def _statistic(width: int, ddof: float | None) -> Statistic:
+    size, wide = sliding_scatter.scatter_size(width), width >= _WIDE
+    return Statistic(
+        sliding_scatter.run_wide if wide else _UNROLLED.get(width, sliding_scatter.run_narrow),
+        sliding_scatter.sow,
+        functools.partial(_settings, ddof),
+        width,
+        size,
+        (width, width),
+        width * width,
+        1 if wide else LANES,
+        max(TILE_RESULTS, _SUFFIX_VALUES // size),
+    )
 
 
 def _settings(ddof: float | None, chunk: Chunk) -> Floats:

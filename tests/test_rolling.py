@@ -50,7 +50,7 @@ def test_equals_a_fresh_computation(rng, window, step):
     assert_fresh(X, window, step)
 
 
-@pytest.mark.parametrize("width", [1, 2, 9, 47, 50])
+@pytest.mark.parametrize("width", [1, 2, 3, 4, 9, 47, 50])
 def test_any_width(rng, width):
     assert_fresh(rng.normal(size=(400, width)), 150, sample=30)
 
@@ -145,6 +145,28 @@ def test_weights(rng):
     X, f, a = rng.normal(size=(200, 2)), rng.integers(0, 3, 200), rng.random(200)
     found = cf.rolling_cov(np.where(f[:, None] > 0, X, np.inf), 150, 2, fweights=f, aweights=a)
     assert covariance_error(found[-1], exact_moments(X[-150:], f[-150:], a[-150:])[1]) < 1e-14
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 4])
+@pytest.mark.parametrize("window", [40, 700])
+def test_weights_of_one_change_nothing(rng, width, window):
+    X, options = 1e9 + with_gaps(rng, 1500, width), {"min_periods": 2, "nan_policy": "omit"}
+    for call in (cf.rolling_cov, cf.rolling_corr, cf.ewm_cov):
+        np.testing.assert_array_equal(
+            call(X, window, aweights=np.ones(1500), **options), call(X, window, **options)
+        )
+
+
+@pytest.mark.parametrize("width", [1, 3, 4, 50])
+def test_overflow_in_any_column(width):
+    X = np.full((9, width), 1e200)
+    assert not cf.rolling_cov(X, 3)[2:].any()
+    X[5, -1] = 0
+    for call in (cf.rolling_corr, cf.ewm_cov):
+        with pytest.raises(ValueError, match="overflow"):
+            call(X, 3)
+        with pytest.raises(ValueError, match="overflow"):
+            call(X[:5], 3, fweights=np.full(5, 1e308))
 
 
 def test_out(rng, tmp_path):
