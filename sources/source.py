@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from chanford.sources.aligned import LEAST_ROWS, Aligned
 from chanford.sources.atomic import Path
 from chanford.sources.chunk import Chunk
+from chanford.sources.labels import BadRow
 from chanford.sources.output import OUT_ADVICE, protect_inputs
 from chanford.sources.roles import Roles
 from chanford.sources.schema import Name, Schema
@@ -72,6 +73,13 @@ class Source(ABC):
     def index(self) -> Any:
         """The pandas index of all the rows, or None."""
         return None
+
+    def first_keys(self, rows: int) -> NDArray[Any]:
+        """The keys of up to so many rows, to plan a pass by: none if they are not at hand, or not sound."""
+        keys = self._first.keys
+        with contextlib.suppress(BadRow, TypeError):
+            return keys.keys(0, min(rows, keys.rows)) if keys else np.empty(0)
+        return np.empty(0)
 
     @abstractmethod
     def reduce(
