@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.kernels.jit import Integers, Matrix
+from chanford.kernels.keys import sort_slots
 from chanford.kernels.scores import add_sums_at
 from chanford.sources import require_memory
+from chanford.sources.labels import number_keys
 
 Keys = NDArray[Any]
 
@@ -81,22 +83,21 @@ def add_at(states: Matrix, slots: Integers, others: Matrix) -> None:
 
 def sort_rows(keys: Keys) -> Runs:
     """Bring together the rows of each key."""
-    order = _stable_order(keys)
-    ordered, is_bound = keys[order], np.ones(len(keys) + 1, bool)
-    is_bound[1:-1] = ordered[1:] != ordered[:-1]
-    bounds = np.flatnonzero(is_bound)
-    return Runs(ordered[bounds[:-1]], order, bounds)
-
-
-def number_keys(keys: Keys) -> tuple[Keys, Integers]:
-    """The sorted keys, each once, and the position of each row's among them."""
-    if keys.dtype.kind in "iu" and len(keys) and int(keys.max()) - int(low := keys.min()) < len(keys):
-        steps = keys.astype(np.int64) - low.astype(np.int64)  # dense integers need no sort
-        occurs = np.bincount(steps) > 0
-        return np.flatnonzero(occurs).astype(keys.dtype) + low, (occurs.cumsum() - 1)[steps]
-    runs, slots = sort_rows(keys), np.empty(len(keys), np.int64)
-    slots[runs.order] = np.repeat(np.arange(len(runs.keys)), np.diff(runs.bounds))
-    return runs.keys, slots
+    if (
+        keys.dtype.kind == "i"
+        and len(keys)
+        and (high := int(keys.max())) - (low := int(keys.min())) < len(keys)
+    ):
+        slots, count = (
+            np.subtract(keys, low, dtype=np.int64),
+            high - low + 1,
+        )  # dense integers number themselves
+    else:
+        distinct, slots = number_keys(keys)
+        count = len(distinct)
+    order, bounds = np.empty(len(keys), np.int64), np.zeros(count + 1, np.int64)
+    bounds = bounds[: sort_slots(slots, bounds, order) + 1]
+    return Runs(keys[order[bounds[:-1]]], order, bounds)
 
 
 def find_keys(keys: Keys, wanted: Keys) -> Integers:
@@ -111,16 +112,6 @@ def find_keys(keys: Keys, wanted: Keys) -> Integers:
         return np.where(keys[positions] == wanted, positions, -1)
     except (TypeError, ValueError, OverflowError):  # keys of another type
         return np.full(len(wanted), -1)
-
-
-def _stable_order(keys: Keys) -> Integers:
-    bits = len(keys).bit_length()
-    if keys.dtype.kind in "iu" and len(keys) and int(keys.max()) - int(keys.min()) < 1 << (63 - bits):
-        # With the row number in the low bits, NumPy's vectorised sort is stable, and ten times as fast.
-        tagged = (keys.astype(np.int64) - keys.min().astype(np.int64)) << bits | np.arange(len(keys))
-        tagged.sort()
-        return tagged & ((1 << bits) - 1)
-    return np.argsort(keys, kind="stable")
 
 
 def _joined(parts: Sequence[Keys]) -> Keys:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chanford.accumulators.deletion import Deletions, Model
-from chanford.accumulators.keyed import Keyed, Pile, add_at, number_keys
+from chanford.accumulators.keyed import Keyed, Pile, add_at
 from chanford.accumulators.projection import Projection, pieces
 from chanford.accumulators.sandwich import Sandwich
 from chanford.accumulators.solution import Solution
@@ -27,6 +27,7 @@ from chanford.kernels.jit import Floats, Integers, Matrix
 from chanford.kernels.scores import SCORE, WEIGHT
 from chanford.sources import Chunk, Schema, Source
 from chanford.sources.chunk import as_floats
+from chanford.sources.labels import number_keys
 from chanford.sources.selection import select_rows
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")

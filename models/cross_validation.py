@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from chanford.accumulators.base import NO_ROWS
 from chanford.accumulators.encoding import encode, wanted_factors
 from chanford.accumulators.groups import TriangleGroups
-from chanford.accumulators.keyed import number_keys
 from chanford.accumulators.regression import check_intercept, require_regression
 from chanford.accumulators.solution import Solution, check_ridge
 from chanford.accumulators.triangle import Triangle, resolution_of, worth_cholesky
@@ -26,6 +25,7 @@ from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.scatter import new_stack
 from chanford.kernels.triangle import new_triangles
 from chanford.sources import Chunk, Data, Name, NanPolicy, open_source, require_memory
+from chanford.sources.labels import number_keys
 from chanford.sources.threads import map_in_order, thread_count
 
 _FEW_FOLDS = 32  # beyond this, sorting rows is cheaper than holding a block for each fold

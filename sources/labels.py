@@ -1,10 +1,18 @@
 """Columns that label rows: the keys of groups, clusters and folds, and the factors of a regression."""
 
+import contextlib
+import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from chanford.kernels.jit import Integers
+from chanford.kernels.keys import number_distinct
+
+_FIRST_BITS = 16  # a hash table of this size stays in cache
 
 
 class Factor(NamedTuple):
@@ -22,7 +30,7 @@ class Factor(NamedTuple):
 
     def keys(self) -> NDArray[Any]:
         _refuse_missing(self.codes < 0)
-        return self.levels[self.codes]
+        return self.levels.take(self.codes)
 
 
 class BadRow(Exception):
@@ -34,14 +42,48 @@ class BadRow(Exception):
 
 def checked_keys(labels: NDArray[Any]) -> NDArray[Any]:
     """Keys that sort and compare."""
+    if _starts_with_text(labels):
+        return factorise(labels).keys()
     _refuse_missing(_is_missing(labels))
     return comparable(labels)
 
 
 def factorise(labels: NDArray[Any]) -> Factor:
+    rows: Any = slice(None)
+    if _starts_with_text(labels):  # Python objects are slow to check and convert, so do each text once
+        with contextlib.suppress(TypeError):  # what cannot be hashed is refused below
+            seen = defaultdict[Any, int](itertools.count().__next__)
+            rows = np.fromiter(map(seen.__getitem__, labels.tolist()), np.int64, len(labels))
+            labels = np.fromiter(seen, object, len(seen))
     present, codes = ~_is_missing(labels), np.full(len(labels), -1)
-    levels, codes[present] = np.unique(comparable(labels[present]), return_inverse=True)
-    return Factor(codes, levels)
+    levels, codes[present] = number_keys(comparable(labels[present]))
+    return Factor(codes[rows], levels)
+
+
+def number_keys(keys: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
+    """The sorted keys, each once, and the position of each row's among them."""
+    is_text = keys.dtype.kind in "US"
+    if not is_text and (keys.dtype.hasobject or keys.itemsize > 8):
+        return np.unique(keys, return_inverse=True)
+    distinct, codes = _distinct(keys)
+    # `return_index` selects the stable sort, which is quick on text that comes in sorted runs.
+    ordered, *_, positions = np.unique(distinct, return_index=is_text, return_inverse=True)
+    return ordered, positions.take(codes)
+
+
+def _distinct(keys: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
+    """The keys whose bytes differ, and the position of each row's among them."""
+    kind, words = keys.dtype.kind, -(-keys.itemsize // 8)
+    padded = {"U": f"U{2 * words}", "S": f"S{8 * words}", "f": "f8"}.get(kind, "i8")
+    whole = np.require(keys, padded if keys.itemsize % 8 else None, "CWAE")
+    codes, bits = np.empty(len(keys), np.int64), min(len(keys).bit_length() + 2, _FIRST_BITS)
+    while True:
+        table, distinct = np.zeros(1 << bits, np.int64), np.empty((1 << (bits - 1), words), np.int64)
+        if (
+            count := number_distinct(whole.view(np.int64).reshape(-1, words), bits, table, distinct, codes)
+        ) >= 0:
+            return distinct[:count].view(whole.dtype)[:, 0].astype(keys.dtype), codes
+        bits = min(bits + 3, len(keys).bit_length() + 1)
 
 
 def comparable(labels: NDArray[Any]) -> NDArray[Any]:
@@ -71,6 +113,10 @@ def exact_array(values: Sequence[Any]) -> NDArray[Any]:
     if all(isinstance(value, int) and value >= 0 for value in exact):
         return np.array(exact, np.uint64)
     return array if array.tolist() == exact else np.array(exact, object)
+
+
+def _starts_with_text(labels: NDArray[Any]) -> bool:
+    return labels.dtype.kind in "OT" and len(labels) > 0 and isinstance(labels[0], str)
 
 
 def _is_missing(labels: NDArray[Any]) -> NDArray[np.bool_]:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from chanford.accumulators.keyed import Keyed, Pile, add_at, sort_rows
+from chanford.sources.labels import number_keys
 
 
 def tally(keys):
@@ -27,6 +28,14 @@ def total(*batches, merge_at=add_at):
         np.array(["b", "", "ab", "b"]),
         np.array([True, False, True]),
         np.array([], int),
+        np.array([-126, -128, -126, -128], np.int8),
+        np.array([2**63 - 1, 2**63 - 3, 2**63 - 1]),
+        np.array([0.0, -1.5, -0.0, np.inf], np.float32),
+        np.array([b"abcdefghi", b"abcdefghj", b"a", b"a"]),
+        np.array(["abc", "ab", "abc"], ">U3"),
+        np.array([3, 1, 3, 2], ">i8")[::-1],
+        np.array(["2021", "2020", "2021"], "M8[D]"),
+        np.array([2**70, 1, 2**70], object),
     ],
 )
 def test_runs_are_sorted_and_stable(keys):
@@ -34,6 +43,14 @@ def test_runs_are_sorted_and_stable(keys):
     assert runs.keys.tolist() == sorted(set(keys.tolist()))
     for key, start, stop in zip(runs.keys, runs.bounds, runs.bounds[1:], strict=False):
         assert runs.order[start:stop].tolist() == np.flatnonzero(keys == key).tolist()
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u4", "f8", "U11"])
+@pytest.mark.parametrize("count", [3, 400_000])
+def test_numbering_agrees_with_numpy(rng, dtype, count):
+    keys = rng.choice(rng.integers(2**32, size=count), 500_000).astype(dtype)
+    for found, expected in zip(number_keys(keys), np.unique(keys, return_inverse=True), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
 
 
 def test_new_keys_may_arrive_in_any_part(rng):
