@@ -1,5 +1,6 @@
 """The summaries behind the grouped accumulators: a state for each key."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -8,21 +9,25 @@ import numpy as np
 from chanford.accumulators.base import Held
 from chanford.accumulators.encoding import Encoding
 from chanford.accumulators.factors import FactorTriangle, summarise_with_dummies
-from chanford.accumulators.keyed import Keyed, Keys, Pile, new_states, sort_rows
+from chanford.accumulators.keyed import Keyed, Keys, Pile, Runs, new_states, sort_rows
 from chanford.accumulators.levels import levels_in
 from chanford.accumulators.moments import Moments
 from chanford.accumulators.summary import OVERFLOW, Summary
 from chanford.accumulators.triangle import Triangle, resolution_of
 from chanford.kernels import groups, scatter, triangle
 from chanford.kernels.blocks import block_rows
-from chanford.kernels.chan import COUNT, OMITTED, WIDTH
+from chanford.kernels.chan import COUNT, MEAN, OMITTED, WIDTH
 from chanford.kernels.jit import Floats, Integers, Matrix
 from chanford.sources import Chunk, Schema, Source
+from chanford.sources.aligned import LEAST_VALUES
+from chanford.sources.labels import number_keys
 from chanford.sources.selection import select_rows
 
 S = TypeVar("S", bound=Summary)
 
 _MODEST = 1e70  # no merge of states whose entries are smaller can overflow
+_LONG_CHUNK = 1 << 24  # values
+_SAMPLE, _TASK_ROWS = 1 << 14, 1024
 
 
 class _Kernels(NamedTuple):
@@ -39,21 +44,24 @@ class Groups(Summary, Generic[S]):
 
     def __init__(self, keys: Keys, states: Matrix, blank: S) -> None:
         self._pile, self.blank = Pile((Keyed(keys, states if states.flags.carray else states.copy()),)), blank
-        self._modest = max(states.max(initial=0), -states.min(initial=0)) < _MODEST
+        self._modest: bool | None = None  # until a merge needs to know
 
     @classmethod
     def of(cls, source: Source) -> Self:
-        """The groups of a source that has keys."""
+        """The groups of a source that has keys.
+
+        Where a chunk's states would outweigh its rows, chunks are long and threads share out the groups.
+        """
+        width = source.schema.width + (source.targets.width if source.targets else 0)
+        if _is_crowded(source, width):
+            return source.reduce(cls.of_chunk, cls.absorb, _LONG_CHUNK // width, "columns")._settled()
         return source.reduce(cls.of_chunk, cls.absorb)._settled()
 
     @classmethod
     def of_chunk(cls, chunk: Chunk) -> Self:
         assert chunk.keys is not None
-        (keys, order, bounds), blank = sort_rows(chunk.keys), cls._blank_for(chunk)
-        states, ordered = new_states(len(keys), blank.states.size), select_rows(chunk, order)
-        states[:, WIDTH] = chunk.width
-        if not cls._kernels.add_runs(states, ordered.layout(), bounds, block_rows(chunk.width, chunk.rows)):
-            chunk.refuse()
+        runs, blank = sort_rows(chunk.keys), cls._blank_for(chunk)
+        keys, states = runs.keys, cls._summarise_runs(chunk, runs, blank.states.size)
         if chunk.fweights is not None or chunk.aweights is not None:  # rows of weight zero bring no key
             seen = (states[:, COUNT] > 0) | (states[:, OMITTED] > 0)
             keys, states = (keys, states) if seen.all() else (keys[seen], states[seen])
@@ -103,9 +111,10 @@ class Groups(Summary, Generic[S]):
         return twin
 
     def absorb(self, other: Self) -> Self:
+        modest = self._is_modest() and other._is_modest()
         self._pile = self._pile.plus(other._pile, self._merge)
-        self._modest, self.blank = self._modest and other._modest, self.blank.copy().absorb(other.blank)
-        return self if self._modest else self._settled()  # an overflow must not wait for a later call
+        self._modest, self.blank = modest, self.blank.copy().absorb(other.blank)
+        return self if modest else self._settled()  # an overflow must not wait for a later call
 
     def step(self, row: Floats, frequency: float, precision: float) -> bool:
         return False  # a row needs its key
@@ -117,6 +126,38 @@ class Groups(Summary, Generic[S]):
     def _merge(cls, states: Matrix, slots: Integers, others: Matrix) -> None:
         if not cls._kernels.merge_at(states, slots, others):
             raise ValueError(OVERFLOW)
+
+    @classmethod
+    def _summarise_runs(cls, chunk: Chunk, runs: Runs, size: int) -> Matrix:
+        """A state for each run. Each task takes equally many of the sorted rows, so some runs are cut."""
+        width, bounds, unkeyed = chunk.width, runs.bounds, dataclasses.replace(chunk, keys=None)
+        length = max(LEAST_VALUES // width, _TASK_ROWS)
+        starts = range(0, chunk.rows, length)
+        states, tails = new_states(len(runs.keys), size), np.zeros((max(len(starts) - 1, 0), size))
+
+        def add(part: Matrix, rows: Chunk, edges: Integers) -> None:
+            part[:, WIDTH] = width
+            if not cls._kernels.add_runs(part, rows.layout(), edges, block_rows(width, rows.rows)):
+                chunk.refuse()
+
+        def work(start: int) -> None:
+            rows = select_rows(unkeyed, runs.order[start : start + length])
+            first, stop = bounds.searchsorted((start, start + rows.rows))
+            edges = np.minimum(bounds[first : stop + 1] - start, rows.rows)
+            add(states[first:stop], rows, edges)
+            if edges[0]:  # the rows before that continue an earlier task's run
+                add(tails[start // length - 1][None], rows, np.array([0, edges[0]]))
+
+        chunk.share(work, starts)
+        for tail, start in zip(tails, starts[1:], strict=True):
+            if tail[WIDTH]:
+                cls._merge(states, bounds.searchsorted([start]) - 1, tail[None])
+        return states
+
+    def _is_modest(self) -> bool:
+        if self._modest is None:
+            self._modest = max(self.states.max(initial=0), -self.states.min(initial=0)) < _MODEST
+        return self._modest
 
     def _settled(self) -> Self:
         if len((pile := self._pile).parts) > 1:
@@ -200,6 +241,14 @@ class TriangleGroups(Groups[Triangle]):
     @staticmethod
     def _blank_for(chunk: Chunk) -> Triangle:
         return Triangle(triangle.new_triangles(1, chunk.width), resolution_of(chunk))
+
+
+def _is_crowded(source: Source, width: int) -> bool:
+    """Whether the first rows alone have so many keys that their states are several chunks' worth."""
+    most = 4 * LEAST_VALUES // (width * (width + 3) + MEAN)
+    if source.factor_names or most >= _SAMPLE or (source.rows or 0) * width <= LEAST_VALUES:
+        return False
+    return len(number_keys(source.first_keys(min(16 * (most + 1), _SAMPLE)))[0]) > most
 
 
 def key_index(held: Held[Any]) -> Any:

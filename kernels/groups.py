@@ -24,7 +24,7 @@ def add_scatter_runs(states: Matrix, chunk: Integers, bounds: Integers, block_ro
     layout = address(chunk)
     patch = (0, layout[COLUMNS], 0, layout[COLUMNS])
     block, sums = new_block(layout[COLUMNS], block_rows), new_sums(patch)
-    row = scratch(sums, VALUES + block.width)
+    row, finite = scratch(sums, VALUES + block.width), True
     for k in range(len(states)):
         state, layout[ROWS] = address(states) + k * states.shape[1], bounds[k + 1]
         for first in range(bounds[k], bounds[k + 1], block_rows):
@@ -40,9 +40,10 @@ def add_scatter_runs(states: Matrix, chunk: Integers, bounds: Integers, block_ro
                     read_row(block, i, row)
                     step_scatter(state, row + VALUES, row[FREQUENCY], row[PRECISION])
             restore_weights(block, rows)
+        finite &= all_finite(state, states.shape[1])
     release(sums)
     release(block.values)
-    return all_finite(address(states), states.size)
+    return finite
 
 
 @inner

@@ -55,6 +55,38 @@ def test_agrees_with_pandas_over_many_chunks(rng):
     np.testing.assert_array_equal(cf.GroupedCovariance().update(frame, by="key", threads=1).cov(), g.cov())
 
 
+@pytest.mark.parametrize(("rows", "width", "count"), [(9000, 100, 200), (70_000, 9, 50_000), (3500, 301, 3)])
+def test_threads_share_the_groups_of_a_long_chunk(rng, rows, width, count):
+    X, keys = 1e6 + rng.normal(size=(rows, width)), rng.integers(count, size=rows)
+    keys[rng.random(rows) < 0.7] = 1  # a run that several tasks share
+    one, three = (cf.GroupedCovariance().update(X, by=keys, threads=threads) for threads in (1, 3))
+    np.testing.assert_array_equal(one.cov(), three.cov())
+    np.testing.assert_array_equal((one.keys, one.count), np.unique(keys, return_counts=True))
+    for key in one.keys[one.count > 3][[0, 1, -1]]:
+        assert covariance_error(one[key].cov(), cf.cov(X[keys == key])) < 1e-14
+    fit = cf.GroupedRegression().update(X[:, 1:], X[:, 0], by=keys)[1].fit()
+    np.testing.assert_allclose(fit.coef, cf.ols(X[keys == 1, 1:], X[keys == 1, 0]).coef, atol=1e-12)
+    X[[-1, -9], 2] = np.nan
+    with pytest.raises(ValueError, match=f"NaN at row {rows - 9}, column 2"):
+        one.update(X, by=keys)
+    with pytest.raises(ValueError, match="missing label at row 5"):
+        one.update(X, by=np.where(np.arange(rows) == 5, np.nan, keys))
+
+
+@pytest.mark.parametrize(
+    ("odd", "error", "message"),
+    [
+        (None, ValueError, "label at row 2"),
+        (np.nan, ValueError, "label at row 2"),
+        (1, TypeError, "mix text"),
+        ({}, TypeError, "mix text"),
+    ],
+)
+def test_text_among_other_objects(odd, error, message):
+    with pytest.raises(error, match=message):
+        cf.GroupedCovariance().update([1, 2, 3, 4], by=np.array(["a", "a", odd, "b"], object))
+
+
 def test_columns_merge_by_name(rng):
     frame = pd.DataFrame(rng.normal(size=(60, 4)), columns=[*"abcy"]).assign(key=np.arange(60) % 3)
     parts = frame[:30], frame[30:][[*"cyab", "key"]]
