@@ -1,15 +1,15 @@
 """Covariance and correlation in which each pair of columns uses every row that has both."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
 from chanford.accumulators.base import NO_ROWS
 from chanford.accumulators.moments import Moments
-from chanford.kernels import pairs, scatter
+from chanford.kernels import gram, pairs, scatter
 from chanford.kernels.blocks import block_rows
-from chanford.kernels.chan import COUNT, DIVISOR, WEIGHT
-from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.jit import Matrix
 from chanford.sources import Chunk, Source, require_memory
 
 _STRIP = 48  # columns on each side of a patch of pairs
@@ -21,26 +21,21 @@ class Pairs(NamedTuple):
     width: int
 
     def covariance(self, ddof: float, min_periods: float) -> Matrix:
-        divisors = (1 - ddof) * self.states[:, WEIGHT] + ddof * self.states[:, DIVISOR]
-        return self._matrix(self.states[:, pairs.XY] / np.where(divisors > 0, divisors, np.nan), min_periods)
+        return self._matrix(ddof, False, min_periods)
 
     def correlation(self, min_periods: float) -> Matrix:
-        x, y = (np.sqrt(np.where(s > 0, s, np.nan)) for s in self.states[:, [pairs.XX, pairs.YY]].T)
-        matrix = self._matrix(np.clip(self.states[:, pairs.XY] / (x * y), -1, 1), min_periods)
-        np.fill_diagonal(matrix, np.sign(matrix.diagonal()))
-        return matrix
+        return self._matrix(0.0, True, min_periods)
 
-    def _matrix(self, entries: Floats, min_periods: float) -> Matrix:
-        matrix, upper = np.empty((self.width, self.width)), np.tri(self.width, dtype=bool).T
-        matrix[upper] = matrix.T[upper] = np.where(self.states[:, COUNT] < min_periods, np.nan, entries)
+    def _matrix(self, ddof: float, correlate: bool, min_periods: float) -> Matrix:
+        matrix = np.empty((self.width, self.width))
+        pairs.read_pairs(self.states, ddof, correlate, float(min_periods), matrix)
         return matrix
 
 
 def summarise_pairs(source: Source, width: int) -> Pairs:
     """The pairs among the `width` columns of X and y. The source must omit NaN."""
-    size = 2 * scatter.entry_count(width, 0) * scatter.new_stack(1, 2).nbytes
     require_memory(
-        size,
+        16 * scatter.entry_count(width, 0) * pairs.PAIR_SIZE,
         f"the pairwise covariance of {width:,} columns",
         "Rows are observations: should it be transposed?",
     )
@@ -56,13 +51,16 @@ def _merge(first: tuple[Moments, int], second: tuple[Moments, int]) -> tuple[Mom
 
 def _chunk_pairs(chunk: Chunk) -> tuple[Moments, int]:
     width, layout = chunk.width, chunk.layout()
-    states, rows = scatter.new_stack(scatter.entry_count(width, 0), 2), block_rows(3 * width, chunk.rows)
-    patches = [
-        (top, min(top + _STRIP, width), left, min(left + _STRIP, width))
-        for top in range(0, width, _STRIP)
-        for left in range(top, width, _STRIP)
-    ]
-    chunk.share(lambda patch: pairs.add_pairs(states, layout, rows, patch), patches)
-    if not scatter.is_finite(states):
+    states = scatter.new_stack(scatter.entry_count(width, 0), min(width, 2))
+
+    def work(corner: tuple[int, int]) -> None:
+        top, left = corner
+        patch = (top, min(top + _STRIP, width), left, min(left + _STRIP, width))
+        if not pairs.add_pairs(states, layout, block_rows(3 * width, chunk.rows), patch):
+            chunk.refuse()
+
+    if width > 1:
+        chunk.share(work, list(itertools.combinations_with_replacement(range(0, width, _STRIP), 2)))
+    elif not gram.add_chunk(states, layout, block_rows(1, chunk.rows)):  # a lone column just omits its rows
         chunk.refuse()
     return Moments(states), chunk.rows
