@@ -16,7 +16,7 @@ from chanford.accumulators.summary import OVERFLOW, Summary
 from chanford.accumulators.triangle import Triangle, resolution_of
 from chanford.kernels import groups, scatter, triangle
 from chanford.kernels.blocks import block_rows
-from chanford.kernels.chan import COUNT, MEAN, OMITTED, WIDTH
+from chanford.kernels.chan import COUNT, OMITTED, WIDTH
 from chanford.kernels.jit import Floats, Integers, Matrix
 from chanford.sources import Chunk, Schema, Source
 from chanford.sources.aligned import LEAST_VALUES
@@ -245,7 +245,7 @@ class TriangleGroups(Groups[Triangle]):
 
 def _is_crowded(source: Source, width: int) -> bool:
     """Whether the first rows alone have so many keys that their states are several chunks' worth."""
-    most = 4 * LEAST_VALUES // (width * (width + 3) + MEAN)
+    most = 4 * LEAST_VALUES // scatter.scatter_size(width, 0)
     if source.factor_names or most >= _SAMPLE or (source.rows or 0) * width <= LEAST_VALUES:
         return False
     return len(number_keys(source.first_keys(min(16 * (most + 1), _SAMPLE)))[0]) > most

@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from chanford.kernels.chan import COUNT, DIVISOR, MEAN
+from chanford.kernels.chan import COUNT, DIVISOR
 from chanford.kernels.forgetting import age_scatter
-from chanford.kernels.jit import Floats, Matrix, entry, inline, shared
+from chanford.kernels.jit import Floats, Matrix, entry, inline
 from chanford.kernels.scatter import (
     divisor_for,
-    entry_count,
     merge_shaped,
     read_shaped,
     row_start,
+    scatter_size,
     step_shaped,
     to_correlation,
 )
@@ -26,9 +26,9 @@ from chanford.kernels.sliding import PRESENT, Plan, PlanType, TaskType, room_for
 DDOF, CORRELATE = range(2)  # the settings
 
 
-@shared
-def scatter_size(width: int) -> int:
-    return MEAN + 2 * width + 2 * entry_count(width, 0)
+@inline
+def _size(width: int) -> int:
+    return scatter_size(width, 0)
 
 
 @inline
@@ -65,13 +65,13 @@ def _write(
     return _is_finite(state, width)
 
 
-_run_tiles = tile_runner(scatter_size, _step, _merge, age_scatter, _write)
+_run_tiles = tile_runner(_size, _step, _merge, age_scatter, _write)
 _sow = seeder(_merge, age_scatter)
 
 
 def _unrolled(width: int) -> Callable[..., bool]:
     """`run_narrow` for one width. With so few columns, loops would cost more than the arithmetic."""
-    size = scatter_size(width)
+    size = scatter_size(width, 0)
 
     def run(
         plan: PlanType,

@@ -139,7 +139,8 @@ def _advance(
             latest, earlier = carry.latest.copy(), _room_to_sow(carry.earlier, plan, first, complete)
             statistic.sow(plan, first, decay, seeds, latest, earlier)
             carry = carry._replace(seed=seeds[-1:].copy(), latest=latest, earlier=earlier)
-        run(seeds, first, min(first + batch, last + 1), end)
+        if len(part):
+            run(seeds, first, min(first + batch, last + 1), end)
     return carry
 
 

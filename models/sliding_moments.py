@@ -8,6 +8,7 @@ import numpy as np
 from chanford.accumulators.covariance import require_table
 from chanford.kernels import sliding_scatter
 from chanford.kernels.jit import Floats
+from chanford.kernels.scatter import scatter_size
 from chanford.kernels.simd.target import LANES
 from chanford.models.sliding import TILE_RESULTS, Statistic, check_rows, slide
 from chanford.sources import Chunk, Source
@@ -50,7 +51,7 @@ def slide_matrices(
 
 @functools.lru_cache
 def _statistic(width: int, ddof: float | None) -> Statistic:
-    size, wide = sliding_scatter.scatter_size(width), width >= _WIDE
+    size, wide = scatter_size(width, 0), width >= _WIDE
     return Statistic(
         sliding_scatter.run_wide if wide else _UNROLLED.get(width, sliding_scatter.run_narrow),
         sliding_scatter.sow,
