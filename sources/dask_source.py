@@ -109,24 +109,22 @@ class DaskSource(Source):
         lazy: bool = True,
     ) -> Any:
         self._count()
-        fill, keep_lazy = functools.partial(_fill, step, shape, every), lazy and out is None
+        places = list(zip(self._tasks(), self._result_lengths(every), strict=True))
+        fill, skip = functools.partial(_fill, step, shape, every), functools.partial(_skip, step, shape)
 
-        def blocks(carry: Any) -> Iterator[Any]:
-            for task in self._tasks():
-                both = task(
-                    fill,
-                    carry
-                    if keep_lazy and dask.is_dask_collection(carry)
-                    else dask.delayed(carry, traverse=False),
-                )
-                carry, block = (both[0], both[1]) if keep_lazy else both.compute()
+        def blocks(carry: Any) -> Iterator[Part]:
+            for task, rows in places:
+                carry, block = task(fill, rows, dask.delayed(carry, traverse=False)).compute()
                 yield block
 
-        if keep_lazy:
-            return self._as_array(list(blocks(carry)), shape, every)
-        return Output(out, self.rows, shape, every, advice).gather(
-            self._watched(blocks(carry), every), foreign=True
-        )
+        if not lazy or out is not None:
+            parts = self._watched(blocks(carry), every)
+            return Output(out, self.rows, shape, every, advice).gather(parts, foreign=True)
+        link, results = dask.delayed(carry, traverse=False), []
+        for task, rows in places:  # only the carries form a chain, so the results are computed side by side
+            results.append(task(fill, rows, link)[1])
+            link = task(functools.partial(_scan, skip), link)
+        return self._as_array(results, shape, every)
 
     def label_rows(
         self, values: Any, columns: list[Name] | None = None, name: Name = None, every: int = 1
@@ -162,7 +160,8 @@ class DaskSource(Source):
 
     def _blocks(self, function: Callable[[Chunk, Any], object], shape: tuple[int, ...]) -> list[Any]:
         self._count()
-        return [task(functools.partial(_map, function, shape)) for task in self._tasks()]
+        places = zip(self._tasks(), self._result_lengths(1), strict=True)
+        return [task(functools.partial(_map, function, shape), rows) for task, rows in places]
 
     def _result_lengths(self, every: int) -> tuple[int, ...]:
         firsts = [-(-offset // every) for offset in (*self._partitions.offsets, self.rows or 0)]
@@ -258,17 +257,24 @@ def _fill(
     shape: tuple[int, ...],
     every: int,
     chunks: Iterator[Chunk],
+    rows: int,
     carry: Any,
 ) -> tuple[Any, Part]:
-    carry, parts = copy.deepcopy(carry), list[Part]()
+    carry, block, done = copy.deepcopy(carry), np.empty((rows, *shape)), 0
     for chunk in chunks:
-        parts.append(np.empty((len(range(-chunk.offset % every, chunk.rows, every)), *shape)))
-        carry = step(carry, chunk, parts[-1])
-    return carry, np.concatenate(parts) if len(parts) > 1 else parts[0]
+        start, done = done, done + len(range(-chunk.offset % every, chunk.rows, every))
+        carry = step(carry, chunk, block[start:done])
+    return carry, block
 
 
-def _map(function: Callable[[Chunk, Any], object], shape: tuple[int, ...], chunks: Iterator[Chunk]) -> Part:
-    return _fill(lambda _, chunk, part: function(chunk, part), shape, 1, chunks, None)[1]
+def _skip(step: Callable[[Any, Chunk, Part], Any], shape: tuple[int, ...], carry: Any, chunk: Chunk) -> Any:
+    return step(carry, chunk, np.empty((0, *shape)))
+
+
+def _map(
+    function: Callable[[Chunk, Any], object], shape: tuple[int, ...], chunks: Iterator[Chunk], rows: int
+) -> Part:
+    return _fill(lambda _, chunk, part: function(chunk, part), shape, 1, chunks, rows, None)[1]
 
 
 def _label(values: Part, frame: Any, offset: int, columns: list[Name] | None, name: Name, every: int) -> Any:

@@ -128,7 +128,8 @@ class Source(ABC):
     ) -> Any:
         """Like `scan`, but returns a result of `shape` for each row whose number is a multiple of `every`.
 
-        `step(carry, chunk, part)` fills those of its chunk. `advice` ends the error for a result too large.
+        `step(carry, chunk, part)` fills those of its chunk, or none if `part` is empty. `advice` ends the
+        error for a result too large.
         """
 
     def write(self, function: Callable[[Chunk, Any], object], names: Sequence[Name], path: Path) -> None:

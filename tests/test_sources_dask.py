@@ -32,7 +32,7 @@ def frame(X):
 
 def running_total(total, chunk, part):
     sums = total + np.cumsum(cells(chunk), axis=0)
-    part[:] = sums[-chunk.offset % 7 :: 7]
+    part[:] = sums[-chunk.offset % 7 :: 7][: len(part)]
     total += cells(chunk).sum(axis=0)  # in place, as real steps do
     return total
 
