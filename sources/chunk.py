@@ -54,7 +54,8 @@ class Chunk:
 
     def share(self, function: Callable[[Item], object], items: Sequence[Item]) -> None:
         """Call `function` on every item, using the threads that this chunk was given."""
-        for _ in map_in_order(function, items, thread_count(self.threads) if len(items) > 1 else 1):
+        threads = thread_count(self.threads) if len(items) > 1 else 1
+        for _ in map(function, items) if threads == 1 else map_in_order(function, items, threads):
             pass
 
     def refuse(self) -> NoReturn:

@@ -75,6 +75,9 @@ class LocalSource(Source):
         lazy: bool = True,
     ) -> Any:
         output = Output(out, self.rows, shape, every, advice)
+        if output.direct and (chunk := self._only_chunk(LEAST_ROWS, self.threads)):
+            step(carry, chunk, np.asarray(output.out))
+            return output.out
 
         def fill(chunk: Chunk) -> Part:
             nonlocal carry
