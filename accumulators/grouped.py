@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.accumulators.base import Accumulator, Held
+from chanford.accumulators.categorical import CategoricalAccumulator
 from chanford.accumulators.covariance import Covariance, check_ddof, require_table
-from chanford.accumulators.encoding import wanted_factors
-from chanford.accumulators.factors import FactorTriangle, factor_names
+from chanford.accumulators.factors import FactorTriangle
 from chanford.accumulators.grouped_fit import GroupedFit, require_keys
 from chanford.accumulators.groups import Groups, MomentGroups, TriangleGroups, key_index
 from chanford.accumulators.keyed import Keys, find_keys
 from chanford.accumulators.regression import Regression, check_intercept, require_regression
-from chanford.accumulators.triangle import weights_of
+from chanford.accumulators.triangle import Triangle, weights_of
 from chanford.kernels import groups, scatter
 from chanford.kernels.chan import COUNT
 from chanford.sources import Data, Name, NanPolicy, Source, open_source
@@ -162,7 +162,7 @@ class GroupedCovariance(_GroupedAccumulator[MomentGroups]):
         return matrices if index is None else label_matrices(matrices, index, held.schema)
 
 
-class GroupedRegression(_GroupedAccumulator[TriangleGroups]):
+class GroupedRegression(_GroupedAccumulator[TriangleGroups], CategoricalAccumulator[TriangleGroups]):
     """A least squares fit for each key. A tiny, constant or collinear group gets its fit of least norm.
 
     >>> import chanford as cf
@@ -180,14 +180,6 @@ class GroupedRegression(_GroupedAccumulator[TriangleGroups]):
         super().__init__(nan_policy)
         self.intercept = check_intercept(intercept)
 
-    @property
-    def columns(self) -> list[Name] | None:
-        """The names of the columns, categorical ones included, or None if they have none."""
-        held = self._held
-        if held and held.schema.names is not None and isinstance(held.summary.blank, FactorTriangle):
-            return list(held.summary.blank.order)
-        return super().columns
-
     def update(
         self,
         X: Data,
@@ -202,8 +194,6 @@ class GroupedRegression(_GroupedAccumulator[TriangleGroups]):
         progress: bool | None = None,
     ) -> Self:
         """Add rows, as `Regression.update` does, to the groups `by`: n keys, or a column's name."""
-        if categorical is None and self._held:
-            categorical = factor_names(self._held.summary.blank) or None
         source = self._open(
             X,
             y,
@@ -213,7 +203,7 @@ class GroupedRegression(_GroupedAccumulator[TriangleGroups]):
             columns=columns,
             threads=threads,
             progress=progress,
-            categorical=wanted_factors(X, categorical),
+            categorical=self._wanted_factors(X, categorical),
             needs_y=True,
         )
         targets, summary = require_regression(source), TriangleGroups.of(source)
@@ -251,13 +241,8 @@ class GroupedRegression(_GroupedAccumulator[TriangleGroups]):
     def _settings(self) -> dict[str, Any]:
         return {"intercept": self.intercept}
 
-    def _absorb(self, new: Held[TriangleGroups], *more: Any, **options: Any) -> None:
-        with self._lock:
-            if self._held:
-                ours, theirs = factor_names(self._held.summary.blank), factor_names(new.summary.blank)
-                if set(ours) != set(theirs):
-                    raise ValueError(f"the categorical columns differ: {ours} before, and {theirs} now")
-            super()._absorb(new, *more, **options)
+    def _triangle_of(self, summary: TriangleGroups) -> Triangle:
+        return summary.blank
 
 
 def _one_key(by: Any, held: Held[Any] | None) -> Keys:

@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from chanford.accumulators.base import Accumulator, Held, as_number
-from chanford.accumulators.encoding import Encoding, wanted_factors
-from chanford.accumulators.factors import FactorTriangle, factor_names, summarise_factors
+from chanford.accumulators.base import Held, as_number
+from chanford.accumulators.categorical import CategoricalAccumulator
+from chanford.accumulators.encoding import Encoding
+from chanford.accumulators.factors import FactorTriangle, summarise_factors
 from chanford.accumulators.fit import Fit
 from chanford.accumulators.levels import OMIT_ADVICE
 from chanford.accumulators.rows import brings_nothing_new, dummies_of, open_targets, split_row
@@ -17,7 +18,7 @@ from chanford.accumulators.triangle import Triangle, summarise_triangle
 from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
 
 
-class TriangleAccumulator(Accumulator[Triangle]):
+class TriangleAccumulator(CategoricalAccumulator[Triangle]):
     def __init__(
         self, intercept: bool = True, nan_policy: NanPolicy = "raise", *, halflife: float | None = None
     ) -> None:
@@ -27,29 +28,14 @@ class TriangleAccumulator(Accumulator[Triangle]):
     def _settings(self) -> dict[str, Any]:
         return {"intercept": self.intercept} | super()._settings()
 
-    @property
-    def columns(self) -> list[Name] | None:
-        """The names of the columns, categorical ones included, or None if they have none."""
-        held = self._held
-        if held and held.schema.names is not None and isinstance(held.summary, FactorTriangle):
-            return list(held.summary.order)
-        return super().columns
-
-    def _absorb(self, new: Held[Triangle], *more: Any, **options: Any) -> None:
-        with self._lock:
-            if self._held:
-                ours, theirs = factor_names(self._held.summary), factor_names(new.summary)
-                if (ours or theirs) and set(ours) != set(theirs):
-                    raise ValueError(f"the categorical columns differ: {ours} before, and {theirs} now")
-            super()._absorb(new, *more, **options)
+    def _triangle_of(self, summary: Triangle) -> Triangle:
+        return summary
 
     def _open(
         self, X: Data, y: Data = None, categorical: Sequence[Name] | None = None, **options: Any
     ) -> Source:
         held = self._held
-        if categorical is None and held:
-            categorical = factor_names(held.summary) or None
-        options.update(like=held and held.schema, categorical=wanted_factors(X, categorical))
+        options.update(like=held and held.schema, categorical=self._wanted_factors(X, categorical))
         return open_source(X, y, nan_policy=self.nan_policy, **options)
 
     def _add(
