@@ -8,6 +8,7 @@ import functools
 import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import dask
@@ -109,20 +110,19 @@ class DaskSource(Source):
         lazy: bool = True,
     ) -> Any:
         self._count()
-        places = list(zip(self._tasks(), self._result_lengths(every), strict=True))
         fill, skip = functools.partial(_fill, step, shape, every), functools.partial(_skip, step, shape)
 
         def blocks(carry: Any) -> Iterator[Part]:
-            for task, rows in places:
-                carry, block = task(fill, rows, dask.delayed(carry, traverse=False)).compute()
+            for task in self._tasks():
+                carry, block = task(fill, dask.delayed(carry, traverse=False)).compute()
                 yield block
 
         if not lazy or out is not None:
             parts = self._watched(blocks(carry), every)
             return Output(out, self.rows, shape, every, advice).gather(parts, foreign=True)
         link, results = dask.delayed(carry, traverse=False), []
-        for task, rows in places:  # only the carries form a chain, so the results are computed side by side
-            results.append(task(fill, rows, link)[1])
+        for task in self._tasks():  # only the carries form a chain, so the results are computed side by side
+            results.append(task(fill, link)[1])
             link = task(functools.partial(_scan, skip), link)
         return self._as_array(results, shape, every)
 
@@ -155,13 +155,12 @@ class DaskSource(Source):
     def _tasks(self, least_rows: int = LEAST_ROWS) -> Iterator[Callable[..., Any]]:
         """For each partition, a maker of the delayed `work(chunks, *more)`."""
         for offset, pieces in zip(self._partitions.offsets, self._partitions.tasks, strict=True):
-            chunks = functools.partial(_chunks, self._following, least_rows, offset)
+            chunks = functools.partial(_Chunks, self._following, least_rows, offset)
             yield functools.partial(_delay, chunks, pieces)
 
     def _blocks(self, function: Callable[[Chunk, Any], object], shape: tuple[int, ...]) -> list[Any]:
         self._count()
-        places = zip(self._tasks(), self._result_lengths(1), strict=True)
-        return [task(functools.partial(_map, function, shape), rows) for task, rows in places]
+        return [task(functools.partial(_map, function, shape)) for task in self._tasks()]
 
     def _result_lengths(self, every: int) -> tuple[int, ...]:
         firsts = [-(-offset // every) for offset in (*self._partitions.offsets, self.rows or 0)]
@@ -201,23 +200,31 @@ def _client() -> Any:
     return client if hasattr(client, "nthreads") else None
 
 
+@dataclass
+class _Chunks:
+    """Those of one partition, whose first row is row `offset` of the source."""
+
+    roles: Roles
+    least_rows: int
+    offset: int
+    pieces: Mapping[str, Any]
+
+    def __iter__(self) -> Iterator[Chunk]:
+        tables = {role: open_table(piece, self.roles.name_of(role)) for role, piece in self.pieces.items()}
+        aligned = self.roles.select(tables)
+        for start, stop in aligned.bounds(self.least_rows):
+            yield aligned.chunk(start, stop, self.offset + start)
+
+
 def _delay(
-    chunks: Callable[..., Iterator[Chunk]], pieces: dict[str, Any], work: Callable[..., Any], *more: Any
+    chunks: Callable[..., _Chunks], pieces: dict[str, Any], work: Callable[..., Any], *more: Any
 ) -> Any:
     # In a partial, Dask neither searches the functions for collections nor takes them apart.
     return dask.delayed(functools.partial(_work_on, work, chunks), name="chanford")(*more, **pieces)
 
 
-def _work_on(
-    work: Callable[..., Any], chunks: Callable[..., Iterator[Chunk]], *more: Any, **pieces: Any
-) -> Any:
+def _work_on(work: Callable[..., Any], chunks: Callable[..., _Chunks], *more: Any, **pieces: Any) -> Any:
     return work(chunks(pieces), *more)
-
-
-def _chunks(roles: Roles, least_rows: int, offset: int, pieces: Mapping[str, Any]) -> Iterator[Chunk]:
-    aligned = roles.select({role: open_table(piece, roles.name_of(role)) for role, piece in pieces.items()})
-    for start, stop in aligned.bounds(least_rows):
-        yield aligned.chunk(start, stop, offset + start)
 
 
 class _Partial(NamedTuple):
@@ -229,12 +236,12 @@ class _Partial(NamedTuple):
 
 
 def _summarise(
-    summarise: Callable[[Chunk], Any], merge: Callable[[Any, Any], Any], chunks: Iterator[Chunk]
+    summarise: Callable[[Chunk], Any], merge: Callable[[Any, Any], Any], chunks: _Chunks
 ) -> _Partial:
     try:
-        first = next(chunks)
+        first = next(rest := iter(chunks))
         summary, rows = summarise(first), first.rows
-        for chunk in chunks:
+        for chunk in rest:
             summary, rows = merge(summary, summarise(chunk)), rows + chunk.rows
     except (TypeError, ValueError) as error:
         return _Partial(None, [], error)
@@ -248,7 +255,7 @@ def _merge_all(merge: Callable[[Any, Any], Any], *parts: _Partial) -> _Partial:
     return _Partial(summary, [rows for part in parts for rows in part.lengths])
 
 
-def _scan(step: Callable[[Any, Chunk], Any], chunks: Iterator[Chunk], carry: Any) -> Any:
+def _scan(step: Callable[[Any, Chunk], Any], chunks: _Chunks, carry: Any) -> Any:
     return functools.reduce(step, chunks, copy.deepcopy(carry))
 
 
@@ -256,10 +263,10 @@ def _fill(
     step: Callable[[Any, Chunk, Part], Any],
     shape: tuple[int, ...],
     every: int,
-    chunks: Iterator[Chunk],
-    rows: int,
+    chunks: _Chunks,
     carry: Any,
 ) -> tuple[Any, Part]:
+    rows = len(range(-chunks.offset % every, chunks.pieces[DATA].shape[0], every))
     carry, block, done = copy.deepcopy(carry), np.empty((rows, *shape)), 0
     for chunk in chunks:
         start, done = done, done + len(range(-chunk.offset % every, chunk.rows, every))
@@ -271,10 +278,8 @@ def _skip(step: Callable[[Any, Chunk, Part], Any], shape: tuple[int, ...], carry
     return step(carry, chunk, np.empty((0, *shape)))
 
 
-def _map(
-    function: Callable[[Chunk, Any], object], shape: tuple[int, ...], chunks: Iterator[Chunk], rows: int
-) -> Part:
-    return _fill(lambda _, chunk, part: function(chunk, part), shape, 1, chunks, rows, None)[1]
+def _map(function: Callable[[Chunk, Any], object], shape: tuple[int, ...], chunks: _Chunks) -> Part:
+    return _fill(lambda _, chunk, part: function(chunk, part), shape, 1, chunks, None)[1]
 
 
 def _label(values: Part, frame: Any, offset: int, columns: list[Name] | None, name: Name, every: int) -> Any:

@@ -141,6 +141,14 @@ def test_dask(rng):
         assert covariance_error(call(lazy), call(X)) < 1e-14
 
 
+def test_dask_partitions_longer_than_they_claim(rng):
+    X = rng.normal(size=(90, 2))
+    lazy = pytest.importorskip("dask.array").from_array(X, -1).map_blocks(lambda x: x.repeat(50, axis=0))
+    np.testing.assert_array_equal(
+        cf.rolling_cov(lazy, 70).compute(), cf.rolling_cov(X.repeat(50, axis=0), 70)
+    )
+
+
 def test_weights(rng):
     X, f, a = rng.normal(size=(200, 2)), rng.integers(0, 3, 200), rng.random(200)
     found = cf.rolling_cov(np.where(f[:, None] > 0, X, np.inf), 150, 2, fweights=f, aweights=a)
