@@ -58,7 +58,7 @@ def scatter_row(state: Pointer, i: int) -> tuple[Pointer, Pointer]:
     return high, high + entry_count(width, split)
 
 
-@inline
+@inner
 def _add_outer(state: Pointer, width: int, split: int, factor: float, delta: Pointer) -> None:
     """scatter += factor * outer(delta, delta)."""
     for i in range(split or width):
@@ -122,7 +122,7 @@ def read_scatter(state: Pointer, divisor: float, out: Pointer) -> None:
     read_shaped(state, int(state[WIDTH]), int(state[SPLIT]), divisor, out)
 
 
-@inline
+@inner
 def read_shaped(state: Pointer, width: int, split: int, divisor: float, out: Pointer) -> None:
     for i in range(split or width):
         high, target = state + row_start(i, width, split), out + (i * (width - split) - split)
