@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 from chanford.kernels.jit import Integers
 from chanford.kernels.keys import number_distinct
 
-_FIRST_BITS = 16  # a hash table of this size stays in cache
-
 
 class Factor(NamedTuple):
     """A categorical column of one chunk. Another chunk may have other levels."""
@@ -62,28 +60,42 @@ def factorise(labels: NDArray[Any]) -> Factor:
 
 def number_keys(keys: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
     """The sorted keys, each once, and the position of each row's among them."""
-    is_text = keys.dtype.kind in "US"
-    if not is_text and (keys.dtype.hasobject or keys.itemsize > 8):
-        return np.unique(keys, return_inverse=True)
-    distinct, codes = _distinct(keys)
-    # `return_index` selects the stable sort, which is quick on text that comes in sorted runs.
-    ordered, *_, positions = np.unique(distinct, return_index=is_text, return_inverse=True)
-    return ordered, positions.take(codes)
+    if keys.dtype.kind in "iu" and len(keys) and int(keys.max()) - int(low := keys.min()) < len(keys):
+        steps = keys.astype(np.int64) - low.astype(np.int64)  # dense integers need no sort
+        occurs = np.bincount(steps) > 0
+        return np.flatnonzero(occurs).astype(keys.dtype) + low, (occurs.cumsum() - 1)[steps]
+    fewer, codes = _without_repeats(keys)
+    order = _order(fewer)
+    ordered, is_new, positions = fewer[order], np.ones(len(order), bool), np.empty(len(order), np.int64)
+    is_new[1:] = ordered[1:] != ordered[:-1]
+    positions[order] = is_new.cumsum() - 1
+    return ordered.compress(is_new), positions[codes]
 
 
-def _distinct(keys: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
-    """The keys whose bytes differ, and the position of each row's among them."""
+def _order(keys: NDArray[Any]) -> Integers:
+    bits = len(keys).bit_length()
+    if keys.dtype.kind in "iu" and len(keys) and int(keys.max()) - int(keys.min()) < 1 << (63 - bits):
+        # With the row number in the low bits, NumPy's vectorised sort is several times as fast as argsort.
+        tagged = (keys.astype(np.int64) - keys.min().astype(np.int64)) << bits | np.arange(len(keys))
+        tagged.sort()
+        return tagged & ((1 << bits) - 1)
+    return np.argsort(keys, kind="stable")
+
+
+def _without_repeats(keys: NDArray[Any]) -> tuple[NDArray[Any], Integers | slice]:
+    """Fewer keys to sort, and what indexes those to give these. It gives up if repeats are rare."""
     kind, words = keys.dtype.kind, -(-keys.itemsize // 8)
+    if keys.dtype.hasobject or (words > 1 and kind not in "SU"):  # equal keys can differ in their bytes
+        return keys, slice(None)
     padded = {"U": f"U{2 * words}", "S": f"S{8 * words}", "f": "f8"}.get(kind, "i8")
     whole = np.require(keys, padded if keys.itemsize % 8 else None, "CWAE")
-    codes, bits = np.empty(len(keys), np.int64), min(len(keys).bit_length() + 2, _FIRST_BITS)
-    while True:
-        table, distinct = np.zeros(1 << bits, np.int64), np.empty((1 << (bits - 1), words), np.int64)
-        if (
-            count := number_distinct(whole.view(np.int64).reshape(-1, words), bits, table, distinct, codes)
-        ) >= 0:
-            return distinct[:count].view(whole.dtype)[:, 0].astype(keys.dtype), codes
-        bits = min(bits + 3, len(keys).bit_length() + 1)
+    most = len(keys) // (4 if kind in "SU" else 32)  # numbers sort quickly, so they must repeat more often
+    bits, codes = most.bit_length() + 1, np.empty(len(keys), np.int64)
+    table, distinct = np.zeros(1 << bits, np.int64), np.empty((1 << (bits - 1), words), np.int64)
+    count = number_distinct(whole.view(np.int64).reshape(-1, words), bits, table, distinct, codes)
+    if count < 0:
+        return keys, slice(None)
+    return distinct[:count].view(whole.dtype)[:, 0].astype(keys.dtype), codes
 
 
 def comparable(labels: NDArray[Any]) -> NDArray[Any]:

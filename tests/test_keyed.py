@@ -38,7 +38,9 @@ def total(*batches, merge_at=add_at):
         np.array([2**70, 1, 2**70], object),
     ],
 )
-def test_runs_are_sorted_and_stable(keys):
+@pytest.mark.parametrize("repeats", [1, 70])
+def test_runs_are_sorted_and_stable(keys, repeats):
+    keys = np.tile(keys, repeats) if repeats > 1 else keys
     runs = sort_rows(keys)
     assert runs.keys.tolist() == sorted(set(keys.tolist()))
     for key, start, stop in zip(runs.keys, runs.bounds, runs.bounds[1:], strict=False):
