@@ -106,11 +106,9 @@ def _tabulate(
             out[j * targets + t] = where(rank == rank, solution[(PARAMS + t) * pitch + first + j], np.nan)
             out[(count + j) * targets + t] = spread * sqrt(solution[VARIANCES * pitch + first + j])
         last[RSQUARED * targets + t] = 1.0 - ssr / where(total > 0.0, total, np.nan)
-        last[SCALE * targets + t], last[NOBS * targets + t], last[RANK * targets + t] = (
-            scale,
-            state[COUNT],
-            rank,
-        )
+        last[SCALE * targets + t] = scale
+        last[NOBS * targets + t] = state[COUNT]
+        last[RANK * targets + t] = rank
 
 
 @inner
@@ -149,10 +147,8 @@ def fit_stack(states: Matrix, settings: Floats, out: Matrix) -> None:
     places = starts + LANES
     for first in range(0, count, LANES):
         for m in range(LANES):
-            starts[m], places[m] = (
-                min(first + m, count - 1) * size,
-                (first + m) * out.shape[1] if first + m < count else -1,
-            )
+            starts[m] = min(first + m, count - 1) * size
+            places[m] = (first + m) * out.shape[1] if first + m < count else -1
         gather_lanes(state, address(states), starts, size)
         write_fits(state, state[WEIGHT] > 0.0, address(settings), state + size, address(out), places)
     release(room)

@@ -76,10 +76,8 @@ def record(tape: Matrix, chunk: Integers, block_rows: int, start: int) -> bool:
             for i in range(rows):
                 target[i * pitch + j] = where(block.weights[i] > 0.0, column[i], np.nan)
         for i in range(rows if pitch > block.width else 0):
-            target[(i + 1) * pitch - 2], target[(i + 1) * pitch - 1] = (
-                block.frequencies[i],
-                block.precisions[i],
-            )
+            target[(i + 1) * pitch - 2] = block.frequencies[i]
+            target[(i + 1) * pitch - 1] = block.precisions[i]
     release(block.values)
     return sound
 
@@ -180,12 +178,10 @@ def tile_runner(size_of: Any, step: Any, merge: Any, age: Any, write: Any) -> Ca
         `state` is the start of `room`, or else on the stack, from where it can go into registers.
         Returns whether the windows' states are finite.
         """
-        tape, seeds, settings, out = (
-            address(arrays[0]),
-            address(arrays[1]),
-            address(arrays[2]),
-            address(arrays[3]),
-        )
+        tape = address(arrays[0])
+        seeds = address(arrays[1])
+        settings = address(arrays[2])
+        out = address(arrays[3])
         lanes, size, pitch = lanes_of(room), size_of(width), plan.pitch
         work, rows = room + size, room + (size + plan.work)
         places, suffixes = as_integers(rows + 2 * plan.tile * pitch), rows + plan.tile * (2 * pitch + 1)
