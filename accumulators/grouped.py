@@ -6,7 +6,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.accumulators.base import Accumulator, Held
+from chanford.accumulators.base import Accumulator, Held, as_counts
 from chanford.accumulators.categorical import CategoricalAccumulator
 from chanford.accumulators.covariance import Covariance, check_ddof, require_table
 from chanford.accumulators.factors import FactorTriangle
@@ -72,9 +72,7 @@ class _GroupedAccumulator(Accumulator[G]):
         return self
 
     def _total(self, field: int, whole: bool) -> Any:
-        totals = self._held.summary.states[:, field] if self._held else np.empty(0)
-        is_whole = whole and (totals % 1 == 0).all() and totals.max(initial=0) < 2**63
-        totals = totals.astype(np.int64 if is_whole else np.float64)
+        totals = as_counts(self._held.summary.states[:, field] if self._held else np.empty(0), whole)
         return _per_column(self._held, totals) if self._held else totals
 
     def _group(self, key: Any) -> Held[Any]:

@@ -6,7 +6,7 @@ the columns, so without a ridge this serves only where the rank is beyond doubt 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def solve_wide(
 ) -> tuple[Matrix, Floats, Floats, Matrix] | None:
     """The `params`, `ssr`, `variances` and `whitener` of a `Solution`, or None if this does not serve."""
     factor, (mean, remainder), root = triangle.factor(), triangle.mean_pair(), math.sqrt(triangle.weight)
-    if not is_wide(np.count_nonzero(factor.diagonal()), p):
+    if not is_wide(int(np.count_nonzero(factor.diagonal())), p):
         return None
     factor = factor if (used := factor.any(axis=1)).all() else factor[used]
     if not intercept and mean.any():  # undo the centring
@@ -85,7 +85,7 @@ def _penalised(rows: Matrix, targets: Matrix, ridge: float) -> _Small | None:
         basis, lower = (each.T for each in np.linalg.qr(rows.T))
     count = len(lower)
     penalty = math.sqrt(ridge) * np.eye(count, count + targets.shape[1])
-    r = np.linalg.qr(np.vstack([np.hstack([lower, targets]), penalty]), "r")[:count]
+    r = np.asarray(np.linalg.qr(np.vstack([np.hstack([lower, targets]), penalty]), "r"))[:count]
     inverse = np.linalg.inv(r[:, :count])
     coef = inverse @ r[:, count:]
     ssr = np.square(targets - lower @ coef).sum(axis=0)
@@ -100,7 +100,7 @@ def _is_well_conditioned(matrix: Matrix, inverse: Matrix) -> bool:
 @np.errstate(all="ignore")
 def _orthonormalise(rows: Matrix) -> tuple[Matrix, Matrix, Matrix] | None:
     """L, its inverse and Q, if L is well conditioned. A second round restores what squaring lost."""
-    factors = []
+    factors: list[tuple[Any, Any]] = []
     for _ in range(2):
         try:
             root = np.linalg.cholesky(gram := rows @ rows.T)

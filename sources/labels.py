@@ -88,7 +88,7 @@ def _without_repeats(keys: NDArray[Any]) -> tuple[NDArray[Any], Integers | slice
     if keys.dtype.hasobject or (words > 1 and kind not in "SU"):  # equal keys can differ in their bytes
         return keys, slice(None)
     padded = {"U": f"U{2 * words}", "S": f"S{8 * words}", "f": "f8"}.get(kind, "i8")
-    whole = np.require(keys, padded if keys.itemsize % 8 else None, "CWAE")
+    whole = np.require(keys, np.dtype(padded) if keys.itemsize % 8 else keys.dtype, ["C", "W", "A", "E"])
     most = len(keys) // (4 if kind in "SU" else 32)  # numbers sort quickly, so they must repeat more often
     bits, codes = most.bit_length() + 1, np.empty(len(keys), np.int64)
     table, distinct = np.zeros(1 << bits, np.int64), np.empty((1 << (bits - 1), words), np.int64)

@@ -17,6 +17,13 @@ def timeraw_first_cov():
     return FIRST_COV
 
 
+def timeraw_warmup_of_a_full_cache():
+    return "import chanford; chanford.warmup()"
+
+
+timeraw_warmup_of_a_full_cache.timeout = 900  # its first run may have to fill the cache
+
+
 class Cache:
     params, param_names = (("warm", "empty"),), ("cache",)
 
