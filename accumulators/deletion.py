@@ -7,6 +7,7 @@ import numpy as np
 
 from chanford.accumulators.projection import Projection
 from chanford.accumulators.solution import Solution
+from chanford.accumulators.triangle import require_room
 from chanford.kernels.cholesky import MOST_INFLATION
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.solve import ROUNDOFF
@@ -27,6 +28,7 @@ class Model(NamedTuple):
     def of(cls, solution: Solution, scale: float, df_resid: float, dfbetas: bool) -> "Model":
         projection = solution.residuals()
         if dfbetas:
+            require_room(solution.triangle.width)
             first = 1 - solution.intercept
             root = solution.root()[first:] / np.sqrt(solution.variances[first:, None])
             directions = np.vstack([solution.whitener @ root[:, 1:].T, np.zeros(len(root))])

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.accumulators.quantities import Quantities, statistic
+from chanford.accumulators.triangle import require_room
 from chanford.kernels.jit import Floats, Matrix
 from chanford.sources import Name, Schema
 
@@ -73,6 +74,7 @@ class Estimates(Quantities):
 
     def cov_params(self) -> Any:
         """The covariance of `params`: shape (p, p), or (targets, p, p)."""
+        require_room(self._solution.triangle.width)
         first = 1 - self._solution.intercept
         roots = self._covariance_roots()[:, first:]
         known = np.where(np.isnan(self._errors), np.nan, 1.0)

@@ -20,6 +20,7 @@ from chanford.accumulators.report import Report, report_on
 from chanford.accumulators.sandwich import Sandwich
 from chanford.accumulators.scores import check_cov_type, estimate_sandwich
 from chanford.accumulators.solution import CollinearityWarning, Solution
+from chanford.accumulators.triangle import require_room
 from chanford.sources import Data, Name, NanPolicy, Schema, Source
 from chanford.sources.schema import listing
 
@@ -95,6 +96,7 @@ class Fit(Estimates, Matching, Hinted):
         """
         from scipy.special import fdtrc
 
+        require_room(self._solution.triangle.width)
         matrix = restriction_matrix(
             restrictions, self.names, self._encoding.predictors() if self._encoding else {}
         )

@@ -12,6 +12,7 @@ from chanford.accumulators.factors import FactorTriangle, summarise_with_dummies
 from chanford.accumulators.keyed import Keyed, Keys, Pile, Runs, new_states, sort_rows
 from chanford.accumulators.levels import levels_in
 from chanford.accumulators.moments import Moments
+from chanford.accumulators.passes import width_of
 from chanford.accumulators.summary import OVERFLOW, Summary
 from chanford.accumulators.triangle import Triangle, resolution_of
 from chanford.kernels import groups, scatter, triangle
@@ -52,7 +53,7 @@ class Groups(Summary, Generic[S]):
 
         Where a chunk's states would outweigh its rows, chunks are long and threads share out the groups.
         """
-        width = source.schema.width + (source.targets.width if source.targets else 0)
+        width = width_of(source)
         if _is_crowded(source, width):
             return source.reduce(cls.of_chunk, cls.absorb, _LONG_CHUNK // width, "columns")._settled()
         return source.reduce(cls.of_chunk, cls.absorb)._settled()

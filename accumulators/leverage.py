@@ -8,7 +8,6 @@ from chanford.accumulators.covariance import require_table
 from chanford.accumulators.factors import FactorTriangle
 from chanford.accumulators.regression import TriangleAccumulator
 from chanford.accumulators.solution import Solution
-from chanford.accumulators.triangle import Triangle
 from chanford.sources import Data, Name, Source, open_source
 
 
@@ -86,9 +85,9 @@ class Leverage(TriangleAccumulator):
             threads=threads,
             progress=progress,
         )
-        return hat_diagonal(triangle, self.intercept, source, out)
+        # New rows may leave the span of the others, where the two ways to solve would disagree.
+        return hat_diagonal(Solution.by_columns(triangle, triangle.width, self.intercept), source, out)
 
 
-def hat_diagonal(triangle: Triangle, intercept: bool, source: Source, out: Any) -> Any:
-    leverages = Solution.of(triangle, triangle.width, intercept).leverages()
-    return source.label_rows(source.map(leverages.squares, out=out), name="leverage")
+def hat_diagonal(solution: Solution, source: Source, out: Any) -> Any:
+    return source.label_rows(source.map(solution.leverages().squares, out=out), name="leverage")

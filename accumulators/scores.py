@@ -19,7 +19,7 @@ from chanford.accumulators.keyed import Keyed, Pile, add_at
 from chanford.accumulators.projection import Projection, pieces
 from chanford.accumulators.sandwich import Sandwich
 from chanford.accumulators.solution import Solution
-from chanford.accumulators.triangle import Triangle, quick_triangle
+from chanford.accumulators.triangle import Triangle, quick_triangle, require_room
 from chanford.kernels import scores as kernels
 from chanford.kernels.blocks import block_rows
 from chanford.kernels.chan import COUNT
@@ -61,6 +61,7 @@ def estimate_sandwich(
     """One pass for each target, over the rows of the fit. `residuals` are those of the source's chunks."""
     triangle, p, lags = solution.triangle, solution.predictors, int(maxlags or 0)
     count = float(triangle.states[0, COUNT])
+    require_room(triangle.width)
     if lags and lags >= count:
         raise ValueError(f"maxlags must be less than the number of rows, {count:,.15g}; got {lags}")
     df, roots = count - solution.rank, []

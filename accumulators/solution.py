@@ -8,7 +8,7 @@ import numpy as np
 from chanford.accumulators.base import as_number
 from chanford.accumulators.projection import Projection
 from chanford.accumulators.triangle import Triangle
-from chanford.accumulators.wide import is_wide, solve_wide
+from chanford.accumulators.wide import solve_wide
 from chanford.kernels import solve
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.solve import PARAMS, RESIDUAL, VARIANCES
@@ -32,9 +32,14 @@ class Solution(NamedTuple):
 
     @classmethod
     def of(cls, triangle: Triangle, predictors: int, intercept: bool, ridge: float = 0.0) -> "Solution":
-        p, targets, ridge = predictors, triangle.width - predictors, check_ridge(ridge)
-        if is_wide(0, p) and (wide := solve_wide(triangle, p, intercept, ridge)):
+        if wide := solve_wide(triangle, predictors, intercept, ridge := check_ridge(ridge)):
             return cls(triangle, intercept, ridge, *wide)
+        return cls.by_columns(triangle, predictors, intercept, ridge)
+
+    @classmethod
+    def by_columns(cls, triangle: Triangle, p: int, intercept: bool, ridge: float = 0.0) -> "Solution":
+        """`of` for any shape, in O(p^3). Its whitener ignores the columns that depend on others."""
+        targets = triangle.width - p
         states, out = triangle.squared().states, np.empty(solve.solution_shape(triangle.width))
         rank = solve.solve_state(states, triangle.resolution[:p].copy(), intercept, ridge, out)
         params, ssr = out[PARAMS : PARAMS + targets, : 1 + p].copy(), out[RESIDUAL, :targets].copy()

@@ -30,20 +30,24 @@ class Steps(Triangle):
         """From a state with no rows of R, and the steps, of which those that are zero are dropped."""
         summary = cls(np.concatenate([head, steps[steps.any(axis=1)]], axis=None)[None], resolution)
         summary.states[0, len(head) + CHAIN] = len(steps)
-        if not np.isfinite(summary.squares()).all():
-            raise ValueError(OVERFLOW)
         return summary
 
     @property
     def _head(self) -> Floats:
         return self.states[0, : triangle_start(self.width)]
 
+    def copy(self) -> Self:
+        return type(self)(self.states.copy(), self.resolution, self.weighted_by)
+
     def absorb(self, other: Self) -> Self:
         head, step = self._head.copy(), np.empty(self.width)
         join_steps(head, other._head.copy(), step)
         head[LOG_PRECISION] += other.log_precision
         steps = np.vstack([self.factor(), step, other.factor()])
-        return self.of(head, steps, np.maximum(self.resolution, other.resolution))
+        merged = self.of(head, steps, np.maximum(self.resolution, other.resolution))
+        if not np.isfinite(merged.squares()).all():
+            raise ValueError(OVERFLOW)
+        return merged
 
     def take(self, columns: list[int]) -> Self:
         fields, rest = self._head[:MEAN], self._head[LOG_PRECISION:]
@@ -72,7 +76,9 @@ def summarise_steps(source: Source) -> Steps:
 def _chunk_steps(chunk: Chunk) -> Steps:
     head, steps = np.zeros(triangle_start(chunk.width)), np.empty((chunk.rows, chunk.width))
     head[WIDTH] = chunk.width
-    if not list_steps(head, chunk.layout(), steps):
+    if not (
+        list_steps(head, chunk.layout(), steps) and np.isfinite(np.einsum("ij,ij->j", steps, steps)).all()
+    ):
         chunk.refuse()
     head[LOG_PRECISION] = log_precision_of(chunk, head[None])
     return Steps.of(head, steps, resolution_of(chunk))

@@ -16,10 +16,11 @@ from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.solve import rounding_noise
 
 _MOST_CONDITION = 1e6
+_LEAST_COLUMNS = 64  # with fewer, the d x d way takes no longer
 
 
 def is_wide(rows: int, columns: int) -> bool:
-    return columns >= max(2 * rows, 64)
+    return columns >= max(2 * rows, _LEAST_COLUMNS)
 
 
 class _Small(NamedTuple):
@@ -35,9 +36,9 @@ def solve_wide(
     triangle: Triangle, p: int, intercept: bool, ridge: float
 ) -> tuple[Matrix, Floats, Floats, Matrix] | None:
     """The `params`, `ssr`, `variances` and `whitener` of a `Solution`, or None if this does not serve."""
-    factor, (mean, remainder), root = triangle.factor(), triangle.mean_pair(), math.sqrt(triangle.weight)
-    if not is_wide(int(np.count_nonzero(factor.diagonal())), p):
+    if p < _LEAST_COLUMNS or not is_wide(int(np.count_nonzero(triangle.factor().diagonal())), p):
         return None
+    factor, (mean, remainder), root = triangle.factor(), triangle.mean_pair(), math.sqrt(triangle.weight)
     factor = factor if (used := factor.any(axis=1)).all() else factor[used]
     if not intercept and mean.any():  # undo the centring
         factor = np.vstack([factor, root * mean])
@@ -85,7 +86,9 @@ def _penalised(rows: Matrix, targets: Matrix, ridge: float) -> _Small | None:
         basis, lower = (each.T for each in np.linalg.qr(rows.T))
     count = len(lower)
     penalty = math.sqrt(ridge) * np.eye(count, count + targets.shape[1])
-    r = np.asarray(np.linalg.qr(np.vstack([np.hstack([lower, targets]), penalty]), "r"))[:count]
+    stack = np.vstack([np.hstack([lower, targets]), penalty])
+    heavy_first = np.argsort(-abs(stack[:, :count]).max(axis=1), kind="stable")  # or light rows lose digits
+    r = np.asarray(np.linalg.qr(stack[heavy_first], "r"))[:count]
     inverse = np.linalg.inv(r[:, :count])
     coef = inverse @ r[:, count:]
     ssr = np.square(targets - lower @ coef).sum(axis=0)

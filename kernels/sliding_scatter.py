@@ -16,11 +16,11 @@ from chanford.kernels.scatter import (
     step_shaped,
     to_correlation,
 )
-from chanford.kernels.simd.lanes import all_lanes, spread_lanes
+from chanford.kernels.simd.lanes import spread_lanes
 from chanford.kernels.simd.memory import allocate, as_vectors, release, scratch
 from chanford.kernels.simd.primitive import Number, Pointer
 from chanford.kernels.simd.target import LANES
-from chanford.kernels.simd.vectors import multiply_add, where
+from chanford.kernels.simd.vectors import all_true, multiply_add, where
 from chanford.kernels.sliding import PRESENT, Plan, PlanType, TaskType, room_for, seeder, tile_runner
 
 DDOF, CORRELATE = range(2)  # the settings
@@ -49,7 +49,7 @@ def _is_finite(state: Pointer, width: int) -> bool:
     zero = multiply_add(state[COUNT], 0.0, state[DIVISOR] * 0.0)
     for j in range(width):
         zero = multiply_add(state[row_start(j, width, 0) + j], 0.0, zero)
-    return all_lanes(zero == 0.0)
+    return all_true(zero == 0.0)
 
 
 @inline

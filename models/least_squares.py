@@ -111,4 +111,4 @@ def leverage(
     triangle, source, _ = summarise_design(source, intercept)
     if triangle.is_empty():
         raise ValueError(NO_ROWS)
-    return hat_diagonal(triangle, intercept, source, out)
+    return hat_diagonal(Solution.of(triangle, triangle.width, intercept), source, out)

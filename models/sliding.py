@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from chanford.accumulators.summary import OVERFLOW
 from chanford.kernels.blocks import block_rows
 from chanford.kernels.chan import WIDTH
 from chanford.kernels.forgetting import MOST_HALVINGS
@@ -124,7 +125,7 @@ def _advance(
         def work(start: int) -> None:
             task = Task(start, min(start + share, stop), carry.tape_row, first, chunk.offset, out_stop)
             if not statistic.run(plan, task, decay, carry.tape, seeds, settings, part.reshape(-1)):
-                chunk.refuse()
+                raise ValueError(f"in a window that ends at row {end - 1} or before: {OVERFLOW}")
 
         share = statistic.lanes * max(1, _TASK_VALUES // (statistic.lanes * plan.tile * plan.size))
         chunk.share(work, range(first, stop, share))

@@ -101,7 +101,10 @@ def halves(passage: Passage) -> tuple[Passage, Passage] | None:
 
 
 def has_row_per_line(passage: Passage, rows: int) -> bool:
-    return rows == passage.lines and not passage.text.endswith(b"\r\r\n")  # which ends two lines
+    if rows != passage.lines or b"\r" not in passage.text or b"\n" not in passage.text:
+        return rows == passage.lines
+    codes = np.frombuffer(passage.text, np.uint8)  # among LFs, a lone CR ends a line that was not counted
+    return bool((codes[1:][codes[:-1] == ord("\r")] == ord("\n")).all())
 
 
 def _end_of_rows(text: bytes, before: bytes) -> int:

@@ -38,6 +38,7 @@ def moments(X, A, y, w, weights, rng):
     agree(total.cov(), expected)
     agree(total.corr().diagonal(), 1)
     agree(cf.var(X, **weights), expected.diagonal())
+    agree(cf.mean(X), X.mean(axis=0))
     agree(cf.cross_cov(X, y[:, None], **weights), cov(np.c_[X, y], w)[:-1, -1:])
     centred = X - np.average(X, axis=0, weights=w)
     distances = total.mahalanobis(X, squared=True, out=output(len(X)))
@@ -126,8 +127,9 @@ def large_shapes(X, A, y, w, weights, rng):
     agree(cf.cross_validate(tall, y, folds=keys).mse[0, 0], np.mean(errors**2))
     wide = FENCES.copy(rng.normal(size=(len(X) % 32 + 2, 640 + X.shape[1])))
     agree(cf.cov(wide), cov(wide))
-    agree(cf.var(wide[:, ::2]), wide[:, ::2].var(axis=0, ddof=1))
-    agree(cf.ols([wide[:1], wide[1:]], y[: len(wide)], ridge=1e-9).predict(wide), y[: len(wide)])
+    agree(cf.var(FENCES.copy(tall > 0)), (tall > 0).var(axis=0, ddof=1))
+    agree(cf.GroupedCovariance().update(y, by=keys * 1e9).var()[0], y[::2].var(ddof=1))
+    agree(cf.ols([np.ma.array(wide[:1]), wide[1:]], y[: len(wide)], ridge=1e-9).predict(wide), y[: len(wide)])
 
 
 def check(seed):

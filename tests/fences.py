@@ -63,7 +63,8 @@ class Fences:
         @functools.wraps(kernel)
         def call(*arguments):
             self.unreached.discard(name)
-            copies = {id(a): (a, a.copy(), self.copy(a)) for a in arguments if isinstance(a, np.ndarray)}
+            arrays = [a for a in arguments if isinstance(a, np.ndarray)]
+            copies = {id(a): (a, a.copy(), self.copy(a, "F" if np.isfortran(a) else "C")) for a in arrays}
             result = kernel(*(copies[id(a)][2] if id(a) in copies else a for a in arguments))
             for array, before, after in copies.values():  # only what changed, since arguments may overlap
                 np.copyto(array, after, where=before.view(np.int64) != after.view(np.int64))

@@ -48,12 +48,38 @@ def test_every_door_gives_the_exact_fit(X, y, rng, kind, intercept, ridge):
     assert_near(fit.params, exact)
     assert fit.rank == len(X)
     assert_allclose(fit.ssr, (1 if w is None else w) * fit.residuals(X, y) @ fit.residuals(X, y), 1e-6, 1e-25)
-    assert_near(cf.ols([X[:2], X[2:]], y, intercept, ridge, **weights).params, exact)
+    chunks = [np.ma.array(X[:2]), X[2:]]  # small plain arrays would be joined
+    assert_near(cf.ols(chunks, y, intercept, ridge, **weights).params, exact)
     parts = [
         cf.Regression(intercept).update(X[rows], y[rows], **({kind: w[rows]} if kind else {}))
         for rows in (slice(4), slice(4, None))
     ]
     assert_near(sum(parts).fit(ridge).params, exact)
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1e-9, 1e3])
+def test_a_penalty_far_above_or_below_the_rows(X, y, scale):
+    assert_near(cf.Regression().update(X * scale, y).fit(1).coef, exact_params(X * scale, y, ridge=1)[1:])
+
+
+def test_the_leverage_of_new_rows_is_the_same_for_a_weight_as_for_a_repeat(X):
+    weighted = cf.Leverage().update(X[:6], fweights=[2, 1, 1, 1, 1, 1])
+    assert_allclose(weighted.hat_diagonal(X), cf.Leverage().update(X[[0, *range(6)]]).hat_diagonal(X))
+
+
+def test_what_needs_a_square_of_the_columns_is_refused_if_that_is_too_large(rng, monkeypatch):
+    X, y = rng.standard_normal((4, 9000)), rng.standard_normal(4)
+    monkeypatch.setattr("os.sysconf", lambda name: 1 << 15, raising=False)  # a machine of 1 GiB
+    fit = cf.ols(X, y)
+    calls = [
+        fit.cov_params,
+        lambda: fit.f_test("x0"),
+        lambda: fit.with_cov(X, y),
+        fit.influence(X, y).to_frame,
+    ]
+    for call in calls:
+        with pytest.raises(MemoryError, match="least squares on 9,001 columns needs"):
+            call()
 
 
 def test_an_offset_costs_no_digits(X, y):
@@ -119,7 +145,7 @@ def test_absent_rows_and_several_targets(X, y, rng):
         assert_near(pickle.loads(pickle.dumps(fit)).target(k).params, exact_params(X[rows], Y[rows, k]))
     with pytest.raises(ValueError, match="NaN at row 4, column 5"):
         cf.ols(X, y, aweights=weights)
-    with pytest.raises(ValueError, match="overflow"):
+    with pytest.raises(ValueError, match="overflow in rows 0 to 3"):
         cf.ols(X[5:] * 1e200, y[5:])
 
 

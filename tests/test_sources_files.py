@@ -223,3 +223,9 @@ def test_results_never_replace_the_file_that_they_come_from(tmp_path):
         with pytest.raises(ValueError, match="would overwrite one of the inputs"):
             call()
     assert (np.load(path) == X).all()
+
+
+def test_a_lone_carriage_return_counts_as_a_line(tmp_path):
+    (path := tmp_path / "mixed.csv").write_bytes(b"a,b\n1,2\r5,6\n\n3,\n7,8\n")
+    with pytest.raises(ValueError, match="line 5 of"):
+        cf.mean(path)

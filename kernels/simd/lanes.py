@@ -3,7 +3,6 @@
 A pointer to floats counts as having one lane, so that one kernel can serve both.
 """
 
-from llvmlite import ir
 from numba import types
 
 from chanford.kernels.jit import inline, inner
@@ -40,14 +39,6 @@ def lanes_of(builder: Builder, pointer: Value) -> Value:
 def in_lanes(builder: Builder, like: Value, value: Value) -> Value:
     """A float as an element for the pointer `like`."""
     return value if like.type.pointee == DOUBLE else splat(builder, value)
-
-
-@primitive(types.boolean)
-def all_lanes(builder: Builder, condition: Value) -> Value:
-    if not isinstance(condition.type, ir.VectorType):
-        return condition
-    bits = ir.IntType(LANES)
-    return builder.icmp_unsigned("==", builder.bitcast(condition, bits), bits(-1))
 
 
 @primitive(floats)
