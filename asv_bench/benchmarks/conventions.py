@@ -86,22 +86,17 @@ def against_fastest(ours, *peers):
     return min(their_times) / our_time
 
 
-class Survey:
-    """A grid of figures from one process, since starting one for each would take longer than measuring.
+def survey(measure, params):
+    """For a `setup_cache`: the figure of every case, or NaN where `measure` has none.
 
-    A subclass has `params`, and `measure`, which gives the figure for a case, or None if there is none.
+    One process makes them all, since starting one for each would take longer than measuring.
     """
-
-    timeout = 3600
-
-    def setup_cache(self):
-        warnings.simplefilter("ignore")
-        return {case: self._figure(case) for case in itertools.product(*self.params)}
-
-    def _figure(self, case):
+    warnings.simplefilter("ignore")
+    figures = dict.fromkeys(itertools.product(*params), math.nan)
+    for case in figures:
         with contextlib.suppress(SkipNotImplemented):
-            return self.measure(*case) or math.nan
-        return math.nan
+            figures[case] = measure(*case) or math.nan
+    return figures
 
 
 def times_the_cost(variant, plain):

@@ -6,7 +6,7 @@ import numpy as np
 
 import chanford as cf
 
-from .conventions import Survey, against_fastest, peer, sample, times_faster, tracks
+from .conventions import against_fastest, peer, sample, survey, times_faster, tracks
 from .jobs import JOBS, Extras, rows_for
 
 INPUTS = {
@@ -35,8 +35,12 @@ def ratio(name, case):
     return against_fastest(*(functools.partial(run, X, extras) for run in (job.ours, *job.peers)))
 
 
-class Inputs(Survey):
-    params, param_names, measure = (tuple(JOBS), tuple(INPUTS)), ("function", "input"), staticmethod(ratio)
+class Inputs:
+    params, param_names = (tuple(JOBS), tuple(INPUTS)), ("function", "input")
+    timeout = 1800
+
+    def setup_cache(self):
+        return survey(ratio, self.params)
 
     @tracks("Each function on arrays, against its fastest peer")
     def track_against_peers(self, figures, *case):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .conventions import Survey, against_fastest, peer, run_python, tracks
+from .conventions import against_fastest, peer, run_python, survey, tracks
 from .corners import INPUTS
 from .jobs import JOBS, Extras, rows_for
 
@@ -70,9 +70,12 @@ def through_door(name, door):
         return against_fastest(lambda: computed(job.ours(data, extras)), *peers)
 
 
-class Data(Survey):
+class Data:
     params, param_names = (tuple(JOBS), tuple(DOORS)), ("function", "door")
-    measure = staticmethod(through_door)
+    timeout = 1800
+
+    def setup_cache(self):
+        return survey(through_door, self.params)
 
     @tracks(f"Each function on {ROWS:,} x {COLUMNS} through each door, against its fastest peer")
     def track_against_peers(self, figures, *case):
@@ -102,10 +105,13 @@ def through_sklearn(call, case):
     )
 
 
-class Estimators(Survey):
+class Estimators:
     cases = tuple(case for case in INPUTS if "float" not in case)  # the namesakes would compute in float32
     params, param_names = (tuple(ESTIMATORS), cases), ("method", "input")
-    measure = staticmethod(through_sklearn)
+    timeout = 1800
+
+    def setup_cache(self):
+        return survey(through_sklearn, self.params)
 
     @tracks("Each scikit-learn estimator against its namesake")
     def track_against_namesakes(self, figures, *case):
@@ -130,9 +136,12 @@ def through_shell(command, rows):
         return against_fastest(lambda: run_python(*ours), lambda: run_python(*theirs))
 
 
-class Shell(Survey):
+class Shell:
     params, param_names = (tuple(SCRIPTS), (1000, 4_000_000)), ("command", "rows")
-    measure = staticmethod(through_shell)
+    timeout = 1800
+
+    def setup_cache(self):
+        return survey(through_shell, self.params)
 
     @tracks("Each command on a CSV file of 8 columns against a pandas script, start-up included")
     def track_against_scripts(self, figures, *case):
