@@ -7,6 +7,7 @@ import numpy as np
 
 from chanford.accumulators.projection import Projection
 from chanford.accumulators.roots import root_of
+from chanford.accumulators.wide import is_wide
 from chanford.kernels.jit import Floats, Matrix
 from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
 
@@ -25,9 +26,15 @@ class PrincipalComponents:
     """
 
     def __init__(
-        self, covariance: Matrix, k: float | None, origin: Matrix, schema: Schema, nan_policy: NanPolicy
+        self,
+        covariance: Matrix,
+        k: float | None,
+        rows: float,
+        origin: Matrix,
+        schema: Schema,
+        nan_policy: NanPolicy,
     ) -> None:
-        self._variances, self._axes = _leading_axes(covariance, k)
+        self._variances, self._axes = _leading_axes(covariance, k, rows)
         self._origin, self._schema, self._nan_policy = origin, schema, nan_policy
         self._names: list[Name] = [f"pc{j + 1}" for j in range(len(self._axes))]
         labels = Schema((len(self._axes),), tuple(self._names), schema.pandas)
@@ -79,24 +86,35 @@ def open_rows(X: Data, schema: Schema, **options: Any) -> Source:
         raise
 
 
-def _leading_axes(covariance: Matrix, k: float | None) -> tuple[Floats, Matrix]:
+def _leading_axes(covariance: Matrix, k: float | None, rows: float) -> tuple[Floats, Matrix]:
     """The largest eigenvalues and, in rows, their eigenvectors: `k` of them, or that share of the trace."""
     from scipy.linalg import eigh
 
     width = len(covariance)
     count = _check_count(k, width)
-    few = (width - count, width - 1) if count <= width // 8 else None
-    variances, vectors = eigh(covariance, subset_by_index=few, driver="evr" if few else "evd")
-    variances, axes = variances[::-1], vectors.T[::-1]
-    if k is not None and k < 1:
-        count = min(width, 1 + int((variances.cumsum() <= k * covariance.trace()).sum()))
-    if variances[count - 1] < 1e-6 * variances[0]:
+
+    def kept(variances: Floats) -> int:
+        if k is None or k >= 1:
+            return count
+        return min(len(variances), 1 + int((variances.cumsum() <= k * covariance.trace()).sum()))
+
+    if by_root := is_wide(int(rows), width):  # the rank is low, so a root is thin
+        least = 1 if k is not None and k < 1 else count
+    else:
+        few = (width - count, width - 1) if count <= width // 8 else None
+        variances, vectors = eigh(covariance, subset_by_index=few, driver="evr" if few else "evd")
+        variances, axes = variances[::-1], vectors.T[::-1]
         # An eigenvalue is only as exact as the largest one allows. A root spans half as many digits.
-        _, spreads, axes = np.linalg.svd(root_of(covariance))
-        variances = np.pad(spreads**2, (0, width - len(spreads)))
-    axes = axes[:count]
-    signs = np.sign(axes[np.arange(count), abs(axes).argmax(axis=1)])
-    return variances[:count].copy(), axes * signs[:, None] + 0.0
+        least = kept(variances)
+        by_root = bool(variances[least - 1] < 1e-6 * variances[0])
+    if by_root:
+        root = root_of(covariance)
+        padded = np.pad(root, ((0, max(least - len(root), 0)), (0, 0)))  # for axes that have no variance
+        _, spreads, axes = np.linalg.svd(padded, full_matrices=False)
+        variances = np.where(np.arange(len(spreads)) < len(root), spreads**2, 0.0)
+    axes = axes[: kept(variances)]
+    signs = np.sign(axes[np.arange(len(axes)), abs(axes).argmax(axis=1)])
+    return variances[: len(axes)].copy(), axes * signs[:, None] + 0.0
 
 
 def _check_count(k: Any, width: int) -> int:

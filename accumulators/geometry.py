@@ -80,9 +80,8 @@ class Geometry(Accumulator[Moments]):
         <PrincipalComponents: 1 of 2, with 75.0% of the variance>
         """
         summary, schema, _ = self._read()
-        return PrincipalComponents(
-            _defined(summary, ddof), k, summary.mean_pair().copy(), schema, self.nan_policy
-        )
+        rows, origin = summary.states[0, COUNT], summary.mean_pair().copy()
+        return PrincipalComponents(_defined(summary, ddof), k, rows, origin, schema, self.nan_policy)
 
     def frechet_distance(self, other: "Geometry", ddof: float = 1) -> float:
         """The squared Frechet distance between Gaussians with these means and covariances, as in FID.

@@ -74,7 +74,7 @@ class Projection(NamedTuple):
 def _rows_for(chunk: Chunk) -> int:
     """The rows in a block. Nothing is summed over them, so it may as well be small."""
     width = chunk.width
-    return min(block_rows(width, chunk.rows), 256 if width <= 12 else 128 if width <= 256 else 64)
+    return min(block_rows(width, chunk.rows), 256 if width <= 12 else 128)
 
 
 def _for_kernels(array: Matrix) -> Matrix:

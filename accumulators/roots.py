@@ -19,7 +19,9 @@ def _pivoted(covariance: Matrix) -> tuple[Matrix, NDArray[Any], Floats]:
     spreads = np.sqrt(covariance.diagonal())
     units = spreads + (spreads == 0)
     noise = 1e-15 * (100 + len(covariance))  # the share of a column's variance that rounding can leave
-    factor, pivots, rank, _ = dpstrf((covariance / units / units[:, None]).T, tol=noise, overwrite_a=True)
+    correlations = covariance / units
+    correlations /= units[:, None]
+    factor, pivots, rank, _ = dpstrf(correlations.T, tol=noise, overwrite_a=True)
     return factor[:rank], pivots - 1, spreads
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from chanford.kernels.ahead import NEXT, fetch_ahead
 from chanford.kernels.blocks import STEP, Block, load_block, new_block, weigh
 from chanford.kernels.chan import WEIGHT
-from chanford.kernels.dense import clear
 from chanford.kernels.jit import Floats, Integers, Matrix, entry, inline, inner
 from chanford.kernels.layout import AWEIGHTS, COLUMNS, FWEIGHTS, OMIT, ROWS
 from chanford.kernels.simd.memory import address, allocate, release, scratch
@@ -37,10 +36,12 @@ def _pack(matrix: Matrix) -> Pointer:
     height, width = matrix.shape
     packed = group = allocate((height * _GROUP + 1) * (width // _GROUP + 1))
     for left in range(0, width, _GROUP):
+        count, depth = min(_GROUP, width - left), 0
         for i in range(height):
-            for j in range(min(_GROUP, width - left)):
-                group[1 + i * _GROUP + j] = matrix[i, left + j]
-                group[0] = i + 1.0 if matrix[i, left + j] != 0.0 else group[0]
+            for j in range(count):
+                group[1 + i * _GROUP + j] = value = matrix[i, left + j]
+                depth = i + 1 if value != 0.0 else depth
+        group[0] = depth
         group = _next(group)
     return packed
 
@@ -55,7 +56,7 @@ def _multiply(block: Block, first: int, group: Pointer) -> Tile:
     """STEP rows of the block times one group of columns."""
     tile, ahead, depth = zero_tile(_TILE), block.queue[NEXT], int(group[0])
     for i in range(depth):
-        ahead = fetch_ahead(block.queue, ahead, 2)
+        ahead = fetch_ahead(block.queue, ahead, (LANES + 2) // 4)
         entries = splat_tile(group + (1 + i * _GROUP), 1, _GROUP)
         tile = add_outer(tile, entries, load_tile(block.values + (i * block.pitch + first), LANES, 4))
     block.queue[NEXT] = ahead
@@ -63,27 +64,28 @@ def _multiply(block: Block, first: int, group: Pointer) -> Tile:
 
 
 @inner
-def _square_block(block: Block, rows: int, group: Pointer, outputs: int, squares: Pointer) -> None:
-    """The squared length of each row's products. A group stays in the nearest cache for the whole block."""
-    clear(squares, rows)
-    for _ in range(0, outputs, _GROUP):
-        for start in range(0, rows, STEP):
+def _square_block(block: Block, rows: int, packed: Pointer, outputs: int, squares: Pointer) -> None:
+    """The squared length of each row's products."""
+    for start in range(0, rows, STEP):
+        sums, group = zero_tile(4), packed
+        for _ in range(0, outputs, _GROUP):
             tile = _multiply(block, start, group)
-            store_tile(squares + start, LANES, add_each(load_tile(squares + start, LANES, 4), tile, tile))
-        group = _next(group)
+            sums, group = add_each(sums, tile, tile), _next(group)
+        store_tile(squares + start, LANES, sums)
 
 
 @inner
-def _multiply_block(block: Block, rows: int, group: Pointer, offsets: Floats, products: Pointer) -> None:
+def _multiply_block(block: Block, rows: int, packed: Pointer, offsets: Floats, products: Pointer) -> None:
     outputs, room = offsets.size, scratch(products, _GROUP * STEP)
-    for left in range(0, outputs, _GROUP):
-        for start in range(0, rows, STEP):
+    for start in range(0, rows, STEP):
+        group = packed
+        for left in range(0, outputs, _GROUP):
             store_tile(room, LANES, _multiply(block, start, group))
             for j in range(min(_GROUP, outputs - left)):
                 target, offset = products + (start * outputs + left + j), offsets[left + j]
                 for i in range(min(STEP, rows - start)):
                     target[i * outputs] = offset + room[j * STEP + i]
-        group = _next(group)
+            group = _next(group)
 
 
 @inner

@@ -170,3 +170,12 @@ def test_no_square_of_the_columns_is_made(rng):
     tracemalloc.stop()
     assert peak < 8 * X.nbytes
     assert_allclose(fit.predict(X), y)
+
+
+@pytest.mark.parametrize(("k", "count"), [(3, 3), (12, 12), (None, 70), (0.999999, 8)])
+def test_principal_components(X, k, count):
+    pca = cf.Covariance().update(X).pca(k)
+    _, spreads, axes = np.linalg.svd(X - X.mean(axis=0))
+    assert_allclose(pca.explained_variance, np.pad(spreads[:8] ** 2 / 8, (0, 62))[:count], rtol=1e-12)
+    assert_allclose(abs(pca.components[:3] @ axes[:3].T), np.eye(3), atol=1e-12)
+    assert_allclose(pca.components @ pca.components.T, np.eye(count), atol=1e-12)
