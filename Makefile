@@ -69,7 +69,7 @@ machine: $(VENV)/with-lint
 	test -e ~/.asv-machine.json || ($(ASV) machine --yes)
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "chanford needs Python 3.11 or later: set PYTHON=")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "chanford needs Python 3.14 or later: set PYTHON=")'
 	$(PYTHON) -m venv $(VENV)
 
 # Rewritten only when a source file comes or goes, which is when the links need making again.
