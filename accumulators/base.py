@@ -6,26 +6,35 @@ import numbers
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from chanford.accumulators.forgetting import STOPPED, Clock, Faded, Fading
 from chanford.accumulators.hints import Hinted
+from chanford.accumulators.omissions import Omissions
 from chanford.accumulators.summary import Summary
 from chanford.kernels.chan import COUNT, OMITTED, WEIGHT
 from chanford.kernels.jit import Floats
-from chanford.sources import Name, NanPolicy, Schema, Source, check_nan_policy
-from chanford.sources.arrays import as_real_array
-
-S = TypeVar("S", bound=Summary)
+from chanford.sources import Data, Name, NanPolicy, Schema, Source, check_nan_policy, open_source
 
 NO_ROWS = "no rows to compute from: the data is empty, or every row is omitted or has weight zero"
 
-_NO_TIME, _ONE_ROW = np.zeros(1), np.ones(1)
+_ONE_ROW = np.ones(1)
+_forks = 0  # between the first process and this one
 
 
-class Held(NamedTuple, Generic[S]):
+def _count_fork() -> None:
+    global _forks
+    _forks += 1
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_count_fork)
+
+
+class Held[S: Summary](NamedTuple):
     summary: S
     schema: Schema
     targets: Schema | None = None  # the summary's last columns, in a regression
@@ -34,13 +43,20 @@ class Held(NamedTuple, Generic[S]):
 class Mergeable(Hinted):
     """Copying, saving and `+`, for a class that has `merge` and never changes in place what it holds."""
 
+    _locks: dict[int, Any]
+
+    @property
+    def _lock(self) -> Any:
+        """One for each process. A forked child would otherwise wait for ever for a thread that it lacks."""
+        return self._locks.get(_forks) or self._locks.setdefault(_forks, threading.RLock())
+
     def merge(self, other: Self) -> Self:
         raise NotImplementedError
 
     def copy(self) -> Self:
         """An independent copy with the same rows."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _lock=threading.RLock())
+        vars(twin).update(vars(self), _locks={})
         return twin
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -59,20 +75,23 @@ class Mergeable(Hinted):
         return self.copy() if isinstance(zero, int) and zero == 0 else NotImplemented  # for sum()
 
 
-class Accumulator(Mergeable, Generic[S]):
+class Accumulator[S: Summary](Mergeable):
     """A statistic that takes rows in any number of updates, and merges with others of its kind.
 
     Each change builds a new summary and then stores it in one assignment. So a call that fails or is
     interrupted changes nothing, copies are free, and threads may share an accumulator.
     """
 
+    _omits_rows = True  # rather than cells
+
     def __init__(self, nan_policy: NanPolicy = "raise", *, halflife: float | None = None) -> None:
         check_nan_policy(nan_policy)
         self.nan_policy = nan_policy
         self.halflife = None if halflife is None else check_halflife(halflife)
         self._held: Held[S] | None = None
-        self._span = _NO_TIME  # with a halflife, the time that the updates cover: for all states, or for each
-        self._lock = threading.RLock()
+        self._clock = STOPPED
+        self._references: dict[str, Any] = {}  # the columns that were named as y and as the weights
+        self._has_warned, self._locks = False, {}
 
     @property
     def count(self) -> Any:
@@ -106,17 +125,17 @@ class Accumulator(Mergeable, Generic[S]):
         With a halflife, the rows of `other` come after ours.
         """
         self._check_alike(other)
-        held, span = other._held, other._span
+        held, clock, references = other._held, other._clock, other._references
         if held:
-            self._absorb(held, span=span)
+            self._absorb(held, clock=clock, references=references)
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_lock"}
+        return {name: value for name, value in vars(self).items() if name != "_locks"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.RLock())
-        self._span = np.array(self._span)
+        vars(self).update(state, _locks={})
+        self._clock = self._clock._replace(span=np.array(self._clock.span))
         if self._held and not self._held.summary.states.flags.carray:  # as from a read-only buffer
             self._held = self._held._replace(summary=self._held.summary.copy())
 
@@ -157,22 +176,35 @@ class Accumulator(Mergeable, Generic[S]):
         """An accumulator with no rows that expects these columns."""
         twin = self.copy()
         if held := twin._held:
-            twin._held, twin._span = held._replace(summary=held.summary.emptied()), _NO_TIME
+            twin._held, twin._clock = held._replace(summary=held.summary.emptied()), STOPPED
         return twin
 
-    def _summarise_in_time(
-        self, summarise: Callable[[Source], S], source: Source, elapsed: float | None
-    ) -> tuple[S, Floats]:
-        """The summary of an update and its span. Rows are one unit apart, or all come after `elapsed`."""
-        if elapsed is not None:
-            span = self._check_elapsed(elapsed)
-            return summarise(source), span
-        if self.halflife is None:
-            return summarise(source), _NO_TIME
-        from chanford.accumulators.forgetting import Fading
+    def _open(self, X: Data, y: Data = None, **options: Any) -> Source:
+        """New rows, with the columns and the named weights of the earlier ones."""
+        like, known = self._held and self._held.schema, self._references
+        return open_source(X, y, like=like, remembered=known, nan_policy=self.nan_policy, **options)
 
-        fading = Fading(source, self.halflife)
-        return summarise(cast(Source, fading)), fading.span
+    def _add(self, source: Source, elapsed: float | None, targets: Schema | None = None) -> Self:
+        """Rows are one unit of time apart, or all come after `elapsed`."""
+        omissions, counts = Omissions(source), targets is not None
+        if elapsed is not None:
+            clock, summary = Clock(self._check_elapsed(elapsed)), self._summarise(omissions.source)
+            if counts:
+                rows = float(summary.states[0, COUNT])
+                clock = clock._replace(faded=Faded(rows, rows, cast(Any, summary).log_precision))
+        elif self.halflife is None:
+            clock, summary = STOPPED, self._summarise(omissions.source)
+        else:
+            fading = Fading(omissions.source, self.halflife, counts)
+            summary, clock = self._summarise(cast(Source, fading)), fading.clock
+        if self._omits_rows and not self._has_warned:  # first, since a warning may be set to raise
+            self._has_warned = omissions.warn_if_most(summary)
+        references = {role: name for role, name in source.references.items() if role != "keys"}
+        self._absorb(Held(summary, source.schema, targets), clock=clock, references=references)
+        return self
+
+    def _summarise(self, source: Source) -> S:
+        raise NotImplementedError
 
     def _check_elapsed(self, elapsed: float) -> Floats:
         if self.halflife is None:
@@ -185,12 +217,13 @@ class Accumulator(Mergeable, Generic[S]):
         self,
         new: Held[S],
         combine: Callable[[S, S], S] = lambda a, b: a.copy().absorb(b),
-        span: Floats = _NO_TIME,
+        clock: Clock = STOPPED,
+        references: dict[str, Any] | None = None,
     ) -> None:
         """Combine our summary with another, whose columns are matched to ours by name."""
         with self._lock:
             if (old := self._held) is None:
-                self._held, self._span = new, span
+                self._held, self._clock, self._references = new, clock, references or {}
                 return
             order, width = old.schema.order_in(new.schema), old.schema.width
             if old.targets and new.targets and (order or old.targets != new.targets):
@@ -198,59 +231,37 @@ class Accumulator(Mergeable, Generic[S]):
                 order = [*(order or range(width)), *(width + k for k in targets)]
             ours, theirs = old.summary, new.summary.take(order) if order else new.summary
             if self.halflife:
-                ours, span = ours.copy(), span[order] if order and len(span) > 1 else span
-                span = self._span + ours.make_way(theirs, span, self.halflife)
+                ours, span = ours.copy(), clock.span[order] if order and len(clock.span) > 1 else clock.span
+                clock = self._clock.followed_by(
+                    clock, ours.make_way(theirs, span, self.halflife), self.halflife
+                )
             schema, y = _named(old.schema, new.schema), old.targets
             y = _named(y, new.targets) if y and new.targets else y
-            self._held, self._span = Held(combine(ours, theirs), schema, y), span
+            references = self._references | references if references else self._references
+            self._held, self._clock, self._references = (
+                Held(combine(ours, theirs), schema, y),
+                clock,
+                references,
+            )
 
     def _step(
-        self,
-        row: Floats,
-        shape: tuple[int, ...],
-        fweight: float,
-        aweight: float,
-        elapsed: float | None = None,
+        self, held: Held[S], row: Floats, fweight: float, aweight: float, elapsed: float | None
     ) -> bool:
-        """Try Welford's step. If it returns False, the general update has to take or refuse the row."""
+        """Try Welford's step on `held`. If it returns False, `update` has to take or refuse the row."""
         span = _ONE_ROW if elapsed is None else self._check_elapsed(elapsed)
         with self._lock:
-            if (
-                (held := self._held) is None
-                or shape != held.schema.shape
-                or (held.schema.positions and held.schema.among == held.schema.width)  # to be reordered
-                or not 0 < fweight * aweight < math.inf
-            ):
+            if held is not self._held or not (fweight > 0 and 0 < fweight * aweight < math.inf):
                 return False
-            summary = held.summary.copy()
+            summary, clock = held.summary.copy(), self._clock
             if self.halflife:
                 summary.age(span, self.halflife)
-                span = self._span + span
-            if fweight < 0 or not summary.step(row, fweight, aweight):
+                own = Faded(fweight, fweight, fweight * math.log(aweight)) if held.targets else Faded()
+                clock = clock.followed_by(Clock(span, own), span, self.halflife)
+            if not summary.step(row, fweight, aweight):
                 return False
             held = tuple.__new__(Held, (summary, held.schema, held.targets))  # twice as fast as Held(...)
-            self._held, self._span = held, span if self.halflife else _NO_TIME
+            self._held, self._clock = held, clock
             return True
-
-    def _by_name(self, row: Any) -> Any:
-        """A named tuple as a mapping, if its fields include our columns. If not, it goes by position."""
-        if hasattr(row, "_fields") and (columns := self.columns) and set(columns) <= set(row._fields):
-            return row._asdict()
-        return row
-
-    def _open_row(self, row: Any) -> tuple[Any, tuple[Name, ...] | None]:
-        """A row's values, and its names if it is a mapping or a pandas Series. Known names set the order."""
-        if type(row) is np.ndarray and row.dtype.kind == "f":
-            return row, None
-        if not hasattr(row := self._by_name(row), "keys"):
-            values = as_real_array(row, "the row")
-            return values if type(values) is np.ndarray else np.ma.filled(values.astype(float), np.nan), None
-        names = tuple(row.keys())
-        if (held := self._held) and held.schema.names and held.schema.names != names:
-            if not (held.schema.chosen and set(held.schema.names) <= set(names)):
-                held.schema.order_in(Schema((len(names),), names))
-            names = held.schema.names
-        return as_real_array([row[name] for name in names], "the row"), names
 
 
 def as_counts(totals: Floats, whole: bool) -> NDArray[Any]:

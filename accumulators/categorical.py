@@ -2,19 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from chanford.accumulators.base import Accumulator, Held
 from chanford.accumulators.encoding import wanted_factors
 from chanford.accumulators.factors import FactorTriangle, factor_names
 from chanford.accumulators.summary import Summary
 from chanford.accumulators.triangle import Triangle
-from chanford.sources import Data, Name
-
-S = TypeVar("S", bound=Summary)
+from chanford.sources import Data, Name, Source
 
 
-class CategoricalAccumulator(Accumulator[S]):
+class CategoricalAccumulator[S: Summary](Accumulator[S]):
     """The first update decides which columns are categorical."""
 
     @property
@@ -31,10 +29,12 @@ class CategoricalAccumulator(Accumulator[S]):
     def _triangle_of(self, summary: S) -> Triangle:
         """The triangle that knows the summary's factors, if it has any."""
 
-    def _wanted_factors(self, X: Data, categorical: Sequence[Name] | None) -> Any:
+    def _open(
+        self, X: Data, y: Data = None, *, categorical: Sequence[Name] | None = None, **options: Any
+    ) -> Source:
         if categorical is None and (held := self._held):
             categorical = factor_names(self._triangle_of(held.summary)) or None
-        return wanted_factors(X, categorical)
+        return super()._open(X, y, categorical=wanted_factors(X, categorical), may_be_empty=True, **options)
 
     def _absorb(self, new: Held[S], *more: Any, **options: Any) -> None:
         with self._lock:

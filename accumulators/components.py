@@ -28,6 +28,7 @@ class PrincipalComponents:
     def __init__(
         self,
         covariance: Matrix,
+        noise: Floats,
         k: float | None,
         rows: float,
         origin: Matrix,
@@ -35,6 +36,8 @@ class PrincipalComponents:
         nan_policy: NanPolicy,
     ) -> None:
         self._variances, self._axes = _leading_axes(covariance, k, rows)
+        rounding = np.einsum("ij,ij,j->i", self._axes, self._axes, noise**2 * covariance.diagonal())
+        self._rank = np.count_nonzero(self._variances > rounding)
         self._origin, self._schema, self._nan_policy = origin, schema, nan_policy
         self._names: list[Name] = [f"pc{j + 1}" for j in range(len(self._axes))]
         labels = Schema((len(self._axes),), tuple(self._names), schema.pandas)
@@ -63,7 +66,7 @@ class PrincipalComponents:
         >>> cf.Covariance().update(X).pca(1).transform(X, whiten=True).ravel()
         array([-1.,  0.,  1.])
         """
-        k, rank = len(self._axes), np.count_nonzero(self._variances)
+        k, rank = len(self._axes), self._rank
         if whiten and rank < k:
             raise ValueError(
                 f"cannot whiten {k} components, since only {rank} have any variance. "

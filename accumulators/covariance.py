@@ -10,12 +10,12 @@ from chanford.accumulators.base import Accumulator, Held, as_counts, as_number
 from chanford.accumulators.geometry import Geometry
 from chanford.accumulators.moments import Moments
 from chanford.accumulators.passes import summarise_covariance, summarise_variances
+from chanford.accumulators.rows import as_column, as_table, by_name, plain_values, plain_weight
 from chanford.kernels.chan import COUNT, DIVISOR, MEAN, WEIGHT
-from chanford.kernels.jit import Floats, Matrix
-from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
+from chanford.kernels.jit import Matrix
+from chanford.sources import Data, Name, NanPolicy, Schema, Source
 from chanford.sources.arrays import as_real_array
-
-_FLOAT64 = np.dtype(np.float64)
+from chanford.sources.schema import as_names
 
 
 class _MomentAccumulator(Accumulator[Moments]):
@@ -32,28 +32,35 @@ class _MomentAccumulator(Accumulator[Moments]):
     ) -> Self:
         """Add the rows of X, shape (n, d), with optional weights, shape (n,). Returns this accumulator.
 
-        `fweights` repeat a row. `aweights` are precisions, so only their ratios matter. With a halflife,
+        `fweights` repeat a row. `aweights` are precisions, so only their ratios matter. Weights that were
+        given as a column's name come from that column in later updates too. With a halflife,
         each row is one unit of time after the last, unless all come together after `elapsed` units.
         """
-        new, span = self._summarise_rows(X, fweights, aweights, elapsed, columns, threads, progress)
-        self._absorb(new, span=span)
-        return self
+        source = self._open(
+            X, columns=columns, fweights=fweights, aweights=aweights, threads=threads, progress=progress
+        )
+        return self._add(source, elapsed)
 
     def update_one(
-        self, row: Any, fweights: float = 1.0, aweights: float = 1.0, *, elapsed: float | None = None
+        self, row: Any, fweights: Any = None, aweights: Any = None, *, elapsed: float | None = None
     ) -> Self:
-        """Add one row: shape (d,), or a mapping from names to values. Returns this accumulator."""
-        values, names = self._open_row(row)
-        f, a = as_number(fweights, "fweights"), as_number(aweights, "aweights")
-        brings_names = names is not None and self.columns is None
-        floats = (
-            values.flatten() if values.dtype is _FLOAT64 else values.astype(np.float64, order="C").ravel()
+        """Add one row: shape (d,), or a mapping from names to values. Returns this accumulator.
+
+        Each weight is a number, or the name of an entry of the mapping.
+        """
+        row, known = by_name(row, self.columns) if hasattr(row, "_fields") else row, self._references
+        if (held := self._held) and not (isinstance(fweights, str) or isinstance(aweights, str)):
+            f = plain_weight(fweights, row, known.get("fweights"), "fweights")
+            a = plain_weight(aweights, row, known.get("aweights"), "aweights")
+            values = plain_values(row, held.schema, held.summary, len(known))
+            if values is not None and self._step(held, values, f, a, elapsed):
+                return self
+        return self.update(
+            as_table(row, "the row", flat=self._omits_rows),
+            as_column(fweights, row, known.get("fweights"), "fweights"),
+            as_column(aweights, row, known.get("aweights"), "aweights"),
+            elapsed=elapsed,
         )
-        if brings_names or not self._step(floats, values.shape, f, a, elapsed):
-            new, span = self._summarise_rows(self._as_rows(values), [f], [a], elapsed)
-            schema = new.schema._replace(names=names, pandas=hasattr(row, "iloc"))
-            self._absorb(new._replace(schema=schema), span=span)
-        return self
 
     def remove(
         self,
@@ -70,9 +77,10 @@ class _MomentAccumulator(Accumulator[Moments]):
         Raises `PrecisionError`, and changes nothing, if under 8 digits would be left.
         """
         self._check_removable()
-        return self._subtract(
-            self._summarise_rows(X, fweights, aweights, None, columns, threads, progress)[0]
+        source = self._open(
+            X, columns=columns, fweights=fweights, aweights=aweights, threads=threads, progress=progress
         )
+        return self._subtract(Held(self._summarise(source), source.schema))
 
     def __isub__(self, other: Self) -> Self:
         self._check_alike(other)
@@ -110,35 +118,6 @@ class _MomentAccumulator(Accumulator[Moments]):
             raise ValueError("cannot remove more rows than were added")
         return self
 
-    def _summarise_rows(
-        self,
-        X: Data,
-        fweights: Data,
-        aweights: Data,
-        elapsed: float | None,
-        columns: Sequence[Name] | None = None,
-        threads: int | None = None,
-        progress: bool | None = None,
-    ) -> tuple[Held[Moments], Floats]:
-        source = open_source(
-            X,
-            columns=columns,
-            fweights=fweights,
-            aweights=aweights,
-            like=self._held and self._held.schema,
-            nan_policy=self.nan_policy,
-            threads=threads,
-            progress=progress,
-        )
-        summary, span = self._summarise_in_time(self._summarise, source, elapsed)
-        return Held(summary, source.schema), span
-
-    def _summarise(self, source: Source) -> Moments:
-        raise NotImplementedError
-
-    def _as_rows(self, row: np.ndarray) -> np.ndarray:
-        return row[None]
-
     def _hold_group(
         self, count: Any, means: Matrix, covariances: np.ndarray, ddof: float, schema: Schema
     ) -> Self:
@@ -174,6 +153,8 @@ class Variance(_MomentAccumulator):
     >>> v.count, v.mean(), v.var()
     (3, 2.0, 1.0)
     """
+
+    _omits_rows = False
 
     @classmethod
     def from_summary(
@@ -253,14 +234,7 @@ class Covariance(_MomentAccumulator, Geometry):
 
     def _summarise(self, source: Source) -> Moments:
         require_table(source.schema)
-        return summarise_covariance(source)
-
-    def _as_rows(self, row: np.ndarray) -> np.ndarray:
-        if row.ndim > 1:
-            raise ValueError(
-                f"update_one takes one row, but got shape {row.shape}. Use update for several rows."
-            )
-        return row.reshape(1, -1)
+        return summarise_covariance(source, resolved=True)
 
 
 def require_table(schema: Schema) -> None:
@@ -271,7 +245,10 @@ def require_table(schema: Schema) -> None:
         )
     if len(schema.shape) > 1:
         raise ValueError(
-            f"the data must be 2-D, but its rows have shape {schema.shape}. Use X.reshape(len(X), -1)."
+            f"the data must be 2-D, but its rows have shape {schema.shape}. If only the last axis holds "
+            f"variables, as in (batch, tokens, width), use X.reshape(-1, {schema.shape[-1]}). If every "
+            "cell is a "
+            "variable, as the pixels of images are, use X.reshape(len(X), -1)."
         )
 
 
@@ -286,7 +263,7 @@ def _open_mean(mean: Any) -> tuple[Schema, np.ndarray]:
     values = as_real_array(mean, "mean").astype(float)
     if not values.size:
         raise ValueError("mean has no columns")
-    names = tuple(mean.index) if hasattr(mean, "iloc") else None
+    names = as_names(mean.index) if hasattr(mean, "iloc") else None
     return Schema(values.shape, names, pandas=names is not None), values.ravel()
 
 
@@ -295,5 +272,5 @@ def _in_order(values: Any, schema: Schema) -> Any:
     if schema.names is None or not hasattr(values, "iloc"):
         return values
     for labels in values.axes:
-        schema.order_in(Schema((len(labels),), tuple(labels)))
+        schema.order_in(Schema((len(labels),), as_names(labels)))
     return values.loc[(list(schema.names),) * values.ndim]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from chanford.accumulators.quantities import Quantities, statistic
 from chanford.accumulators.triangle import require_room
 from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.statistics import r_squared
 from chanford.sources import Name, Schema
 
 
@@ -99,12 +100,13 @@ class Estimates(Quantities):
     @statistic
     def rsquared(self) -> Any:
         """The share of y's sum of squares that the fit explains. It is uncentred without an intercept."""
-        return self._per_target(1 - self._solution.ssr / self._totals)
+        return self._per_target(r_squared(self._solution.ssr, self._totals))
 
     @statistic
     def rsquared_adj(self) -> Any:
         """`rsquared`, with each sum of squares divided by its degrees of freedom."""
-        return self._per_target(1 - self._scales * (self.nobs - self._solution.intercept) / self._totals)
+        df_total = self._faded_rows - self._solution.intercept * self._parameter_cost
+        return self._per_target(r_squared(self._scales * df_total, self._totals))
 
     @statistic
     def fvalue(self) -> Any:
@@ -131,7 +133,9 @@ class Estimates(Quantities):
     @statistic
     def bic(self) -> Any:
         """Schwarz's criterion, counting as `aic` does."""
-        return self._per_target(math.log(self.nobs) * self._df_fit - 2 * self._likelihoods)
+        return self._per_target(
+            math.log(self._faded_rows / self._parameter_cost) * self._df_fit - 2 * self._likelihoods
+        )
 
     @statistic
     def condition_number(self) -> float:

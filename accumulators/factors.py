@@ -2,25 +2,23 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
-import numpy as np
-
+from chanford.accumulators.base import NO_ROWS
 from chanford.accumulators.encoding import Encoding, encode, rows_with_dummies
 from chanford.accumulators.levels import Levels, codes_in, dummies, levels_in, unite
+from chanford.accumulators.omissions import Omissions
 from chanford.accumulators.projection import pieces
 from chanford.accumulators.steps import has_few_rows, summarise_steps
 from chanford.accumulators.summary import Summary
 from chanford.accumulators.triangle import (
     Triangle,
     chunk_triangle,
-    epsilon_of,
     summarise_triangle,
     weights_of,
 )
 from chanford.sources import Chunk, Name, Schema, Source
-
-S = TypeVar("S", bound=Summary)
+from chanford.sources.label_types import identity
 
 
 class FactorTriangle(Triangle):
@@ -35,18 +33,6 @@ class FactorTriangle(Triangle):
         super().__init__(triangle.states, triangle.resolution, triangle.weighted_by)
         self.factors = factors
         self.order = order  # all the columns of X: their names, or else their positions in the input
-
-    @classmethod
-    def of_row(
-        cls, triangle: Triangle, numeric: int, labels: dict[Name, Any], order: tuple[Name, ...]
-    ) -> Self:
-        """From the triangle of one row: its `numeric` values, a 1 for each label, and its targets."""
-        counts, ones = not triangle.is_empty(), range(numeric, numeric + len(labels))
-        columns = [*range(numeric), *range(ones.stop, triangle.width), *(ones if counts else ())]
-        factors = tuple(Levels(name, (label,) if counts else ()) for name, label in labels.items())
-        taken = triangle.take(columns)
-        taken.resolution[triangle.width - len(labels) :] = epsilon_of(np.dtype(bool))
-        return cls(taken, factors, order)
 
     def copy(self) -> Self:
         return type(self)(super().copy(), self.factors, self.order)
@@ -78,15 +64,23 @@ class FactorTriangle(Triangle):
         if chosen is not None:
             kept = tuple(name for name in order if name not in factors)
             inputs = Schema((len(kept),), None if inputs.names is None else kept, inputs.pandas, chosen=True)
+        for factor in self.factors:
+            factor.require_base()
         # Under a halflife, a level can be forgotten altogether. A summary of no rows has NaN means.
         remembered = tuple(
-            levels._replace(values=tuple(each for each in levels.values if not means[slots[name, each]] <= 0))
+            levels._replace(
+                values=tuple(each for each in levels.values if not means[slots[name, identity(each)]] <= 0)
+            )
             for name, levels in factors.items()
             if name in order
         )
-        encoding, columns = Encoding(inputs, order, remembered, intercept, self.order[:1]), []
+        encoding, columns = Encoding(inputs, order, remembered, intercept), []
         for name, levels, first in encoding.terms():
-            columns += [slots[name, each] for each in levels.values[first:]] if levels else [positions[name]]
+            columns += (
+                [slots[name, identity(each)] for each in levels.values[first:]]
+                if levels
+                else [positions[name]]
+            )
         return [*columns, *range(len(numeric), targets)], encoding
 
     def columns_for(self, factors: tuple[Levels, ...]) -> list[int]:
@@ -108,7 +102,7 @@ class FactorTriangle(Triangle):
 
 
 def _keys(factors: tuple[Levels, ...]) -> list[tuple[Name, Any]]:
-    return [(levels.name, value) for levels in factors for value in levels.values]
+    return [(levels.name, identity(value)) for levels in factors for value in levels.values]
 
 
 def factor_names(triangle: Triangle) -> list[Name]:
@@ -122,8 +116,21 @@ def summarise_factors(source: Source) -> FactorTriangle:
     return triangle
 
 
+def summarise_rows(source: Source, intercept: bool) -> tuple[Triangle, Source, Encoding | None]:
+    """`summarise_design` for all the rows of a fit, which must have some, and some parameters."""
+    if not (intercept or source.schema.width or source.factor_names):
+        raise ValueError("there is nothing to fit, with no columns and no intercept")
+    omissions = Omissions(source)
+    triangle, source, encoding = summarise_design(omissions.source, intercept)
+    if triangle.is_empty():
+        raise ValueError(NO_ROWS)
+    omissions.warn_if_most(triangle)
+    return triangle, source, encoding
+
+
 def summarise_design(source: Source, intercept: bool) -> tuple[Triangle, Source, Encoding | None]:
     """The triangle of the predictors and the targets, the source that holds those, and its encoding."""
+    source.watch(surely=False)
     if source.factor_names and (source.rows is None or not source.repeatable):  # a pass is dear, or the last
         triangle, encoding = summarise_factors(source).design(source.schema, intercept)
         return triangle, encoding.apply(source), encoding
@@ -136,7 +143,9 @@ def _chunk_factors(chunk: Chunk) -> FactorTriangle:
     return FactorTriangle(summarise_with_dummies(chunk, factors, chunk_triangle), factors)
 
 
-def summarise_with_dummies(chunk: Chunk, factors: tuple[Levels, ...], summarise: Callable[[Chunk], S]) -> S:
+def summarise_with_dummies[S: Summary](
+    chunk: Chunk, factors: tuple[Levels, ...], summarise: Callable[[Chunk], S]
+) -> S:
     """The summary of the chunk's numbers and targets, followed by a dummy for each of these levels."""
     chunk, codes = codes_in(chunk, factors)
     width, total = chunk.width + len(_keys(factors)), None

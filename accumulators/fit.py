@@ -17,10 +17,12 @@ from chanford.accumulators.moments import Moments
 from chanford.accumulators.predictions import Limits, product_moments
 from chanford.accumulators.projection import Projection
 from chanford.accumulators.report import Report, report_on
+from chanford.accumulators.same_rows import expecting_rows_of
 from chanford.accumulators.sandwich import Sandwich
 from chanford.accumulators.scores import check_cov_type, estimate_sandwich
 from chanford.accumulators.solution import CollinearityWarning, Solution
 from chanford.accumulators.triangle import require_room
+from chanford.kernels.statistics import r_squared
 from chanford.sources import Data, Name, NanPolicy, Schema, Source
 from chanford.sources.schema import listing
 
@@ -78,7 +80,9 @@ class Fit(Estimates, Matching, Hinted):
             triangle=triangle, params=solution.params[k : k + 1], ssr=solution.ssr[k : k + 1]
         )
         schema = Schema((), tuple(names[k : k + 1]) or None, targets.pandas, targets.chosen)
-        sandwich = self._sandwich and self._sandwich._replace(roots=self._sandwich.roots[k : k + 1])
+        sandwich = self._sandwich and self._sandwich._replace(
+            roots=self._sandwich.roots[k : k + 1], floors=self._sandwich.floors[k : k + 1]
+        )
         return Fit(one, self._inputs, schema, self._nan_policy, self._kept, self._encoding)._with_sandwich(
             sandwich
         )
@@ -87,7 +91,8 @@ class Fit(Estimates, Matching, Hinted):
         """Test that some parameters are all zero, or that `C @ params == values`, by `cov_type`.
 
         `restrictions` is names, where that of a categorical column stands for all its dummies, or the
-        matrix C, shape (q, p). The statistic is NaN if the data does not identify what is tested.
+        matrix C, shape (q, p). A row of C may be a mapping, such as `{"a": 1, "b": -1}`. The statistic is NaN
+        if the data does not identify what is tested.
 
         >>> import chanford as cf
         >>> test = cf.ols([0, 1, 2, 3], [1, 3, 2, 5]).f_test(["x0"])
@@ -142,9 +147,11 @@ class Fit(Estimates, Matching, Hinted):
             progress=progress,
         )
         source = self._open_with_targets(X, y, **options)
-        return self._with_sandwich(
-            estimate_sandwich(self._solution, self._residuals_in(source), source, cov_type, maxlags)
-        )
+        if cov_type == "HAC" and source.may_change:  # one pass could not show that the order is chance
+            source.pin()
+        residuals = self._residuals_in(source)
+        source = expecting_rows_of(self._solution, residuals, source)
+        return self._with_sandwich(estimate_sandwich(self._solution, residuals, source, cov_type, maxlags))
 
     def _with_sandwich(self, sandwich: Sandwich | None) -> "Fit":
         fit = Fit(self._solution, self._inputs, self._targets, self._nan_policy, self._kept, self._encoding)
@@ -244,9 +251,7 @@ class Fit(Estimates, Matching, Hinted):
         if moments.is_empty():
             raise ValueError(NO_ROWS)
         variances, bias = moments.variances(ddof=0), moments.means()[:k]
-        return self._per_target(
-            1 - (variances[:k] + bias**2) / np.where(variances[k:] > 0, variances[k:], np.nan)
-        )
+        return self._per_target(r_squared(variances[:k] + bias**2, variances[k:]))
 
     def influence(
         self,

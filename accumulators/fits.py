@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 
 from chanford.accumulators.hints import Hinted
 from chanford.accumulators.solution import check_ridge
-from chanford.kernels.fits import NOBS, RANK, RSQUARED, SCALE
+from chanford.kernels.fits import DF_RESID, NOBS, RANK, RSQUARED, SCALE, result_rows
 from chanford.kernels.jit import Floats
 from chanford.sources import Name, Schema
 from chanford.sources.source import with_index
 from chanford.sources.stacks import label_matrices
 
 
-def table_shape(schema: Schema, targets: Schema, intercept: bool) -> tuple[int, ...]:
+def table_shape(schema: Schema, targets: Schema, intercept: bool, ridge: float) -> tuple[int, ...]:
     """The shape of one fit's results."""
-    return 2 * (schema.width + intercept) - RSQUARED, *targets.shape
+    return result_rows(schema.width + intercept, check_ridge(ridge)), *targets.shape
 
 
 def fit_settings(predictors: int, intercept: bool, ridge: float, resolution: Floats) -> Floats:
@@ -31,10 +31,18 @@ class Fits(Hinted):
     """
 
     def __init__(
-        self, table: NDArray[Any], schema: Schema, targets: Schema, intercept: bool, index: Any
+        self,
+        table: NDArray[Any],
+        schema: Schema,
+        targets: Schema,
+        intercept: bool,
+        index: Any,
+        df_resid: Any = None,
     ) -> None:
+        """`df_resid` is the table's last row, if that had to be kept apart."""
         self._table, self._targets, self._index = table, targets, index
         self._first, self._count = int(intercept), schema.width + intercept
+        self._after, self._df_resid = table[:, 2 * self._count :], df_resid
         predictors = schema.names or [f"x{j}" for j in range(schema.width)]
         self.names: list[Name] = [*["intercept"] * intercept, *predictors]
 
@@ -59,38 +67,40 @@ class Fits(Hinted):
     @functools.cached_property
     def bse(self) -> Any:
         """The standard errors of `params`, shape (m, p); NaN for one that is not identified."""
-        return self._per_parameter(self._table[:, self._count : RSQUARED])
+        return self._per_parameter(self._table[:, self._count : 2 * self._count])
 
     @functools.cached_property
     def tvalues(self) -> Any:
         """`params / bse`."""
         with np.errstate(all="ignore"):
-            return self._per_parameter(self._params / self._table[:, self._count : RSQUARED])
+            return self._per_parameter(self._params / self._table[:, self._count : 2 * self._count])
 
     @functools.cached_property
     def rsquared(self) -> Any:
         """The share of y's sum of squares that is explained, shape (m,); uncentred without an intercept."""
-        return self._per_target(self._table[:, RSQUARED])
+        return self._per_target(self._after[:, RSQUARED])
 
     @functools.cached_property
     def scale(self) -> Any:
         """The variance of the errors, shape (m,)."""
-        return self._per_target(self._table[:, SCALE])
+        return self._per_target(self._after[:, SCALE])
 
     @functools.cached_property
     def nobs(self) -> Any:
         """The number of rows, each counted `fweights` times: shape (m,)."""
-        return self._per_fit(NOBS)
+        return self._per_fit(self._after[:, NOBS])
 
     @functools.cached_property
     def rank(self) -> Any:
         """The number of independent columns, the intercept's included. Below p, a fit has the least norm."""
-        return self._per_fit(RANK)
+        return self._per_fit(self._after[:, RANK])
 
     @functools.cached_property
     def df_resid(self) -> Any:
-        """`nobs - rank`."""
-        return self.nobs - self.rank
+        """`nobs - rank`. With `ridge`, the trace of the hat matrix takes the place of the rank."""
+        if self._after.shape[1] > DF_RESID:
+            return self._per_fit(self._after[:, DF_RESID])
+        return self.nobs - self.rank if self._df_resid is None else self._per_fit(self._df_resid)
 
     @property
     def _params(self) -> NDArray[Any]:
@@ -105,8 +115,8 @@ class Fits(Hinted):
     def _per_target(self, values: NDArray[Any]) -> Any:
         return self._labelled(values, list(self._targets.names or range(self._targets.width)))
 
-    def _per_fit(self, row: int) -> Any:
-        return self._labelled(self._table[:, row, 0] if self._targets.shape else self._table[:, row], None)
+    def _per_fit(self, values: NDArray[Any]) -> Any:
+        return self._labelled(values[:, 0] if self._targets.shape else values, None)
 
     def _labelled(self, values: NDArray[Any], columns: list[Name] | None) -> Any:
         return values if self._index is None else with_index(values, self._index, columns, None)

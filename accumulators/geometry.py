@@ -12,6 +12,7 @@ from chanford.accumulators.projection import Projection
 from chanford.accumulators.roots import dependent_columns, squared_bures_distance, whitener_of
 from chanford.kernels.chan import COUNT, MEAN
 from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.long_numbers import EXACT
 from chanford.kernels.scatter import row_start
 from chanford.sources import Chunk, Data
 from chanford.sources.schema import listing
@@ -81,7 +82,9 @@ class Geometry(Accumulator[Moments]):
         """
         summary, schema, _ = self._read()
         rows, origin = summary.states[0, COUNT], summary.mean_pair().copy()
-        return PrincipalComponents(_defined(summary, ddof), k, rows, origin, schema, self.nan_policy)
+        return PrincipalComponents(
+            _defined(summary, ddof), summary.relative_noise(), k, rows, origin, schema, self.nan_policy
+        )
 
     def frechet_distance(self, other: "Geometry", ddof: float = 1) -> float:
         """The squared Frechet distance between Gaussians with these means and covariances, as in FID.
@@ -111,7 +114,7 @@ def shrink(moments: Moments, amount: float) -> Moments:
     columns = np.arange(width)
     states[0, MEAN + 2 * width :] *= 1 - amount
     states[0, row_start(columns, width, 0) + columns] += amount * (moments.squares() / width).sum()
-    return Moments(states, moments.rounding)
+    return Moments(states, moments.rounding, np.full(width, EXACT) if amount else moments.resolution)
 
 
 def _defined(moments: Moments, ddof: float) -> Matrix:
@@ -125,9 +128,9 @@ def _defined(moments: Moments, ddof: float) -> Matrix:
 def _whitener(held: Held[Moments], ddof: float) -> Matrix:
     summary, schema, _ = held
     covariance = _defined(summary, ddof)
-    if (whitener := whitener_of(covariance)) is not None:
+    if (whitener := whitener_of(covariance, noise := summary.relative_noise())) is not None:
         return whitener
-    spare = dependent_columns(covariance)
+    spare = dependent_columns(covariance, noise)
     count, names = summary.states[0, COUNT], schema.names or range(schema.width)
     if constant := [names[j] for j in spare if covariance[j, j] == 0]:
         cause = f"these columns are constant: {listing(constant)}. Leave them out"

@@ -1,7 +1,7 @@
 """`GroupedCovariance` and `GroupedRegression`."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,21 +12,21 @@ from chanford.accumulators.covariance import Covariance, check_ddof, require_tab
 from chanford.accumulators.factors import FactorTriangle
 from chanford.accumulators.grouped_fit import GroupedFit, require_keys
 from chanford.accumulators.groups import Groups, MomentGroups, TriangleGroups, key_index
-from chanford.accumulators.keyed import Keys, find_keys
+from chanford.accumulators.keyed import Keys
 from chanford.accumulators.regression import Regression, check_intercept, require_regression
+from chanford.accumulators.rows import by_name
 from chanford.accumulators.triangle import Triangle, weights_of
 from chanford.kernels import groups, scatter
 from chanford.kernels.chan import COUNT
-from chanford.sources import Data, Name, NanPolicy, Source, open_source
+from chanford.sources import Data, Name, NanPolicy, Source
+from chanford.sources.label_types import find_keys, text_array
 from chanford.sources.labels import checked_keys, is_null
 from chanford.sources.source import with_index
 from chanford.sources.stacks import label_matrices
 from chanford.sources.threads import check_threads
 
-G = TypeVar("G", bound=Groups[Any])
 
-
-class _GroupedAccumulator(Accumulator[G]):
+class _GroupedAccumulator[G: Groups[Any]](Accumulator[G]):
     """`count`, `weight`, `n_omitted` and every statistic have a first axis that follows `keys`."""
 
     @property
@@ -55,20 +55,19 @@ class _GroupedAccumulator(Accumulator[G]):
         rows, width = held.summary.states[:, COUNT].sum(), held.schema.width
         return f"<{type(self).__name__}: {rows:,.15g} rows x {width:,} columns in {len(self):,} groups>"
 
-    def _open(self, X: Data, y: Data, by: Data, **options: Any) -> Source:
-        like = self._held and self._held.schema
-        return open_source(X, y, keys=require_keys(by), like=like, nan_policy=self.nan_policy, **options)
-
     def _add_row(self, kind: type[G], group: Any, by: Any, row: Any, *more: Any, **options: Any) -> Self:
         """Give the row to `group`, an empty accumulator of one group, and merge that under its key."""
         if held := self._held:
-            group._held = Held(held.summary.blank, held.schema, held.targets)
-        row = self._by_name(row)
+            group._held, group._references = (
+                Held(held.summary.blank, held.schema, held.targets),
+                self._references,
+            )
+        row = by_name(row, self.columns) if hasattr(row, "_fields") else row
         if isinstance(by, str) and hasattr(row, "keys") and by in row and by not in (self.columns or ()):
             row, by = row.drop(by) if hasattr(row, "iloc") else {n: row[n] for n in row if n != by}, row[by]
         key = _one_key(by, held)
         new = group.update_one(row, *more, **options)._held
-        self._absorb(new._replace(summary=kind.of_group(key, new.summary)))
+        self._absorb(new._replace(summary=kind.of_group(key, new.summary)), references=group._references)
         return self
 
     def _total(self, field: int, whole: bool) -> Any:
@@ -110,8 +109,7 @@ class GroupedCovariance(_GroupedAccumulator[MomentGroups]):
         """Add the rows of X, shape (n, d), to the groups `by`: n keys, or a column's name."""
         source = self._open(
             X,
-            None,
-            by,
+            keys=require_keys(by),
             fweights=fweights,
             aweights=aweights,
             columns=columns,
@@ -120,10 +118,9 @@ class GroupedCovariance(_GroupedAccumulator[MomentGroups]):
         )
         if source.schema.shape:  # with a key for each value, 1-D data is one column
             require_table(source.schema)
-        self._absorb(Held(MomentGroups.of(source), source.schema))
-        return self
+        return self._add(source, None)
 
-    def update_one(self, row: Any, fweights: float = 1.0, aweights: float = 1.0, *, by: Any) -> Self:
+    def update_one(self, row: Any, fweights: Any = None, aweights: Any = None, *, by: Any) -> Self:
         """Add one row, shape (d,) or a mapping, to the group `by`: its key, or the entry that holds that."""
         return self._add_row(MomentGroups, Covariance(self.nan_policy), by, row, fweights, aweights)
 
@@ -149,8 +146,11 @@ class GroupedCovariance(_GroupedAccumulator[MomentGroups]):
     def __getitem__(self, key: Any) -> Covariance:
         """One group, as an accumulator of its own."""
         group = Covariance(self.nan_policy)
-        group._absorb(self._group(key))
+        group._absorb(self._group(key), references=self._references)
         return group
+
+    def _summarise(self, source: Source) -> MomentGroups:
+        return MomentGroups.of(source)
 
     def _matrices(self, ddof: float, correlate: bool) -> Any:
         held = self._read()
@@ -195,28 +195,23 @@ class GroupedRegression(_GroupedAccumulator[TriangleGroups], CategoricalAccumula
         source = self._open(
             X,
             y,
-            by,
+            keys=require_keys(by),
             fweights=fweights,
             aweights=aweights,
             columns=columns,
             threads=threads,
             progress=progress,
-            categorical=self._wanted_factors(X, categorical),
+            categorical=categorical,
             needs_y=True,
         )
-        targets, summary = require_regression(source), TriangleGroups.of(source)
-        summary.blank.weighted_by = weights_of(source)
-        if isinstance(summary.blank, FactorTriangle):
-            summary.blank.order = source.column_order
-        self._absorb(Held(summary, source.schema, targets))
-        return self
+        return self._add(source, None, require_regression(source))
 
     def update_one(
         self,
         row: Any,
         y: Any,
-        fweights: float = 1.0,
-        aweights: float = 1.0,
+        fweights: Any = None,
+        aweights: Any = None,
         *,
         by: Any,
         categorical: Sequence[Name] | None = None,
@@ -233,8 +228,15 @@ class GroupedRegression(_GroupedAccumulator[TriangleGroups], CategoricalAccumula
     def __getitem__(self, key: Any) -> Regression:
         """One group, as an accumulator of its own."""
         group = Regression(self.intercept, self.nan_policy)
-        group._absorb(self._group(key))
+        group._absorb(self._group(key), references=self._references)
         return group
+
+    def _summarise(self, source: Source) -> TriangleGroups:
+        summary = TriangleGroups.of(source)
+        summary.blank.weighted_by = weights_of(source)
+        if isinstance(summary.blank, FactorTriangle):
+            summary.blank.order = source.column_order
+        return summary
 
     def _settings(self) -> dict[str, Any]:
         return {"intercept": self.intercept}
@@ -249,16 +251,18 @@ def _one_key(by: Any, held: Held[Any] | None) -> Keys:
         raise TypeError(f"update_one takes one key as by; got {by!r:.60}")
     if is_null(by):
         raise ValueError("by is a missing label. Give the row a label, or leave it out")
-    kind = held.summary.key_kind if held else "?"
-    if hasattr(by, "asm8") and (kind in "mM" or (kind != "O" and getattr(by, "tz", None) is None)):
+    if (
+        hasattr(by, "asm8")
+        and getattr(by, "tz", None) is None
+        and not (held and held.summary.key_kind == "O")
+    ):
         by = by.asm8  # pandas' time as NumPy's
-    key = checked_keys(np.array([by]))
-    return key.astype(f"{kind}8") if kind in "mM" and key.dtype == object else key
+    return checked_keys(text_array([by]) if isinstance(by, str) else np.array([by]))
 
 
 def _position(held: Held[Any], key: Any) -> int:
-    wanted = np.array([key]) if np.isscalar(key) else np.fromiter([key], object)
-    return int(find_keys(held.summary.keys, wanted)[0])
+    wanted = np.array([key]) if np.isscalar(key) and not isinstance(key, str) else np.fromiter([key], object)
+    return int(find_keys(held.summary.keys, wanted, loosely=False)[0])
 
 
 def _per_column(held: Held[Any], values: NDArray[Any]) -> Any:

@@ -10,12 +10,17 @@ from numpy.typing import NDArray
 from chanford.accumulators.fit import Fit
 from chanford.accumulators.fits import Fits, fit_settings, table_shape
 from chanford.accumulators.groups import key_index
-from chanford.accumulators.keyed import Keys, find_keys
+from chanford.accumulators.keyed import Keys
 from chanford.kernels import fits
 from chanford.kernels.chan import MEAN
 from chanford.kernels.jit import Matrix
 from chanford.sources import Chunk, Data, open_source
 from chanford.sources.chunk import as_floats
+from chanford.sources.label_types import find_keys
+from chanford.sources.long_numbers import (
+    has_long_numbers,
+    pair_of,
+)
 from chanford.sources.threads import map_in_order, thread_count
 
 if TYPE_CHECKING:
@@ -34,7 +39,7 @@ class GroupedFit(Fits):
         summary, encoding = summary.design(schema, intercept)
         states, schema = summary.states, encoding.schema() if encoding else schema
         settings = fit_settings(schema.width, intercept, ridge, summary.blank.resolution)
-        table = np.empty((len(states), *table_shape(schema, targets, intercept)))
+        table = np.empty((len(states), *table_shape(schema, targets, intercept, ridge)))
         rows, share = table.reshape(len(states), -1), max(1, _TASK_VALUES // states.shape[1])
 
         def solve(start: int) -> None:
@@ -52,7 +57,7 @@ class GroupedFit(Fits):
     ) -> Any:
         """Each row's fitted value under its own group's fit: shape (n,), or (n, targets)."""
         summary, schema = self._design, self._schema
-        open_rows: Any = functools.partial(open_source, like=schema._replace(chosen=True))
+        open_rows: Any = functools.partial(open_source, like=schema._replace(chosen=True), may_be_empty=True)
         source = (self._encoding.open if self._encoding else open_rows)(
             X,
             keys=require_keys(by),
@@ -60,7 +65,7 @@ class GroupedFit(Fits):
             threads=threads,
             progress=progress,
         )
-        coef = self._params[:, self._first :].reshape(len(self._table), schema.width, -1)
+        coef = self._params[:, self._first :].reshape(len(self._table), schema.width, self._targets.width)
         origins = summary.states[:, MEAN : MEAN + 2 * summary.width].reshape(len(coef), 2, -1)
         fill = functools.partial(_predict, summary.keys, coef, origins if self._first else None)
         values, names = source.map(fill, self._targets.shape, out), self._targets.names
@@ -95,12 +100,13 @@ def _predict(keys: Keys, coef: NDArray[Any], origins: NDArray[Any] | None, chunk
             f"by has the key {chunk.keys.tolist()[row]!r} at {chunk.place(row)}, which has no fit"
         )
     x, out = np.hstack([as_floats(array) for array in chunk.arrays]), out.reshape(len(slots), coef.shape[2])
+    remainders = np.hstack([pair_of(array)[1] for array in chunk.arrays]) if has_long_numbers(chunk) else 0.0
     if not np.isfinite(x).all():
         chunk.check()
     if chunk.fweights is not None:  # NaN where a missing level omits the row
         x = x * as_floats(chunk.fweights)
     if origins is not None:
-        x = (x - origins[slots, 0, :p]) - origins[slots, 1, :p]
+        x = (x - origins[slots, 0, :p]) + (remainders - origins[slots, 1, :p])
     for t in range(out.shape[1]):
         out[:, t] = np.einsum("ij,ij->i", x, coef[slots, :, t]) + (
             0.0 if origins is None else origins[slots, 0, p + t]

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from chanford.accumulators.keyed import Keyed, Keys, Pile, Runs, new_states, sor
 from chanford.accumulators.levels import levels_in
 from chanford.accumulators.moments import Moments
 from chanford.accumulators.passes import width_of
-from chanford.accumulators.summary import OVERFLOW, Summary
-from chanford.accumulators.triangle import Triangle, resolution_of
+from chanford.accumulators.summary import OVERFLOW, Summary, add_to_means, resolution_of
+from chanford.accumulators.triangle import Triangle
 from chanford.kernels import groups, scatter, triangle
 from chanford.kernels.blocks import block_rows
 from chanford.kernels.chan import COUNT, OMITTED, WIDTH
@@ -22,9 +22,8 @@ from chanford.kernels.jit import Floats, Integers, Matrix
 from chanford.sources import Chunk, Schema, Source
 from chanford.sources.aligned import LEAST_VALUES
 from chanford.sources.labels import number_keys
+from chanford.sources.long_numbers import has_long_numbers, less, origins_at, row_weights
 from chanford.sources.selection import select_rows
-
-S = TypeVar("S", bound=Summary)
 
 _MODEST = 1e70  # no merge of states whose entries are smaller can overflow
 _LONG_CHUNK = 1 << 24  # values
@@ -36,7 +35,7 @@ class _Kernels(NamedTuple):
     merge_at: Callable[[Matrix, Integers, Matrix], bool]
 
 
-class Groups(Summary, Generic[S]):
+class Groups[S: Summary](Summary):
     """Sorted keys with one state each. `blank` is the summary of a group with no rows."""
 
     __slots__ = ("_modest", "_pile", "blank")
@@ -62,7 +61,10 @@ class Groups(Summary, Generic[S]):
     def of_chunk(cls, chunk: Chunk) -> Self:
         assert chunk.keys is not None
         runs, blank = sort_rows(chunk.keys), cls._blank_for(chunk)
+        chunk, origins = _less_own_origins(chunk, runs)
         keys, states = runs.keys, cls._summarise_runs(chunk, runs, blank.states.size)
+        if origins is not None:
+            add_to_means(states, origins)
         if chunk.fweights is not None or chunk.aweights is not None:  # rows of weight zero bring no key
             seen = (states[:, COUNT] > 0) | (states[:, OMITTED] > 0)
             keys, states = (keys, states) if seen.all() else (keys[seen], states[seen])
@@ -157,7 +159,7 @@ class Groups(Summary, Generic[S]):
 
     def _is_modest(self) -> bool:
         if self._modest is None:
-            self._modest = max(self.states.max(initial=0), -self.states.min(initial=0)) < _MODEST
+            self._modest = bool(max(self.states.max(initial=0), -self.states.min(initial=0)) < _MODEST)
         return self._modest
 
     def _settled(self) -> Self:
@@ -180,11 +182,13 @@ class MomentGroups(Groups[Moments]):
         numbered = self.blank.copy()
         numbered.states[0, OMITTED:] = range(OMITTED, numbered.states.size)
         positions = np.r_[:OMITTED, numbered.take(columns).states[0, OMITTED:].astype(int)]
-        return type(self)(self.keys, self.states[:, positions], self.blank)
+        return type(self)(self.keys, self.states[:, positions], self.blank.take(columns))
 
     @staticmethod
     def _blank_for(chunk: Chunk) -> Moments:
-        return Moments(scatter.new_stack(1, chunk.width))
+        return Moments(
+            scatter.new_stack(1, chunk.width), resolution=resolution_of(chunk) if chunk.width > 1 else None
+        )
 
 
 class TriangleGroups(Groups[Triangle]):
@@ -242,6 +246,17 @@ class TriangleGroups(Groups[Triangle]):
     @staticmethod
     def _blank_for(chunk: Chunk) -> Triangle:
         return Triangle(triangle.new_triangles(1, chunk.width), resolution_of(chunk))
+
+
+def _less_own_origins(chunk: Chunk, runs: Runs) -> tuple[Chunk, Matrix | None]:
+    """The chunk with the long numbers of each group's heaviest row taken off that group, and those rows."""
+    if not has_long_numbers(chunk):
+        return chunk, None
+    slots = np.empty(chunk.rows, np.int64)
+    slots[runs.order] = np.repeat(np.arange(len(runs.keys)), np.diff(runs.bounds))
+    heaviest = np.lexsort((-row_weights(chunk), slots))[runs.bounds[:-1]]
+    origins = np.nan_to_num(origins_at(chunk, heaviest), posinf=0, neginf=0)
+    return less(chunk, origins[slots]), origins
 
 
 def _is_crowded(source: Source, width: int) -> bool:

@@ -6,9 +6,7 @@ import re
 import sys
 from collections.abc import Callable
 from types import FrameType
-from typing import Any, NoReturn, TypeVar, cast
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+from typing import Any, NoReturn, cast
 
 _BOTH_WEIGHTS = "pass fweights= if a weight repeats its row, or aweights= if it is a precision"
 
@@ -19,20 +17,23 @@ _KEYWORDS = {
     "freq_weights": ("fweights", "pass fweights="),
     "var_weights": ("aweights", "pass aweights="),
     "fit_intercept add_intercept add_constant hasconst": ("intercept", "pass intercept=True or False"),
-    "alpha alphas l2 penalty": ("ridge", "pass ridge=, which is scikit-learn's alpha"),
+    "alpha alphas l2 penalty": ("ridge", "pass ridge=, which is the alpha of scikit-learn's Ridge"),
     "missing skipna dropna null_policy": ("nan_policy", 'pass nan_policy="omit" to leave out missing values'),
     "n_jobs workers num_threads": ("threads", "pass threads="),
     "bias correction": ("ddof", "pass ddof=0 to divide by n; the default, 1, divides by n - 1"),
     "axis dim": ("X", "rows are always the observations, as with axis=0; transpose the data for axis=1"),
     "dtype": ("X", "arithmetic and results are always float64"),
-    "numeric_only usecols subset": ("columns", "pass columns= with the names to use"),
+    "numeric_only usecols": ("columns", "pass columns= with the names to use"),
+    "subset": ("X", "choose the rows first, as in data[mask], or give the others fweights of 0"),
     "endog exog": ("y", "pass the predictors as X, and then the target as y"),
     "cov_kwds groups": ("cluster", 'pass cluster= for clustered errors, or maxlags= with cov_type="HAC"'),
     "cv n_splits": ("folds", "pass folds=, a number or a label for each row"),
     "random_state": ("seed", "pass seed="),
     "quantile tau": ("q", "pass q="),
-    "epsilon": ("delta", "pass delta="),
-    "span com alpha": ("halflife", "pass halflife=, which is -log(2) / log(1 - alpha)"),
+    "epsilon": ("delta", "pass delta=, which is in units of a scale that is estimated in another way"),
+    "alpha": ("halflife", "pass halflife=, which is -log(2) / log(1 - alpha)"),
+    "span": ("halflife", "pass halflife=, which is -log(2) / log(1 - 2 / (span + 1))"),
+    "com": ("halflife", "pass halflife=, which is -log(2) / log(1 - 1 / (com + 1))"),
     "min_count min_nobs": ("min_periods", "pass min_periods="),
     "n_components": ("k", "pass k="),
 }
@@ -103,7 +104,7 @@ _ATTRIBUTES = {
 }
 
 
-def with_hints(function: _Function) -> _Function:
+def with_hints[Function: Callable[..., Any]](function: Function) -> Function:
     """`function`, with advice in the error for a keyword that another library has."""
 
     @functools.wraps(function)
@@ -115,7 +116,7 @@ def with_hints(function: _Function) -> _Function:
                 error.args = (f"{error}{_keyword_advice(function, str(error))}",)
             raise
 
-    return cast(_Function, call)
+    return cast(Function, call)
 
 
 def _keyword_advice(function: Callable[..., Any], message: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from chanford.accumulators.solution import Solution
 from chanford.kernels.jit import Floats, Matrix
 from chanford.sources import Name
-from chanford.sources.schema import listing
+from chanford.sources.schema import as_name, listing
 
 
 class FTest(NamedTuple):
@@ -28,16 +28,17 @@ class FTest(NamedTuple):
 
 def restriction_matrix(given: Any, names: list[Name], factors: Mapping[Name, Sequence[Name]]) -> Matrix:
     """C, with a column for each parameter, from a matrix or from names. A factor stands for its dummies."""
-    given = [given] if isinstance(given, str) else given
+    given = [given] if isinstance(given, str) or _is_labelled(given) else given
+    if hasattr(given, "columns") and not _is_numbered(given.columns, names):
+        given = [row for _, row in given.iterrows()]
     if not hasattr(given, "__len__"):
         raise TypeError(f"f_test takes names of parameters, or a matrix; got {given!r:.60}")
     if any(isinstance(each, str) for each in given) and not hasattr(given, "columns"):
-        wanted = dict.fromkeys(name for each in given for name in factors.get(each, [each]))
-        if unknown := [name for name in wanted if name not in names]:
-            raise ValueError(f"no parameter {unknown[0]!r}: the parameters are {listing(names)}")
-        given = np.eye(len(names))[[names.index(name) for name in wanted]]
-    elif hasattr(given, "reindex") and set(getattr(given, "columns", given.index)) <= set(names):
-        given = given.reindex(names, axis=given.ndim - 1, fill_value=0)
+        given = [
+            {name: 1} for name in dict.fromkeys(name for each in given for name in factors.get(each, [each]))
+        ]
+    if isinstance(given, (list, tuple)):
+        given = [_in_order(row, names) if _is_labelled(row) else row for row in given]
     matrix = np.array(given, float, ndmin=2)
     if matrix.ndim > 2 or matrix.shape[1] != len(names) or not matrix.size or not np.isfinite(matrix).all():
         raise ValueError(
@@ -47,6 +48,25 @@ def restriction_matrix(given: Any, names: list[Name], factors: Mapping[Name, Seq
     if np.linalg.matrix_rank(_unit_rows(_unit_rows(matrix.T).T)) < len(matrix):
         raise ValueError("the restrictions depend on each other: leave out those that the others imply")
     return matrix
+
+
+def _is_labelled(row: Any) -> bool:
+    """Whether this is one restriction, as a mapping or a Series from names to their factors."""
+    return hasattr(row, "keys") and not hasattr(row, "columns")
+
+
+def _is_numbered(labels: Any, names: list[Name]) -> bool:
+    """Whether pandas' labels are only the 0, 1, 2 that it gives by default."""
+    return list(labels) == list(range(len(names))) and not set(labels) <= set(names)
+
+
+def _in_order(row: Any, names: list[Name]) -> list[Any]:
+    if hasattr(row, "iloc") and _is_numbered(row.index, names):
+        return list(row)
+    factors = {as_name(name): factor for name, factor in row.items()}
+    if unknown := [name for name in factors if name not in names]:
+        raise ValueError(f"no parameter {unknown[0]!r}: the parameters are {listing(names)}")
+    return [factors.get(name, 0) for name in names]
 
 
 def whiten_restrictions(solution: Solution, matrix: Matrix, values: Floats) -> tuple[Matrix, Matrix]:

@@ -41,7 +41,7 @@ def _measure(name: str, meaning: str) -> Any:
 class Influence(Hinted):
     """Leverage and deletion diagnostics, from `Fit.influence`. Each has shape (n,), and `dfbetas` (n, p).
 
-    Each is computed when first read, by one pass over the data, so the data must not change meanwhile.
+    Each is computed when first read, by one pass over the data, which is refused if that has changed.
     A row with `fweights` gets the values of one of its copies. At leverage 1, what deleting a row would
     do is not defined, and NaN. A ridge fit has its own `leverage`, `residuals` and `press_residuals`; the
     others rest on classical standard errors, and are NaN.
@@ -78,6 +78,7 @@ class Influence(Hinted):
         self._model = functools.partial(Model.of, solution, scale, df_resid)
         self._penalised = solution.ridge > 0
         self._names, self._open_rows, self._source = names, open_rows, open_rows()
+        self._source.pin()
 
     def __repr__(self) -> str:
         rows = "" if self._source.rows is None else f" of {self._source.rows:,} rows"
@@ -118,7 +119,10 @@ class Influence(Hinted):
             )
         if clash := {"row", *MEASURES}.intersection(keep):
             raise ValueError(f"keep cannot name {clash.pop()!r}, which is a column of the result")
-        source = self._open_rows(keep=keep) if keep else self._source
+        source = self._source
+        if keep:
+            source = self._open_rows(keep=keep)
+            source.follow(self._source)
         summarise = functools.partial(_top_of_chunk, self._model(False), k, by)
         best = source.reduce(summarise, functools.partial(_top_of_both, k, by), numbered=True)
         if source.index is not None:

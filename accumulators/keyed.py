@@ -3,7 +3,7 @@
 A state is a row of floats of any meaning. The caller says how two of them merge.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from chanford.kernels.jit import Integers, Matrix
 from chanford.kernels.keys import sort_slots
 from chanford.kernels.scores import add_sums_at
 from chanford.sources import require_memory
+from chanford.sources.label_types import joined
 from chanford.sources.labels import number_keys
 
 Keys = NDArray[Any]
@@ -60,7 +61,7 @@ class Pile(NamedTuple):
         parts = [part for part in self.parts if len(part.keys)] or [self.parts[0]]
         if len(parts) == 1:
             return parts[0]
-        keys, slots = number_keys(_joined([part.keys for part in parts]))
+        keys, slots = number_keys(joined([part.keys for part in parts]))
         states, start = new_states(len(keys), parts[0].states.shape[1]), 0
         for part in parts:
             merge_at(states, slots[start : start + len(part.keys)], part.states)
@@ -98,32 +99,3 @@ def sort_rows(keys: Keys) -> Runs:
     order, bounds = np.empty(len(keys), np.int64), np.zeros(count + 1, np.int64)
     bounds = bounds[: sort_slots(slots, bounds, order) + 1]
     return Runs(keys[order[bounds[:-1]]], order, bounds)
-
-
-def find_keys(keys: Keys, wanted: Keys) -> Integers:
-    """The position of each of `wanted` among sorted `keys`, or -1 if it is not there."""
-    if not len(keys):
-        return np.full(len(wanted), -1)
-    try:
-        if keys.dtype.kind in "mM" and wanted.dtype.kind in "OU":  # times as Python objects, or as text
-            wanted = wanted.astype(f"{keys.dtype.kind}8")
-        with np.errstate(invalid="ignore"):
-            positions = keys.searchsorted(wanted.astype(keys.dtype)).clip(max=len(keys) - 1)
-        return np.where(keys[positions] == wanted, positions, -1)
-    except (TypeError, ValueError, OverflowError):  # keys of another type
-        return np.full(len(wanted), -1)
-
-
-def _joined(parts: Sequence[Keys]) -> Keys:
-    """Sorted keys one after another, in a dtype that keeps different keys apart."""
-    kinds = {keys.dtype.kind for keys in parts}
-    if len(kinds) == 1:
-        return np.concatenate(parts)
-    if kinds <= set("biuf"):
-        ends = [int(end) for keys in parts if keys.dtype.kind != "f" for end in keys[[0, -1]]]
-        ranges = [("f8", -(2**53), 2**53)] if "f" in kinds else [("i8", -(2**63), 2**63), ("u8", 0, 2**64)]
-        for dtype, low, high in ranges:
-            if low <= min(ends) and max(ends) < high:
-                return np.concatenate(parts, dtype=dtype, casting="unsafe")
-    examples = {keys.dtype.kind: f"{keys[-1:].tolist()[0]!r} ({keys.dtype})" for keys in parts}
-    raise TypeError(f"keys must be of one type, but there are {' and '.join(examples.values())}")

@@ -34,8 +34,7 @@ class Leverage(TriangleAccumulator):
         """Add the rows of X, shape (n, d), with optional weights, shape (n,). Returns this accumulator."""
         source = self._open(
             X,
-            None,
-            categorical,
+            categorical=categorical,
             fweights=fweights,
             aweights=aweights,
             columns=columns,
@@ -43,20 +42,18 @@ class Leverage(TriangleAccumulator):
             progress=progress,
         )
         require_table(source.schema)
-        self._add(source, source.schema, None)
-        return self
+        return self._add(source, None)
 
     def update_one(
         self,
         row: Any,
-        fweights: float = 1.0,
-        aweights: float = 1.0,
+        fweights: Any = None,
+        aweights: Any = None,
         *,
         categorical: Sequence[Name] | None = None,
     ) -> Self:
         """Add one row, shape (d,) or a mapping, in O(d^2). Returns this accumulator."""
-        self._add_row(row, None, fweights, aweights, categorical)
-        return self
+        return self._add_row(row, None, fweights, aweights, categorical)
 
     def hat_diagonal(
         self,
@@ -70,10 +67,16 @@ class Leverage(TriangleAccumulator):
     ) -> Any:
         """The leverage of each row of X, shape (n,), whether it was added or is new.
 
-        It is in proportion to the row's `aweights`. With `fweights`, it is that of one copy of the row.
+        It is in proportion to the row's `aweights`. If the added rows had any, these need theirs: from the
+        same column, unless they are given. With `fweights`, it is that of one copy of the row.
         """
         triangle, schema, _ = self._read()
-        open_rows: Any = functools.partial(open_source, like=schema._replace(chosen=True))
+        known = {"aweights": self._references["aweights"]} if "aweights" in self._references else {}
+        if aweights is None and not known and "aweights" in triangle.weighted_by and not self.halflife:
+            raise ValueError(
+                "the added rows had aweights, so a row's leverage depends on its own: pass aweights="
+            )
+        open_rows: Any = functools.partial(open_source, like=schema._replace(chosen=True), may_be_empty=True)
         if isinstance(triangle, FactorTriangle):
             triangle, encoding = self._design(triangle, schema)
             open_rows = encoding.open
@@ -81,6 +84,7 @@ class Leverage(TriangleAccumulator):
             X,
             fweights=fweights,
             aweights=aweights,
+            remembered=known,
             nan_policy=self.nan_policy,
             threads=threads,
             progress=progress,

@@ -41,11 +41,8 @@ class Matching:
         """The predictors in X, by name or by position."""
         if self._encoding:
             return self._encoding.open(X, y, nan_policy=self._nan_policy, **options)
-        if self._kept == []:  # the columns only count the rows
-            source = open_source(
-                X, y, like=self._inputs._replace(chosen=True), nan_policy=self._nan_policy, **options
-            )
-            return Encoding(self._schema, (), (), self._solution.intercept).apply(source)
+        if not self._schema.width:  # the data only gives the number of rows
+            return open_source(X, y, columns=[], may_be_empty=True, nan_policy=self._nan_policy, **options)
         like: Schema | None = self._schema._replace(chosen=True)
         # Rows without names may hold the predictors alone, or every column that was added.
         if self._kept is not None and (self._inputs.names is None or isinstance(X, np.ndarray)):

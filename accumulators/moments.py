@@ -1,6 +1,6 @@
 """Means and scatter: the summary behind `Variance` and `Covariance`."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,16 +10,23 @@ from chanford.accumulators.summary import OVERFLOW, Summary
 from chanford.kernels import scatter
 from chanford.kernels.chan import COUNT, DIVISOR, MEAN, OMITTED, SPLIT, WEIGHT
 from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.long_numbers import EXACT, resolution_of_dtype
+from chanford.kernels.solve import input_noise
+
+FLOAT64_RESOLUTION = 2.0**-52
 
 
 class Moments(Summary):
     """One state for a covariance, or one for each column for variances."""
 
-    __slots__ = ("rounding",)
+    __slots__ = ("resolution", "rounding")
 
-    def __init__(self, states: Matrix, rounding: Rounding | None = None) -> None:
+    def __init__(
+        self, states: Matrix, rounding: Rounding | None = None, resolution: Floats | None = None
+    ) -> None:
         self.states = states
         self.rounding = rounding  # what removals may have cost
+        self.resolution = resolution  # that of the coarsest dtype of each column; None if all were float64
 
     @classmethod
     def from_scatter(cls, totals: Matrix, mean: Matrix, scatters: Matrix) -> Self:
@@ -30,20 +37,40 @@ class Moments(Summary):
         states[:, COUNT:MEAN] = totals[:, COUNT:MEAN]
         states[:, MEAN : MEAN + width] = mean
         states[:, MEAN + 2 * width :][:, : upper.shape[1]] = upper
-        return cls(states)
+        return cls(states, resolution=np.full(width, EXACT) if width > 1 else None)
 
     def copy(self) -> Self:
-        return type(self)(self.states.copy(), self.rounding)
+        return type(self)(self.states.copy(), self.rounding, self.resolution)
 
     def emptied(self) -> Self:
         return type(self)(super().emptied().states)
 
     def absorb(self, other: Self) -> Self:
+        if not (self.resolution is other.resolution is None):
+            self.resolution = np.maximum(self._resolution_of_rows(), other._resolution_of_rows())
         if not scatter.merge_stacks(self.states, other.states):
             raise ValueError(OVERFLOW)
         if other.rounding:
             self.rounding = other.rounding.plus(self.rounding)
         return self
+
+    def _resolution_of_rows(self) -> Floats:
+        if self.resolution is not None:
+            return self.resolution
+        return np.full(self.width, EXACT if self.is_empty() else FLOAT64_RESOLUTION)
+
+    def has_seen(self, dtype: np.dtype[Any]) -> bool:
+        """Whether rows of this dtype would leave the resolution as it is."""
+        known = FLOAT64_RESOLUTION if self.resolution is None else self.resolution[0]
+        return resolution_of_dtype(dtype) <= known or self.width == 1
+
+    def relative_noise(self) -> Floats:
+        """How much of each column's spread may be the rounding that its values came with."""
+        sizes, weight = np.sqrt(self.squares()), float(self.states[0, WEIGHT])
+        levels = weight**0.5 * abs(self.means())
+        return input_noise(sizes, levels, self._resolution_of_rows(), weight, self.width) / (
+            sizes + (sizes == 0)
+        )
 
     def step(self, row: Floats, frequency: float, precision: float) -> bool:
         return scatter.step_stack(self.states, row, frequency, precision)
@@ -57,7 +84,7 @@ class Moments(Summary):
         entries = self._position(np.minimum(down, across), np.maximum(down, across))
         remainders = entries + scatter.entry_count(width, 0)
         states[0, 1:] = self.states[0, np.r_[1:MEAN, MEAN + kept, MEAN + width + kept, entries, remainders]]
-        return type(self)(states, rounding)
+        return type(self)(states, rounding, None if self.resolution is None else self.resolution[kept])
 
     def _position(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         return scatter.row_start(i, self.width, 0) + j
@@ -117,7 +144,23 @@ class Moments(Summary):
             np.repeat(none_left, self.width), np.repeat(one_left, self.width), rest.means()
         )
         rest.check_precision()
+        if not rest._is_possible() and self._is_possible():
+            raise ValueError(
+                "cannot remove these rows: they were never added, since no data has what is left"
+            )
         return rest
+
+    def _is_possible(self) -> bool:
+        """Whether the scatter is positive semidefinite, to the digits that removal keeps."""
+        if self.width == 1:
+            return True
+        correlations = np.nan_to_num(self.correlation())
+        np.fill_diagonal(correlations, 1 + 1e-7 * self.width)
+        try:
+            np.linalg.cholesky(correlations)
+        except np.linalg.LinAlgError:
+            return False
+        return True
 
     def _matches(self, other: Self) -> NDArray[np.bool_]:
         """Whether each state has the weight and spread of the other's, to the digits that removal keeps."""

@@ -7,10 +7,12 @@ import numpy as np
 
 from chanford.accumulators.base import NO_ROWS
 from chanford.accumulators.moments import Moments
+from chanford.accumulators.summary import add_to_means
 from chanford.kernels import gram, pairs, scatter
 from chanford.kernels.blocks import block_rows
 from chanford.kernels.jit import Matrix
 from chanford.sources import Chunk, Source, require_memory
+from chanford.sources.long_numbers import less, origin_of
 
 _STRIP = 48  # columns on each side of a patch of pairs
 _WIDE = 4 * _STRIP  # beyond this many columns, threads share the pairs and not the rows
@@ -50,6 +52,7 @@ def _merge(first: tuple[Moments, int], second: tuple[Moments, int]) -> tuple[Mom
 
 
 def _chunk_pairs(chunk: Chunk) -> tuple[Moments, int]:
+    chunk = chunk if (origin := origin_of(chunk)) is None else less(chunk, origin)
     width, layout = chunk.width, chunk.layout()
     states = scatter.new_stack(scatter.entry_count(width, 0), min(width, 2))
 
@@ -63,4 +66,6 @@ def _chunk_pairs(chunk: Chunk) -> tuple[Moments, int]:
         chunk.share(work, list(itertools.combinations_with_replacement(range(0, width, _STRIP), 2)))
     elif not gram.add_chunk(states, layout, block_rows(1, chunk.rows)):  # a lone column just omits its rows
         chunk.refuse()
+    if origin is not None:
+        add_to_means(states, origin[np.transpose(np.triu_indices(width))] if width > 1 else origin)
     return Moments(states), chunk.rows

@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chanford.accumulators.moments import Moments
+from chanford.accumulators.summary import keeping_digits, resolution_of
 from chanford.kernels import gram, panels, scatter, variance
 from chanford.kernels.blocks import block_rows
 from chanford.kernels.chan import MEAN
@@ -20,8 +21,6 @@ from chanford.sources.chunk import as_floats
 from chanford.sources.devices import reads_devices
 from chanford.sources.selection import select_columns
 from chanford.sources.threads import thread_count
-
-Result = TypeVar("Result")
 
 _LIGHT_VALUES = 1 << 20  # in a chunk that needs only a sum or two of each
 _BROADEST = 8192  # beyond this many columns of variances, threads share the columns and not the rows
@@ -46,6 +45,7 @@ def _column_means(chunk: Chunk) -> Moments:
 
 
 @reads_devices
+@keeping_digits
 def column_moments(chunk: Chunk, spread: bool = True) -> Moments:
     if chunk.device:
         from chanford.kernels.cuda.sums import column_states
@@ -88,7 +88,7 @@ def _fill_in_place(states: Matrix, arrays: list[NDArray[Any]], spread: bool) -> 
     return True
 
 
-def summarise_covariance(source: Source, split: int = 0) -> Moments:
+def summarise_covariance(source: Source, split: int = 0, resolved: bool = False) -> Moments:
     """One state for the columns of X and y. With a `split`, only the block that pairs its two sides."""
     width = width_of(source)
     if width > _WIDE:
@@ -96,7 +96,13 @@ def summarise_covariance(source: Source, split: int = 0) -> Moments:
             "Rows are observations: if the data has variables in its rows, pass rowvar=True or transpose it."
         )
         require_memory(32 * scatter.entry_count(width, split), f"the covariance of {width:,} columns", advice)
-    summarise = functools.partial(chunk_moments, split=split) if split else chunk_moments
+    summarise = (
+        functools.partial(chunk_moments, split=split)
+        if split
+        else resolved_moments
+        if resolved
+        else chunk_moments
+    )
     if _is_thin(width, split):
         return source.reduce(summarise, Moments.absorb, 1024)
     return reduce_scatter(source, summarise, Moments.absorb)
@@ -112,7 +118,7 @@ def width_of(source: Source) -> int:
     return source.schema.width + (source.targets.width if source.targets else 0)
 
 
-def reduce_scatter(
+def reduce_scatter[Result](
     source: Source, summarise: Callable[[Chunk], Result], merge: Callable[[Result, Result], Result]
 ) -> Result:
     """`source.reduce`, with the chunks and threads that suit a `summarise` which calls `chunk_moments`."""
@@ -126,6 +132,16 @@ def reduce_scatter(
 
 
 @reads_devices
+def resolved_moments(chunk: Chunk) -> Moments:
+    """`chunk_moments` with the resolution of its columns, which only a rank needs."""
+    moments = chunk_moments(chunk)
+    if chunk.width > 1 and any(array.dtype != np.float64 for array in chunk.arrays):
+        moments.resolution = resolution_of(chunk)
+    return moments
+
+
+@reads_devices
+@keeping_digits
 def chunk_moments(chunk: Chunk, split: int = 0) -> Moments:
     if chunk.device:
         from chanford.kernels.cuda.gram import scatter_states

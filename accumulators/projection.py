@@ -11,6 +11,7 @@ from chanford.kernels.products import multiply_blocks, multiply_in_place
 from chanford.kernels.project import project_rows
 from chanford.sources import Chunk
 from chanford.sources.devices import reads_devices
+from chanford.sources.long_numbers import about
 from chanford.sources.selection import select_rows
 
 _NO_VALUES, _NO_MATRIX = np.empty(0), np.empty((0, 0))
@@ -41,11 +42,10 @@ class Projection(NamedTuple):
 
     def _fill(self, chunk: Chunk, out: Any) -> bool:
         """Try the kernels for one product. If they return False, `both` has to take or refuse the rows."""
-        terms = self.origin.copy(), self.matrix.flatten(), self.offsets[0], out.ravel()
+        chunk, origin = about(chunk, self.origin)
+        terms = origin.copy(), self.matrix.flatten(), self.offsets[0], out.ravel()
         in_place, left = True, 0
         for array in chunk.arrays:
-            if np.may_share_memory(array, out):  # as when residuals are to replace y
-                return False
             in_place &= array.dtype == np.float64
         if not in_place:
             return multiply_blocks(chunk.layout(), _rows_for(chunk), *terms)
@@ -57,7 +57,8 @@ class Projection(NamedTuple):
 
     def both(self, chunk: Chunk, squares: Floats, products: Matrix) -> None:
         """Fill `squares`, shape (rows,), and `products`, shape (rows, outputs), in one reading."""
-        origin = self.origin[:, : chunk.width].flatten()
+        chunk, origin = about(chunk, self.origin)
+        origin = origin[:, : chunk.width].flatten()
         whitener, matrix, offsets = map(_for_kernels, (self.whitener, self.matrix, self.offsets))
         if chunk.device:
             from chanford.kernels.cuda.least_squares import project

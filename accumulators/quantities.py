@@ -11,6 +11,7 @@ from chanford.accumulators.sandwich import Sandwich
 from chanford.accumulators.solution import Solution
 from chanford.kernels.chan import COUNT, OMITTED
 from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.statistics import effective_parameters, error_variance
 
 
 def statistic(compute: Any) -> Any:
@@ -47,8 +48,8 @@ class Quantities:
 
     @property
     def df_resid(self) -> float:
-        """`nobs - df_model`, less one for an intercept."""
-        return self.nobs - self._df_fit
+        """`nobs - df_model`, less one for an intercept. Under a halflife, both count as they have faded."""
+        return self._faded_rows - self._df_fit
 
     @statistic
     def _unpenalised(self) -> Solution:
@@ -61,11 +62,22 @@ class Quantities:
 
     @statistic
     def _hat_trace(self) -> float:
-        return float(((self._solution.predictor_factor() @ self._solution.whitener) ** 2).sum())
+        whitener, ridge = self._solution.whitener, self._solution.ridge
+        return max(float(effective_parameters(whitener.shape[1], ridge, np.square(whitener).sum())), 0.0)
+
+    @property
+    def _faded_rows(self) -> float:
+        """`nobs`, with each row counted by the factor d by which it has faded."""
+        return faded.rows if (faded := self._solution.faded) else self.nobs
+
+    @property
+    def _parameter_cost(self) -> float:
+        """How many of those a parameter uses up: sum d^2 / sum d, as leverage is in proportion to d."""
+        return faded.squares / faded.rows if (faded := self._solution.faded) else 1
 
     @property
     def _df_fit(self) -> float:
-        return self.df_model + self._solution.intercept
+        return (self.df_model + self._solution.intercept) * self._parameter_cost
 
     @property
     def _params(self) -> Matrix:
@@ -73,7 +85,7 @@ class Quantities:
 
     @property
     def _scales(self) -> Floats:
-        return self._solution.ssr / (df if (df := self.df_resid) > 0 else np.nan)
+        return error_variance(self._solution.ssr, self.df_resid)
 
     @property
     def _classical_scales(self) -> Floats:
@@ -102,8 +114,7 @@ class Quantities:
 
     @statistic
     def _totals(self) -> Floats:
-        totals = self._solution.squares()[self._solution.predictors :]
-        return np.where(totals > 0, totals, np.nan)
+        return self._solution.squares()[self._solution.predictors :]
 
     @statistic
     def _f_statistics(self) -> Floats:
@@ -129,8 +140,9 @@ class Quantities:
 
     @statistic
     def _likelihoods(self) -> Floats:
-        spread = np.log(2 * np.pi * self._solution.ssr / self.nobs)
-        return (self._solution.triangle.log_precision - self.nobs * (spread + 1)) / 2
+        solution, rows = self._solution, self._faded_rows
+        spread = np.log(2 * np.pi * solution.ssr / rows)
+        return ((solution.faded or solution.triangle).log_precision - rows * (spread + 1)) / 2
 
     def _critical_value(self, alpha: float) -> float:
         from scipy.special import stdtrit

@@ -5,17 +5,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from chanford.accumulators.base import Held, as_number
+from chanford.accumulators.base import Held
 from chanford.accumulators.categorical import CategoricalAccumulator
 from chanford.accumulators.encoding import Encoding
-from chanford.accumulators.factors import FactorTriangle, summarise_factors
+from chanford.accumulators.factors import FactorTriangle, factor_names, summarise_factors
 from chanford.accumulators.fit import Fit
-from chanford.accumulators.levels import OMIT_ADVICE
-from chanford.accumulators.rows import brings_nothing_new, dummies_of, open_targets, split_row
+from chanford.accumulators.rows import as_column, as_table, by_name, plain_values, plain_weight
 from chanford.accumulators.solution import Solution
 from chanford.accumulators.steps import has_few_rows, summarise_steps
 from chanford.accumulators.triangle import Triangle, summarise_triangle
-from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
+from chanford.sources import Data, Name, NanPolicy, Schema, Source
+from chanford.sources.label_types import identity
+from chanford.sources.labels import is_null
+from chanford.sources.schema import as_names
 
 
 class TriangleAccumulator(CategoricalAccumulator[Triangle]):
@@ -31,23 +33,6 @@ class TriangleAccumulator(CategoricalAccumulator[Triangle]):
     def _triangle_of(self, summary: Triangle) -> Triangle:
         return summary
 
-    def _open(
-        self, X: Data, y: Data = None, categorical: Sequence[Name] | None = None, **options: Any
-    ) -> Source:
-        held = self._held
-        options.update(like=held and held.schema, categorical=self._wanted_factors(X, categorical))
-        return open_source(X, y, nan_policy=self.nan_policy, **options)
-
-    def _add(
-        self,
-        source: Source,
-        schema: Schema,
-        elapsed: float | None,
-        target_names: tuple[Name, ...] | None = None,
-    ) -> None:
-        triangle, span = self._summarise_in_time(self._summarise, source, elapsed)
-        self._absorb(Held(triangle, schema, _targets_of(source, target_names)), span=span)
-
     def _summarise(self, source: Source) -> Triangle:
         if source.factor_names:
             return summarise_factors(source)
@@ -59,78 +44,55 @@ class TriangleAccumulator(CategoricalAccumulator[Triangle]):
         self,
         row: Any,
         y: Any,
-        fweights: float,
-        aweights: float,
+        fweights: Any,
+        aweights: Any,
         categorical: Sequence[Name] | None,
         elapsed: float | None = None,
-    ) -> None:
-        held, pandas = self._held, hasattr(row, "iloc")
-        row, labels, order = split_row(self._by_name(row), categorical, held)
-        values, names = self._open_row(row)
-        if values.ndim > 1:
-            raise ValueError(
-                f"update_one takes one row, but got shape {values.shape}. Use update for several rows."
-            )
-        f, a = as_number(fweights, "fweights"), as_number(aweights, "aweights")
-        weights = {kind: [w] for kind, w in (("fweights", f), ("aweights", a)) if w != 1}
-        targets, target_names = (None, None) if y is None else open_targets(y, held)
-        if (
-            held
-            and brings_nothing_new(held, values, names, targets, target_names)
-            and weights.keys() <= held.summary.weighted_by.keys()
-        ):
-            joined = values.ravel() if targets is None else np.concatenate((values, targets), axis=None)
-            if self._step_with_labels(joined, held.schema.shape, labels, f, a, elapsed):
-                return
-        y = None if targets is None else targets[None]
-        if labels:
-            self._add_labelled_row(
-                values, names, labels, order, pandas, target_names, elapsed, y=y, **weights
-            )
-        else:
-            source = self._open(values.reshape(1, -1), y, **weights)
-            self._add(source, source.schema._replace(names=names, pandas=pandas), elapsed, target_names)
+    ) -> Self:
+        row, known = by_name(row, self.columns) if hasattr(row, "_fields") else row, self._references
+        weights, held = {"fweights": fweights, "aweights": aweights}, self._held
+        if held and self._step_if_plain(held, row, y, weights, categorical, elapsed):
+            return self
+        names = tuple(self.columns or ()) if held and factor_names(held.summary) else ()
+        source = self._open(
+            as_table(row, "the row", names=names or None),
+            y
+            if y is None or isinstance(y, str)
+            else as_table(y, "y", flat=hasattr(y, "keys") or np.ndim(y) > 0),
+            categorical=categorical,
+            **{kind: as_column(weight, row, known.get(kind), kind) for kind, weight in weights.items()},
+        )
+        return self._add(source, elapsed, None if y is None else require_regression(source))
 
-    def _step_with_labels(
+    def _step_if_plain(
         self,
+        held: Held[Triangle],
         row: Any,
-        shape: tuple[int, ...],
-        labels: dict[Name, Any],
-        f: float,
-        a: float,
+        y: Any,
+        weights: dict[str, Any],
+        categorical: Sequence[Name] | None,
         elapsed: float | None,
     ) -> bool:
-        """`_step` for a row followed by the dummies of its labels. False if one is new or missing."""
-        with self._lock:  # another thread could add a level before the step
-            if labels:
-                if (dummies := dummies_of(self._held, labels)) is None:
-                    return False
-                row = np.append(row, dummies)
-            return self._step(row.astype(np.float64), shape, f, a, elapsed)
-
-    def _add_labelled_row(
-        self,
-        values: Any,
-        names: tuple[Name, ...] | None,
-        labels: dict[Name, Any],
-        order: tuple[Name, ...],
-        pandas: bool,
-        target_names: tuple[Name, ...] | None,
-        elapsed: float | None,
-        **others: Any,
-    ) -> None:
-        """Add a row with a new or missing level. On its own, it has one dummy of 1 for each factor."""
-        missing = [name for name, label in labels.items() if label is None]
-        if missing and self.nan_policy == "raise" and [0] not in map(others.get, ("fweights", "aweights")):
-            raise ValueError(f"the row has a missing level in column {missing[0]!r}. {OMIT_ADVICE}")
-        ones = np.full(
-            len(labels), np.nan if missing else 1.0, values.dtype if values.dtype.kind == "f" else None
-        )
-        source = open_source(np.append(values, ones)[None], nan_policy=self.nan_policy, **others)
-        triangle, span = self._summarise_in_time(summarise_triangle, source, elapsed)
-        summary = FactorTriangle.of_row(triangle, values.size, labels, order)
-        schema = Schema((values.size,), names, pandas)
-        self._absorb(Held(summary, schema, _targets_of(source, target_names)), span=span)
+        """Welford's step, for a row that brings no new name, level, dtype or kind of weight."""
+        triangle, schema, targets = held
+        known = self._references
+        f, a = (plain_weight(given, row, known.get(kind), kind) for kind, given in weights.items())
+        for (kind, given), value in zip(weights.items(), (f, a), strict=True):
+            name = known.get(kind) if given is None else given if isinstance(given, str) else None
+            if (value != 1 or kind in known or name) and triangle.weighted_by.get(kind, ...) != name:
+                return False
+        others, dummies = len(known) - ("y" in known), list[bool]()
+        if isinstance(triangle, FactorTriangle):
+            if categorical not in (None, factor_names(triangle)):
+                return False
+            row, dummies = _without_labels(row, triangle, schema)
+        elif categorical:
+            return False
+        if row is None or (values := plain_values(row, schema, triangle, others)) is None:
+            return False
+        if (outcomes := plain_values(y, targets, None) if targets else values[:0]) is None:
+            return False
+        return self._step(held, np.concatenate((values, outcomes, dummies)), f, a, elapsed)
 
     def _design(
         self, triangle: FactorTriangle, schema: Schema, columns: Sequence[Name] | None = None
@@ -169,7 +131,8 @@ class Regression(TriangleAccumulator):
 
         `y` is left out if X yields (X, y) pairs. With a halflife, rows are one unit of time apart, unless
         all come after the time `elapsed`. Columns of categorical dtype, and those that the first update
-        lists in `categorical`, become dummies. Returns this accumulator.
+        lists in `categorical`, become dummies. Once y or a weight has been given as a column's name, later
+        updates take it from that column. Returns this accumulator.
         """
         source = self._open(
             X,
@@ -182,30 +145,28 @@ class Regression(TriangleAccumulator):
             progress=progress,
             needs_y=True,
         )
-        require_regression(source)
-        self._add(source, source.schema, elapsed)
-        return self
+        return self._add(source, elapsed, require_regression(source))
 
     def update_one(
         self,
         row: Any,
         y: Any,
-        fweights: float = 1.0,
-        aweights: float = 1.0,
+        fweights: Any = None,
+        aweights: Any = None,
         *,
         categorical: Sequence[Name] | None = None,
         elapsed: float | None = None,
     ) -> Self:
         """Add one row, shape (d,) or a mapping, and its targets, in O(d^2). Returns this accumulator."""
-        self._add_row(row, np.nan if y is None else y, fweights, aweights, categorical, elapsed)
-        return self
+        return self._add_row(row, np.nan if y is None else y, fweights, aweights, categorical, elapsed)
 
     def fit(self, ridge: float = 0.0, columns: Sequence[Name] | None = None) -> Fit:
         """The fit to the rows so far, of all predictors or of `columns` (names or positions).
 
         `ridge` adds `ridge * |coef|^2` to the sum of squares; the intercept is free.
         """
-        triangle, schema, targets = self._read()
+        with self._lock:
+            (triangle, schema, targets), faded = self._read(), self._clock.faded
         assert targets is not None
         kept = encoding = None
         if isinstance(triangle, FactorTriangle):
@@ -215,16 +176,23 @@ class Regression(TriangleAccumulator):
             kept = _positions(schema, columns)
             triangle = triangle.take([*kept, *range(schema.width, triangle.width)])
         solution = Solution.of(triangle, triangle.width - targets.width, self.intercept, ridge)
-        solution = solution._replace(forgets=self.halflife is not None)
+        solution = solution._replace(faded=faded if self.halflife else None)
         return Fit(solution, schema, targets, self.nan_policy, kept, encoding)._warn_if_collinear()
 
 
-def _targets_of(source: Source, names: tuple[Name, ...] | None) -> Schema | None:
-    """The schema of y, if there is one, with the `names` of a mapping that it came from."""
-    if source.targets is None:
-        return None
-    targets = require_regression(source)
-    return targets._replace(names=names or targets.names)
+def _without_labels(row: Any, triangle: FactorTriangle, schema: Schema) -> tuple[Any, list[bool]]:
+    """A row's numbers and its dummies. The former are None unless it has a known level of each factor."""
+    if not hasattr(row, "keys") and (
+        not hasattr(row, "__len__") or len(row) != len(triangle.order) or schema.positions
+    ):
+        return None, []
+    cells, dummies = dict(row if hasattr(row, "keys") else zip(triangle.order, row, strict=True)), []
+    for levels in triangle.factors:
+        if is_null(label := cells.pop(levels.name, None)):
+            return None, []
+        dummies += [identity(value) == identity(label) for value in levels.values]
+    numbers = cells if schema.names is not None or hasattr(row, "keys") else list(cells.values())
+    return numbers if sum(dummies) == len(triangle.factors) else None, dummies
 
 
 def require_regression(source: Source) -> Schema:
@@ -247,7 +215,9 @@ def _positions(schema: Schema, columns: Sequence[Name]) -> list[int]:
     """Where `columns`, which are names or else positions, are in the schema."""
     known: dict[Name, int] = {j: j for j in range(schema.width)}
     known |= {name: j for j, name in enumerate(schema.names or ())}
-    wanted = [columns] if isinstance(columns, str) else list(columns)
+    if isinstance(columns, (set, frozenset, dict)):
+        raise TypeError(f"columns must be a list of columns, in order, not a {type(columns).__name__}")
+    wanted = [columns] if isinstance(columns, str) else list(as_names(columns))
     if unknown := [
         column for column in wanted if column not in known or isinstance(column, (bool, np.bool_))
     ]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.kernels.cholesky import whiten_covariance
+from chanford.kernels.cholesky import MOST_INFLATION, whiten_covariance
 from chanford.kernels.jit import Floats, Matrix
 
 
@@ -31,21 +31,27 @@ def root_of(covariance: Matrix) -> Matrix:
     return np.triu(factor)[:, np.argsort(order)] * spreads
 
 
-def dependent_columns(covariance: Matrix) -> list[int]:
-    """The columns that add nothing to the others, and so make the covariance singular."""
+def dependent_columns(covariance: Matrix, noise: Floats) -> list[int]:
+    """The columns that add nothing to the others but their `noise`, which is relative to their spreads."""
+    from scipy.linalg.lapack import dtrtri
+
     factor, order, _ = _pivoted(covariance)
-    return sorted(order[len(factor) :].tolist())
+    if rank := len(factor):  # a column of the inverse is a combination of columns whose variance is 1
+        shares = np.square(noise[order[:rank], None] * np.triu(dtrtri(factor[:, :rank])[0])).sum(axis=0)
+        rank = int(np.append(shares >= 1, True).argmax())
+    return sorted(order[rank:].tolist())
 
 
-def whitener_of(covariance: Matrix) -> Matrix | None:
+def whitener_of(covariance: Matrix, noise: Floats) -> Matrix | None:
     """The upper triangle M with M M' = the inverse of a covariance, or None if that is singular."""
     # LAPACK only for a doubtful rank: its threads would go on spinning through the pass that follows.
-    if whiten_covariance(covariance, whitener := np.empty(covariance.shape)):
+    is_safe = whiten_covariance(covariance, whitener := np.empty(covariance.shape))
+    if is_safe and np.square(noise).sum() * MOST_INFLATION < 1:
         return whitener
     from scipy.linalg.lapack import dpotrf, dtrtri
 
     factor, failed = dpotrf(covariance)
-    return None if failed or dependent_columns(covariance) else dtrtri(factor, overwrite_c=True)[0]
+    return None if failed or dependent_columns(covariance, noise) else dtrtri(factor, overwrite_c=True)[0]
 
 
 def squared_bures_distance(first: Matrix, second: Matrix) -> float:

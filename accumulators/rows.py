@@ -1,4 +1,4 @@
-"""Taking apart the single row of a regression's `update_one`."""
+"""The single row of `update_one`: as floats for Welford's step if it is plain, and else as a table."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,75 +6,83 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.accumulators.base import Held
-from chanford.accumulators.factors import FactorTriangle
-from chanford.accumulators.levels import as_level
-from chanford.accumulators.triangle import Triangle, epsilon_of
-from chanford.sources import Name
-from chanford.sources.arrays import as_real_array
-from chanford.sources.labels import is_null
-from chanford.sources.schema import difference, listing
+from chanford.accumulators.base import as_number
+from chanford.kernels.jit import Floats
+from chanford.sources import Name, Schema
+from chanford.sources.arrays import ArrayTable, as_array
+from chanford.sources.long_numbers import LONG
+from chanford.sources.schema import as_names
+from chanford.sources.table import Table
+
+_FLOAT64 = np.dtype(np.float64)
 
 
-def split_row(
-    row: Any, categorical: Sequence[Name] | None, held: Held[Triangle] | None
-) -> tuple[Any, dict[Name, Any], tuple[Name, ...]]:
-    """The row's numbers, its labels by column with None for a null, and the order of all its columns."""
-    known = held.summary if held and isinstance(held.summary, FactorTriangle) else None
-    if categorical is None and known:
-        categorical = [levels.name for levels in known.factors]
-    if not categorical:
-        return row, {}, ()
-    if named := hasattr(row, "keys"):
-        cells = dict(row)
-    elif known and len(row) != len(known.order):
-        raise ValueError(f"expected {len(known.order)} columns, but got {len(row)}")
-    else:
-        cells = dict(zip(known.order, row, strict=True) if known else enumerate(row))
-    order, labels = tuple(cells), {}
-    for name in [categorical] if isinstance(categorical, str) else categorical:
-        if name not in cells:
-            raise ValueError(f"the row has no categorical column {name!r}. It has {listing(order)}")
-        label = cells.pop(name)
-        labels[name] = None if is_null(label) else as_level(label)
-    named = named or bool(known and held and held.schema.names is not None)
-    return (
-        cells if named else list(cells.values()),
-        {name: labels[name] for name in order if name in labels},
-        order,
-    )
+def by_name(row: Any, columns: Sequence[Name] | None) -> Any:
+    """A named tuple as a mapping, if its fields include the columns. If not, it goes by position."""
+    return row._asdict() if columns and set(columns) <= set(row._fields) else row
 
 
-def brings_nothing_new(
-    held: Held[Triangle],
-    values: NDArray[Any],
-    names: tuple[Name, ...] | None,
-    targets: NDArray[Any] | None,
-    target_names: tuple[Name, ...] | None,
-) -> bool:
-    """Whether a row has the known columns, with no names to adopt and no coarser dtype to record."""
-    summary, schema, known = held
-    if (names is not None and not schema.names) or (target_names is not None and not (known and known.names)):
-        return False
-    if targets is not None and not (known and targets.size == known.width):
-        return False
-    return values.size == schema.width != schema.among and epsilon_of(values.dtype) <= summary.resolution[0]
+def plain_values(row: Any, schema: Schema, summary: Any, others: int = 0) -> Floats | None:
+    """The row's numbers in the schema's order, or None if there is more to it than a step can do.
+
+    A mapping has `others` entries in other roles. `summary` tells whether its dtype is a new one.
+    """
+    if type(row) is not np.ndarray:
+        if hasattr(row, "keys"):
+            names = schema.names
+            if names is None or not (schema.chosen or len(row) == len(names) + others):
+                return None
+            try:
+                row = [row[name] for name in names]
+            except KeyError:
+                return None
+        elif schema.positions or np.ma.isMaskedArray(row):
+            return None
+        row = as_array(row, "the row")
+    elif schema.positions and schema.among == schema.width:  # to be reordered
+        return None
+    if row.shape != schema.shape and not row.size == schema.width == 1 >= row.ndim >= len(schema.shape) - 1:
+        return None
+    dtype = row.dtype
+    if dtype is not _FLOAT64 and (dtype.kind not in "fiub" or dtype.itemsize > 8 or _has_long_integers(row)):
+        return None
+    if row.size and summary is not None and not summary.has_seen(dtype):
+        return None
+    return row.flatten() if dtype is _FLOAT64 else row.astype(np.float64, order="C").ravel()
 
 
-def dummies_of(held: Held[Triangle] | None, labels: dict[Name, Any]) -> list[bool] | None:
-    """The dummies of a row, or None unless it has a known level of each factor."""
-    factors = held.summary.factors if held and isinstance(held.summary, FactorTriangle) else ()
-    row = [labels.get(levels.name) == value for levels in factors for value in levels.values]
-    return row if sum(row) == len(factors) == len(labels) else None
+def _has_long_integers(row: NDArray[Any]) -> bool:
+    return row.dtype.kind != "f" and max(map(abs, row.ravel().tolist()), default=0) >= LONG
 
 
-def open_targets(y: Any, held: Held[Triangle] | None) -> tuple[NDArray[Any], tuple[Name, ...] | None]:
-    """A row's targets and, if they came as a mapping, their names. Known names set the order."""
-    names = None
-    if hasattr(y, "keys"):
-        names = (held and held.targets and held.targets.names) or tuple(y.keys())
-        if any(name not in y for name in names):
-            raise ValueError(f"y: {difference(names, list(y.keys()))}")
-        y = [y[name] for name in names]
-    values = as_real_array(y, "y")
-    return values if type(values) is np.ndarray else np.ma.filled(values.astype(float), np.nan), names
+def plain_weight(given: Any, row: Any, remembered: Any, argument: str) -> float:
+    """A row's weight: a number, or the entry of a mapping. NaN if `update` has to find it, or refuse."""
+    if given is None and (given := remembered) is None:
+        return 1.0
+    if given is remembered or isinstance(given, str):
+        value = row.get(given) if hasattr(row, "keys") else None
+        return float(value) if isinstance(value, (int, float, np.number)) else np.nan
+    return as_number(given, argument)
+
+
+def as_table(row: Any, argument: str, flat: bool = True, names: tuple[Name, ...] | None = None) -> Table:
+    """A table of one row, of any shape unless it must be `flat`. `names` are for a sequence's values."""
+    is_series = hasattr(row, "iloc")
+    if hasattr(row, "keys"):
+        names, row = as_names(row.keys()), row.to_numpy() if is_series else list(row.values())
+    values = row if isinstance(row, np.ndarray) else as_array(row, argument)
+    if flat and values.ndim > 1:
+        raise ValueError(
+            f"update_one takes one row, but got shape {values.shape}. Use update for several rows."
+        )
+    values = values.reshape(1, -1) if flat else values[None]
+    if names is not None and values.size != len(names):
+        raise ValueError(f"expected {len(names)} columns, but got {values.size}")
+    return ArrayTable(values, Schema(values.shape[1:], names, is_series))
+
+
+def as_column(weight: Any, row: Any, remembered: Any, argument: str) -> Any:
+    """A row's weight as `update` takes it. A weight of 1 is none, unless it is to overrule a column."""
+    if weight is None or (isinstance(weight, str) and hasattr(row, "keys")):
+        return weight
+    return None if (value := as_number(weight, argument)) == 1 and remembered is None else [value]

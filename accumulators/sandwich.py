@@ -22,6 +22,7 @@ class Sandwich(NamedTuple):
     roots: Sequence[Matrix]  # for each target, F with F'F = the covariance; 1 + r columns
     cov_type: str = "robust"
     blind: Matrix | None = None  # directions, as rows, in which the data says nothing about the variance
+    floors: Sequence[float] = ()  # for each target, the deviation below which the scores are only rounding
 
     @classmethod
     def of_root(cls, description: str, df: float, solution: Solution, root: Matrix) -> "Sandwich":
@@ -32,6 +33,8 @@ class Sandwich(NamedTuple):
         """The variance along each row of `directions`, for each target: shape (targets, rows)."""
         variances = np.array([_row_squares(directions @ root.T) for root in self.roots])
         variances[:, self._is_blind(directions)] = np.nan
+        if self.floors:  # such scores are zero by construction, and not for want of noise
+            variances[variances < np.outer(np.square(self.floors), _row_squares(directions))] = np.nan
         return variances
 
     def wald(self, basis: Matrix, gaps: Matrix) -> Matrix:
@@ -45,7 +48,7 @@ class Sandwich(NamedTuple):
         for k, root in enumerate(self.roots):
             if np.isfinite(root).all() and len(root) >= len(basis):
                 _, spreads, axes = np.linalg.svd(root @ basis.T, full_matrices=False)
-                if spreads[-1] > _SINGULAR * np.abs(root).max():
+                if spreads[-1] > max([_SINGULAR * np.abs(root).max(), *self.floors[k : k + 1]]):
                     statistics[k] = ((axes @ gaps[k] / spreads) ** 2).sum()
         return statistics
 

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 
 from chanford.accumulators.saved_names import BUILDERS, take_apart
 from chanford.sources.atomic import Path, replacing
+from chanford.sources.formats import format_of
 
-VERSION = 1
+VERSION = 2
 
 _MAGIC = b"CHANFORD"
 _PREFIX = struct.Struct("<8sIQ")  # the magic, the version and the header's length
@@ -30,6 +31,7 @@ class UnreadableError(ValueError):
 
 def write_tree(tree: Any, path: Path) -> None:
     """Write dicts, lists, tuples, arrays and the values that name columns."""
+    _protect_data(path)
     arrays: list[NDArray[Any]] = []
     state = _encode(tree, arrays)
     listing = [{"dtype": array.dtype.str, "shape": array.shape} for array in arrays]
@@ -43,8 +45,17 @@ def write_tree(tree: Any, path: Path) -> None:
         file.write(digest.digest())
 
 
-def read_tree(path: Path) -> Any:
-    """What `write_tree` wrote."""
+def _protect_data(path: Path) -> None:
+    if format_of(name := os.path.expanduser(path)) and os.path.isfile(name):
+        with open(name, "rb") as file:
+            if not _MAGIC.startswith(file.read(len(_MAGIC))):
+                raise ValueError(
+                    f"saving to {name} would overwrite a data file. Use a name such as totals.cf"
+                )
+
+
+def read_tree(path: Path) -> tuple[Any, int]:
+    """What `write_tree` wrote, and the version of its format."""
     with open(os.path.expanduser(path), "rb") as file:
         prefix = file.read(_PREFIX.size)
         if not prefix.startswith(_MAGIC):
@@ -57,9 +68,9 @@ def read_tree(path: Path) -> Any:
     digest.update(body)
     if digest.digest() != rest[-_DIGEST:]:
         raise UnreadableError("is damaged or cut short: its checksum does not match")
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         raise UnreadableError(
-            f"has format {version}, and this chanford reads format {VERSION}. Upgrade chanford."
+            f"has format {version}, and this chanford reads up to format {VERSION}. Upgrade chanford."
         )
     header, body, arrays = json.loads(bytes(body[:length])), body[length:], []
     for entry in header["arrays"]:
@@ -69,7 +80,7 @@ def read_tree(path: Path) -> Any:
         size = dtype.itemsize * math.prod(map(int, shape))
         arrays.append(np.frombuffer(body[:size], dtype).reshape(shape).astype(dtype.newbyteorder("=")))
         body = body[size:]
-    return _decode(header["state"], arrays)
+    return _decode(header["state"], arrays), version
 
 
 def _encode(value: Any, arrays: list[NDArray[Any]]) -> Any:

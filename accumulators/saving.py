@@ -15,10 +15,12 @@ from numpy.typing import NDArray
 from chanford.accumulators.base import Held
 from chanford.accumulators.covariance import Covariance, Variance
 from chanford.accumulators.factors import FactorTriangle, factor_names
+from chanford.accumulators.forgetting import Clock, Faded
 from chanford.accumulators.grouped import GroupedCovariance, GroupedRegression
 from chanford.accumulators.groups import Groups, MomentGroups, TriangleGroups
 from chanford.accumulators.levels import Levels
 from chanford.accumulators.leverage import Leverage
+from chanford.accumulators.migrations import Fields, migrated
 from chanford.accumulators.moments import Moments
 from chanford.accumulators.regression import Regression
 from chanford.accumulators.rounding import Rounding
@@ -31,8 +33,8 @@ from chanford.kernels.scatter import scatter_size
 from chanford.kernels.triangle import triangle_size
 from chanford.sources import Schema
 from chanford.sources.atomic import Path
-
-Fields = dict[str, Any]
+from chanford.sources.label_types import identity
+from chanford.sources.schema import as_name, as_names
 
 _BOUNDS = ("squares", "sums", "weights", "pairs", "lowest_mean", "highest_mean")
 
@@ -55,7 +57,7 @@ def load(path: Path) -> Any:
     """
     name = os.fspath(path)
     try:
-        return _read(read_tree(name))
+        return _read(migrated(*read_tree(name)))
     except UnreadableError as error:
         raise ValueError(f"{name} {error}") from None
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
@@ -68,11 +70,14 @@ def _write(accumulator: Any) -> Fields:
     name = next((name for name, kind in _KINDS.items() if type(accumulator) is kind.type), None)
     if name is None:
         raise TypeError(f"cannot save a {type(accumulator).__name__}, only chanford's own accumulators")
-    kind, held = _KINDS[name], accumulator._held
+    kind, accumulator = _KINDS[name], accumulator.copy()  # which no other thread updates meanwhile
+    held = accumulator._held
     return {
         "kind": name,
         **{setting: getattr(accumulator, setting) for setting in kind.settings},
-        "span": accumulator._span,
+        "span": accumulator._clock.span,
+        "faded": list(accumulator._clock.faded),
+        "references": accumulator._references,
         "columns": held and _write_schema(held.schema),
         "targets": held and _write_schema(held.targets),
         "summary": held and kind.write_summary(held.summary),
@@ -100,7 +105,10 @@ def _read(fields: Fields) -> Any:
             )
             _require(schema.names is None or numeric == set(schema.names), "a column is unknown")
         accumulator._held = Held(summary, schema, targets)
-        accumulator._span = _floats(fields["span"], 1 if len(fields["span"]) == 1 else len(summary.states))
+        span = _floats(fields["span"], 1 if len(fields["span"]) == 1 else len(summary.states))
+        accumulator._clock = Clock(span, Faded(*_floats(np.array(fields["faded"], float), 3).tolist()))
+        _require(fields["references"].keys() <= {"y", "fweights", "aweights"}, "a role is unknown")
+        accumulator._references = fields["references"]
     return accumulator
 
 
@@ -146,7 +154,7 @@ def _write_schema(schema: Schema | None) -> Fields | None:
 
 
 def _read_schema(fields: Fields) -> Schema:
-    shape, names = tuple(fields["shape"]), None if fields["names"] is None else tuple(fields["names"])
+    shape, names = tuple(fields["shape"]), None if fields["names"] is None else as_names(fields["names"])
     _require(all(type(size) is int and size >= 0 for size in shape), f"{shape} is not a shape")
     schema = Schema(shape, names, bool(fields["pandas"]), bool(fields["chosen"]))
     _require(names is None or len(set(names)) == len(names) == schema.width, "the names do not fit the shape")
@@ -158,7 +166,7 @@ def _read_schema(fields: Fields) -> Schema:
 
 def _write_moments(moments: Moments) -> Fields:
     rounding = moments.rounding and {bound: getattr(moments.rounding, bound) for bound in _BOUNDS}
-    return {"states": moments.states, "rounding": rounding}
+    return {"states": moments.states, "rounding": rounding, "resolution": moments.resolution}
 
 
 def _read_moments(fields: Fields, columns: int, each: bool = False) -> Moments:
@@ -166,6 +174,8 @@ def _read_moments(fields: Fields, columns: int, each: bool = False) -> Moments:
     _require(columns, "there are no columns")
     count, width = (columns, 1) if each else (1, columns)
     moments = Moments(_states(fields["states"], count, width, scatter_size(width, 0)))
+    if fields["resolution"] is not None:
+        moments.resolution = _floats(fields["resolution"], width)
     if (bounds := fields["rounding"]) is not None:
         moments.rounding = Rounding(
             **{name: _floats(bounds[name], columns, finite=False) for name in _BOUNDS}
@@ -181,8 +191,8 @@ def _write_triangle(triangle: Triangle) -> Fields:
     }
     if isinstance(triangle, FactorTriangle):
         factors = [
-            {"name": name, "levels": [*found], "declared": [*order]}
-            for name, found, order in triangle.factors
+            {"name": name, "levels": [*found], "declared": [*order], "base": base}
+            for name, found, order, base in triangle.factors
         ]
         return {**fields, "factors": factors, "order": list(triangle.order)}
     return fields
@@ -198,8 +208,14 @@ def _read_design(fields: Fields, width: int) -> Triangle:
     """A triangle that may have a further column for each level of its factors."""
     if "factors" not in fields:
         return _read_triangle(fields, width)
-    factors = tuple(Levels(f["name"], tuple(f["levels"]), tuple(f["declared"])) for f in fields["factors"])
-    dummies, order = [(each.name, level) for each in factors for level in each.values], tuple(fields["order"])
+    factors = tuple(
+        Levels(as_name(f["name"]), tuple(f["levels"]), tuple(f["declared"]), f["base"])
+        for f in fields["factors"]
+    )
+    dummies, order = (
+        [(each.name, identity(level)) for each in factors for level in each.values],
+        as_names(fields["order"]),
+    )
     _require(len(set(dummies)) == len(dummies), "a level is listed twice")
     return FactorTriangle(_read_triangle(fields, width + len(dummies)), factors, order)
 

@@ -28,6 +28,7 @@ from chanford.kernels.scores import SCORE, WEIGHT
 from chanford.sources import Chunk, Schema, Source
 from chanford.sources.chunk import as_floats
 from chanford.sources.labels import number_keys
+from chanford.sources.long_numbers import about
 from chanford.sources.selection import select_rows
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
@@ -75,11 +76,6 @@ def estimate_sandwich(
             middle = _lagged_middle(target, lags, source)
         else:
             middle = _row_middle(solution, target, _LEVERAGE_POWERS[cov_type], source)
-        if not math.isclose(middle.weight, triangle.weight, rel_tol=1e-9):
-            raise ValueError(
-                f"sandwich errors need exactly the rows of the fit, whose weights sum to "
-                f"{triangle.weight:,.12g}, but those given sum to {middle.weight:,.12g}"
-            )
         correction = count / df if cov_type == "HC1" and df > 0 else 1.0 if df > 0 else math.nan
         if clusters := middle.clusters:  # Stata's correction
             correction *= clusters / (clusters - 1) * (count - 1) / (df or 1)
@@ -91,12 +87,15 @@ def estimate_sandwich(
         "cluster": f"robust to correlation within {clusters:,} clusters",
         "HAC": f"robust to unequal variances and autocorrelation (HAC, maxlags={lags})",
     }.get(cov_type, f"robust to unequal variances ({cov_type})")
-    return Sandwich(description, clusters - 1 if clusters else df, roots, cov_type, middle.blind)
+    error = Model.of(solution, math.nan, math.nan, dfbetas=False).leverage_error
+    floors = np.minimum(
+        error * np.sqrt(solution.squares()[p:]), 1e-6 * np.sqrt(solution.ssr / count)
+    ).tolist()
+    return Sandwich(description, clusters - 1 if clusters else df, roots, cov_type, middle.blind, floors)
 
 
 class _Middle(NamedTuple):
     root: Matrix  # of the Gram matrix, with 1 + p columns
-    weight: float  # of the rows that were read
     clusters: int = 0
     blind: Matrix | None = None
 
@@ -112,10 +111,10 @@ def _triangle_of(rows: Matrix, repeats: Floats | None = None) -> Triangle:
 
 def _sum_scores(residuals: Projection, chunk: Chunk, slots: Integers, count: int) -> Matrix:
     """For each of `count` slots, the weight of its rows and then the sum of their scores."""
-    p = chunk.schema.width
+    p, (chunk, origin) = chunk.schema.width, about(chunk, residuals.origin)
     sums, rows = np.zeros((count, kernels.sums_width(p))), block_rows(chunk.width, chunk.rows)
     if not kernels.add_scores(
-        chunk.layout(), rows, residuals.origin.flatten(), residuals.matrix.flatten(), slots, sums
+        chunk.layout(), rows, origin.flatten(), residuals.matrix.flatten(), slots, sums
     ):
         chunk.refuse()
     return np.ascontiguousarray(sums[:, : SCORE + 1 + p])
@@ -126,25 +125,24 @@ def _sum_scores(residuals: Projection, chunk: Chunk, slots: Integers, count: int
 
 class _Rows(NamedTuple):
     triangle: Triangle
-    weight: float
     blind: Matrix
 
     def absorb(self, other: "_Rows") -> "_Rows":
         blind = np.vstack([self.blind, other.blind])
         blind = np.asarray(np.linalg.qr(blind, "r")) if len(blind) > blind.shape[1] else blind
-        return _Rows(self.triangle.absorb(other.triangle), self.weight + other.weight, blind)
+        return _Rows(self.triangle.absorb(other.triangle), blind)
 
 
 def _row_middle(solution: Solution, residuals: Projection, power: int, source: Source) -> _Middle:
     model = Model.of(solution, math.nan, math.nan, dfbetas=False)
     model = model._replace(projection=residuals if power else residuals._replace(whitener=np.empty((0, 0))))
     summarise = functools.partial(_weigh_rows, model, solution.whitening(), power)
-    triangle, weight, blind = source.reduce(summarise, _Rows.absorb, max(4096, 32 * solution.triangle.width))
+    triangle, blind = source.reduce(summarise, _Rows.absorb, max(4096, 32 * solution.triangle.width))
     p = solution.predictors
     root = np.zeros((p + 1, 1 + p))
     root[:p, 1:], root[p, 0] = triangle.factor()[:p, :p], triangle.weight**0.5
     root[p, 1:] = root[p, 0] * (triangle.mean_pair() - residuals.origin)[:, :p].sum(axis=0)
-    return _Middle(root, weight, blind=blind if len(blind) else None)
+    return _Middle(root, blind=blind if len(blind) else None)
 
 
 def _weigh_rows(model: Model, whitening: Projection, power: int, chunk: Chunk) -> _Rows:
@@ -154,7 +152,6 @@ def _weigh_rows(model: Model, whitening: Projection, power: int, chunk: Chunk) -
             rows = Deletions(model, piece)
             present, weights = ~np.isnan(rows.residuals), f * (a * rows.residuals) ** 2
             weights = weights / rows.freedom**power if power else weights
-            total = float(np.sum(np.broadcast_to(f * a, piece.rows), where=present))
         # At leverage 1 the weight is 0 / 0, and so is the variance of all that depends on the row.
         undefined = np.isnan(weights)
         weights[undefined], alone = 0.0, np.flatnonzero(undefined & present)
@@ -163,7 +160,7 @@ def _weigh_rows(model: Model, whitening: Projection, power: int, chunk: Chunk) -
             whitening.products(select_rows(piece, alone), blind)
             blind /= np.linalg.norm(blind, axis=1, keepdims=True)
         weighed = dataclasses.replace(piece, fweights=weights[:, None], aweights=None, omit=False)
-        return _Rows(quick_triangle(weighed), total, blind)
+        return _Rows(quick_triangle(weighed), blind)
 
     return functools.reduce(
         _Rows.absorb, (summarise(piece) for _, piece in pieces(chunk, _piece_rows(chunk.width)))
@@ -182,15 +179,15 @@ def _cluster_middle(residuals: Projection, source: Source) -> _Middle:
     sums = pile.merged(add_at).states
     if (clusters := int(np.count_nonzero(sums[:, WEIGHT]))) < 2:
         raise ValueError("clustered errors need at least two clusters, but all rows are in one")
-    return _Middle(
-        _triangle_of(sums[:, SCORE:]).factor(centred=False), float(sums[:, WEIGHT].sum()), clusters
-    )
+    return _Middle(_triangle_of(sums[:, SCORE:]).factor(centred=False), clusters)
 
 
 def _sum_clusters(residuals: Projection, chunk: Chunk) -> Pile:
     assert chunk.keys is not None
     keys, slots = number_keys(chunk.keys)
-    return Pile((Keyed(keys, _sum_scores(residuals, chunk, slots, len(keys))),))
+    sums = _sum_scores(residuals, chunk, slots, len(keys))
+    has_rows = sums[:, WEIGHT] > 0  # rows that lack a label have been given any
+    return Pile((Keyed(keys, sums) if has_rows.all() else Keyed(keys[has_rows], sums[has_rows]),))
 
 
 # Newey and West (1987). Two scores j apart share L + 1 - j windows of length L + 1, which is Bartlett's
@@ -201,24 +198,20 @@ class _Stretch(NamedTuple):
     """Consecutive rows: the windows that lie within them, and the scores that others may reach."""
 
     windows: Triangle
-    weight: float
     head: Matrix  # the first L scores, or all if there are fewer
     tail: Matrix
 
     @classmethod
-    def of(cls, scores: Matrix, lags: int, weight: float, repeats: Floats | None = None) -> "_Stretch":
+    def of(cls, scores: Matrix, lags: int, repeats: Floats | None = None) -> "_Stretch":
         windows = np.empty((max(len(scores) - lags, 0), scores.shape[1]))
         if len(windows):
             kernels.sum_windows(scores, windows)
-        return cls(
-            _triangle_of(windows, repeats), weight, scores[:lags].copy(), scores[len(windows) :].copy()
-        )
+        return cls(_triangle_of(windows, repeats), scores[:lags].copy(), scores[len(windows) :].copy())
 
     def follow(self, later: "_Stretch", lags: int) -> "_Stretch":
-        seam = _Stretch.of(np.vstack([self.tail, later.head]), lags, 0.0)
+        seam = _Stretch.of(np.vstack([self.tail, later.head]), lags)
         return _Stretch(
             self.windows.absorb(seam.windows).absorb(later.windows),
-            self.weight + later.weight,
             self.head if len(self.head) == lags else seam.head,
             later.tail if len(later.tail) == lags else seam.tail,
         )
@@ -226,10 +219,12 @@ class _Stretch(NamedTuple):
 
 def _lagged_middle(residuals: Projection, lags: int, source: Source) -> _Middle:
     follow, width = functools.partial(_Stretch.follow, lags=lags), source.schema.width
-    series = source.reduce(functools.partial(_sum_lags, residuals, lags), follow, max(4096, 32 * width, lags))
-    before, after = (_Stretch.of(np.zeros((lags, SCORE + 1 + width)), lags, 0.0) for _ in range(2))
+    series = source.reduce(
+        functools.partial(_sum_lags, residuals, lags), follow, max(4096, 32 * width, lags), ordered=True
+    )
+    before, after = (_Stretch.of(np.zeros((lags, SCORE + 1 + width)), lags) for _ in range(2))
     root = follow(follow(before, series), after).windows.factor(centred=False)[:, SCORE:]
-    return _Middle(root / math.sqrt(lags + 1), series.weight)
+    return _Middle(root / math.sqrt(lags + 1))
 
 
 def _sum_lags(residuals: Projection, lags: int, chunk: Chunk) -> _Stretch:
@@ -242,9 +237,9 @@ def _stretches(residuals: Projection, lags: int, chunk: Chunk) -> Iterator[_Stre
         scores = _sum_scores(residuals, piece, np.arange(piece.rows), piece.rows)
         present = scores[:, WEIGHT] > 0
         scores = scores if present.all() else scores[present]
-        weights, scores[:, WEIGHT] = scores[:, WEIGHT].copy(), 0.0
+        scores[:, WEIGHT] = 0.0
         if piece.fweights is None:
-            yield _Stretch.of(scores, lags, weights.sum())
+            yield _Stretch.of(scores, lags)
             continue
         # A row is repeated in place. Past L + 1 copies, each further one adds the same window again.
         f = _whole_frequencies(piece, present)
@@ -255,7 +250,7 @@ def _stretches(residuals: Projection, lags: int, chunk: Chunk) -> Iterator[_Stre
             repeats = np.ones(copies[rows].sum())
             repeats[copies[rows].cumsum() - 1] += f[rows] - copies[rows]
             repeated = np.repeat(scores[rows] / f[rows, None], copies[rows], axis=0)
-            yield _Stretch.of(repeated, lags, weights[rows].sum(), repeats[lags:])
+            yield _Stretch.of(repeated, lags, repeats[lags:])
 
 
 def _whole_frequencies(chunk: Chunk, present: Any) -> Floats:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chanford.accumulators.base import as_number
+from chanford.accumulators.forgetting import Faded
 from chanford.accumulators.projection import Projection
 from chanford.accumulators.triangle import Triangle
 from chanford.accumulators.wide import solve_wide
@@ -28,7 +29,7 @@ class Solution(NamedTuple):
     ssr: Floats  # (k,)
     variances: Floats  # (1 + p,): the diagonal of (X'WX)^-1, with NaN where it is not identified
     whitener: Matrix  # (p, r): M, such that M M' inverts the scatter of X on its r independent columns
-    forgets: bool = False  # whether the weights come from a halflife
+    faded: Faded | None = None  # if the weights come from a halflife
 
     @classmethod
     def of(cls, triangle: Triangle, predictors: int, intercept: bool, ridge: float = 0.0) -> "Solution":
@@ -45,6 +46,10 @@ class Solution(NamedTuple):
         params, ssr = out[PARAMS : PARAMS + targets, : 1 + p].copy(), out[RESIDUAL, :targets].copy()
         variances, whitener = out[VARIANCES, : 1 + p].copy(), out[PARAMS + targets :, :rank].copy()
         return cls(triangle, intercept, ridge, params, ssr, variances, whitener)
+
+    @property
+    def forgets(self) -> bool:
+        return self.faded is not None
 
     @property
     def predictors(self) -> int:

@@ -5,8 +5,8 @@ from typing import Self
 import numpy as np
 
 from chanford.accumulators.passes import width_of
-from chanford.accumulators.summary import OVERFLOW
-from chanford.accumulators.triangle import Triangle, log_precision_of, require_room, resolution_of, weights_of
+from chanford.accumulators.summary import OVERFLOW, keeping_digits, resolution_of
+from chanford.accumulators.triangle import Triangle, log_precision_of, require_room, weights_of
 from chanford.accumulators.wide import is_wide
 from chanford.kernels.chan import MEAN, WIDTH
 from chanford.kernels.jit import Floats, Matrix
@@ -73,6 +73,7 @@ def summarise_steps(source: Source) -> Steps:
     return steps
 
 
+@keeping_digits
 def _chunk_steps(chunk: Chunk) -> Steps:
     head, steps = np.zeros(triangle_start(chunk.width)), np.empty((chunk.rows, chunk.width))
     head[WIDTH] = chunk.width

@@ -1,13 +1,23 @@
 """What an accumulator holds."""
 
+import functools
 from abc import ABC, abstractmethod
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self, cast
 
 import numpy as np
 
-from chanford.kernels.chan import COUNT, MEAN, OMITTED, WEIGHT, WIDTH
+from chanford.kernels.chan import COUNT, MEAN, OMITTED, WEIGHT, WIDTH, add_to_pair
 from chanford.kernels.forgetting import RESTING_WEIGHT, age_scatters
 from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.long_numbers import EXACT, resolution_of_dtype
+from chanford.sources import Chunk
+from chanford.sources.long_numbers import (
+    about,
+    less,
+    may_be_long,
+    origin_of,
+)
 
 OVERFLOW = (
     "overflow: weighted squares or differences of the values exceed float64. Rescale the data or the weights."
@@ -58,6 +68,10 @@ class Summary(ABC):
         self.age(spans, halflife)
         return spans
 
+    def translate(self, origin: Floats) -> None:
+        """Add `origin` to every row, in place: one for all states, or one after another for each."""
+        add_to_means(self.states, origin)
+
     def emptied(self) -> Self:
         """A summary of the same columns and no rows."""
         twin = self.copy()
@@ -78,3 +92,40 @@ class Summary(ABC):
     @abstractmethod
     def take(self, columns: list[int]) -> Self:
         """The summary of these columns, in this order."""
+
+
+def add_to_means(states: Matrix, origin: Floats) -> None:
+    if len(states):
+        width = int(states[0, WIDTH])
+        high, low = states[:, MEAN : MEAN + width], states[:, MEAN + width : MEAN + 2 * width]
+        high[:], low[:] = add_to_pair(high, low, origin.reshape(-1, width) * (states[:, COUNT, None] > 0))
+
+
+def keeping_digits[Function: Callable[..., Any]](summarise: Function) -> Function:
+    """Have a function from a chunk to its summary take an origin off long numbers, and put it back."""
+
+    @functools.wraps(summarise)
+    def exactly(chunk: Chunk, *arguments: Any, **options: Any) -> Any:
+        if not may_be_long(chunk):
+            return summarise(chunk, *arguments, **options)
+        if chunk.device or (origin := origin_of(chunk)) is None:
+            summary = summarise(chunk, *arguments, **options)
+            if chunk.device:  # which declines its rows if they turn out to have long numbers
+                about(chunk, np.nan_to_num(summary.means()) * np.array([[1], [0]]))
+            return summary
+        summary = summarise(less(chunk, origin), *arguments, **options)
+        summary.translate(origin)
+        if getattr(summary, "resolution", None) is not None:
+            summary.resolution = resolution_of(chunk)
+        return summary
+
+    return cast(Function, exactly)
+
+
+def resolution_of(chunk: Chunk) -> Floats:
+    """The resolution of each column's dtype. A chunk with no rows has rounded nothing."""
+    resolution, start = np.full(chunk.width, EXACT), 0
+    for array in chunk.arrays if chunk.rows else ():
+        resolution[start : start + array.shape[1]] = resolution_of_dtype(array.dtype)
+        start += array.shape[1]
+    return resolution

@@ -1,6 +1,5 @@
 """The summary behind `Regression` and `Leverage`, and how a source becomes one."""
 
-import functools
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,18 +7,16 @@ import numpy as np
 from chanford.accumulators.moments import Moments
 from chanford.accumulators.passes import chunk_moments, reduce_scatter, width_of
 from chanford.accumulators.projection import pieces
-from chanford.accumulators.summary import OVERFLOW, Summary
+from chanford.accumulators.summary import OVERFLOW, Summary, keeping_digits, resolution_of
 from chanford.kernels import cholesky, forgetting, householder, panels, triangle
 from chanford.kernels.blocks import MOST_ROWS, block_rows
 from chanford.kernels.chan import OMITTED, WEIGHT
 from chanford.kernels.jit import Floats, Matrix
-from chanford.kernels.layout import BFLOAT16
+from chanford.kernels.long_numbers import EXACT, resolution_of_dtype
 from chanford.kernels.triangle import CHAIN, LOG_PRECISION, triangle_start
 from chanford.sources import Chunk, Name, Source, require_memory
 from chanford.sources.chunk import as_floats
 from chanford.sources.devices import reads_devices
-
-_EPSILON = 2.0**-52
 
 
 class Triangle(Summary):
@@ -31,7 +28,7 @@ class Triangle(Summary):
         self, states: Matrix, resolution: Floats, weighted_by: dict[str, Name] | None = None
     ) -> None:
         self.states = states
-        self.resolution = resolution  # the epsilon of the coarsest dtype that each column came in
+        self.resolution = resolution  # that of the coarsest dtype that each column came in
         self.weighted_by = weighted_by or {}  # "fweights" and "aweights": a column's name, or None for arrays
 
     @property
@@ -65,18 +62,24 @@ class Triangle(Summary):
 
     def emptied(self) -> Self:
         twin = super().emptied()
-        twin.resolution, twin.weighted_by = np.full(self.width, _EPSILON), {}
+        twin.resolution, twin.weighted_by = np.full(self.width, EXACT), {}
         return twin
 
     def absorb(self, other: Self) -> Self:
+        all_have = [each.weighted_by for each in (self, other) if not each.is_empty()]
         if not triangle.merge_triangles(self.states, other.states):
             raise ValueError(OVERFLOW)
         self.resolution = np.maximum(self.resolution, other.resolution)
         ours, theirs = self.weighted_by, other.weighted_by
-        self.weighted_by = {
-            kind: name if ours.get(kind, name) == name else None for kind, name in (ours | theirs).items()
+        self.weighted_by = {  # a column holds the weights only if it does for all the rows
+            kind: name if ours.get(kind, name) == name and all(kind in each for each in all_have) else None
+            for kind, name in (ours | theirs).items()
         }
         return self
+
+    def has_seen(self, dtype: np.dtype[Any]) -> bool:
+        """Whether rows of this dtype would leave the resolution as it is."""
+        return resolution_of_dtype(dtype) <= self.resolution[0]
 
     def step(self, row: Floats, frequency: float, precision: float) -> bool:
         return triangle.add_row(self.states, row, frequency, precision)
@@ -88,7 +91,7 @@ class Triangle(Summary):
         """The summary of these columns, in this order. Column -1 is a new one, of zeros."""
         states = triangle.new_triangles(1, len(columns))
         triangle.take_columns(self.states, np.array(columns, np.int64), states)
-        return Triangle(states, np.append(self.resolution, _EPSILON)[columns], self.weighted_by)
+        return Triangle(states, np.append(self.resolution, EXACT)[columns], self.weighted_by)
 
 
 class _Scatter(NamedTuple):
@@ -149,6 +152,7 @@ def _chunk_scatter(chunk: Chunk) -> _Scatter:
 
 
 @reads_devices
+@keeping_digits
 def chunk_triangle(chunk: Chunk) -> Triangle:
     width = chunk.width
     if chunk.device:
@@ -171,22 +175,6 @@ def quick_triangle(chunk: Chunk) -> Triangle:
         if cholesky.factor_stack(chunk_moments(chunk).states, states):
             return Triangle(states, resolution_of(chunk))
     return chunk_triangle(chunk)
-
-
-def resolution_of(chunk: Chunk) -> Floats:
-    """The epsilon of each column's dtype."""
-    resolution, start = np.empty(chunk.width), 0
-    for array in chunk.arrays:
-        resolution[start : start + array.shape[1]] = epsilon_of(array.dtype)
-        start += array.shape[1]
-    return resolution
-
-
-@functools.cache
-def epsilon_of(dtype: np.dtype[Any]) -> float:
-    if dtype == BFLOAT16:
-        return 2.0**-7
-    return max(float(np.finfo(dtype).eps), _EPSILON) if dtype.kind == "f" else _EPSILON
 
 
 def log_precision_of(chunk: Chunk, states: Matrix) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 from chanford.accumulators.triangle import Triangle
 from chanford.kernels.cholesky import MOST_INFLATION
 from chanford.kernels.jit import Floats, Matrix
-from chanford.kernels.solve import rounding_noise
+from chanford.kernels.solve import ROUNDOFF, rounding_noise
 
 _MOST_CONDITION = 1e6
 _LEAST_COLUMNS = 64  # with fewer, the d x d way takes no longer
@@ -46,7 +46,9 @@ def solve_wide(
         return None
     rows, targets = factor[:, :p], factor[:, p:]
     sizes = np.sqrt(np.einsum("ij,ij->j", rows, rows))
-    noise = rounding_noise(sizes, intercept * root * abs(mean[:p]), triangle.resolution[:p], triangle.chain)
+    noise = rounding_noise(
+        sizes, intercept * root * abs(mean[:p]), triangle.resolution[:p], triangle.weight, p, triangle.chain
+    )
     if not (small := _penalised(rows, targets, ridge) if ridge else _exact(rows, targets, noise[sizes > 0])):
         return None
 
@@ -56,7 +58,7 @@ def solve_wide(
     if ridge:
         beyond = 1 - np.einsum("ij,ij->j", basis, basis)
         variances[1:] = np.einsum("ij,ij->i", whitener, whitener) + beyond.clip(0) / ridge
-    if intercept and (ridge or (root * abs(unseen) <= noise).all()):
+    if intercept and (ridge or (root * (abs(unseen) - 8 * ROUNDOFF * abs(mean[:p])) <= noise).all()):
         variances[0] = root**-2 + np.square(mean[:p] @ whitener).sum() + unseen @ unseen / (ridge or np.inf)
     levels = (mean[p:] - coef @ mean[:p]) + (remainder[p:] - coef @ remainder[:p])
     return (

@@ -1,13 +1,10 @@
 """`Window`: an accumulator of the last few updates."""
 
 import operator
-import threading
 from collections.abc import Iterable, Iterator
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 from chanford.accumulators.base import Accumulator, Mergeable
-
-A = TypeVar("A", bound=Accumulator[Any])
 
 
 class _Stack(NamedTuple):
@@ -53,7 +50,7 @@ def _stack_old(newest_first: Iterable[Any]) -> _Stack | None:
     return stack
 
 
-class Window(Mergeable, Generic[A]):
+class Window[A: Accumulator[Any]](Mergeable):
     """The last `updates` updates to an accumulator, whatever their numbers of rows.
 
     Nothing is subtracted, so an update that has left leaves no trace. An update costs a few merges on
@@ -73,7 +70,7 @@ class Window(Mergeable, Generic[A]):
         if updates < 1:
             raise ValueError(f"updates must be positive; got {updates}")
         self.updates = operator.index(updates)
-        self._queue, self._lock = _Queue(blank := accumulator._emptied(), blank), threading.RLock()
+        self._queue, self._locks = _Queue(blank := accumulator._emptied(), blank), {}
         if accumulator._held:
             self._push([accumulator.copy()])
 
@@ -111,7 +108,7 @@ class Window(Mergeable, Generic[A]):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.updates, self._lock = state["updates"], threading.RLock()
+        self.updates, self._locks = state["updates"], {}
         self._queue = _Queue(state["blank"], state["blank"], _stack_old(state["old"][::-1]))
         self._push(state["new"])
 

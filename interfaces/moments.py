@@ -6,14 +6,21 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from chanford.accumulators.base import NO_ROWS, as_number
-from chanford.accumulators.covariance import check_ddof
+from chanford.accumulators.covariance import check_ddof, require_table
 from chanford.accumulators.moments import Moments
+from chanford.accumulators.omissions import Omissions
 from chanford.accumulators.passes import summarise_covariance, summarise_variances
 from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
 from chanford.sources.arrays import as_real_array
+from chanford.sources.chunk import OMIT_ADVICE
 
 if TYPE_CHECKING:
     from chanford.accumulators.pairwise import Pairs
+
+_PAIRWISE_ADVICE = (
+    'Pass nan_policy="pairwise" to use, for each pair of columns, the rows that have both, '
+    'or nan_policy="omit" to leave out every row with a gap'
+)
 
 
 def mean(
@@ -112,7 +119,7 @@ def cov(
     source = _open(X, y, rowvar, fweights, aweights, columns, policy, threads, progress)
     if least is not None:
         return _joint_schema(source).matrix(_pairs(source).covariance(ddof, least))
-    return _joint_schema(source).matrix(_not_empty(summarise_covariance(source)).covariance(ddof))
+    return _joint_schema(source).matrix(_listwise(source).covariance(ddof))
 
 
 def corr(
@@ -139,7 +146,7 @@ def corr(
     source = _open(X, y, rowvar, fweights, aweights, columns, policy, threads, progress)
     if least is not None:
         return _joint_schema(source).matrix(_pairs(source).correlation(least))
-    return _joint_schema(source).matrix(_not_empty(summarise_covariance(source)).correlation())
+    return _joint_schema(source).matrix(_listwise(source).correlation())
 
 
 def cross_cov(
@@ -169,7 +176,8 @@ def cross_cov(
     if source.targets is None:
         raise TypeError("cross_cov needs Y; for the columns of X with each other, use cov")
     _joint_schema(source)
-    moments = _not_empty(summarise_covariance(source, split=source.schema.width))
+    omissions = Omissions(source)
+    omissions.warn_if_most(moments := _not_empty(summarise_covariance(omissions.source, source.schema.width)))
     return source.schema.matrix(moments.covariance(ddof), source.targets)
 
 
@@ -211,6 +219,18 @@ def _check_pairwise(nan_policy: str, min_periods: int | None) -> tuple[str, floa
     return "omit", min_periods
 
 
+def _listwise(source: Source) -> Moments:
+    """The moments of the rows that have no gap, with advice on pairwise deletion if there are any."""
+    omissions = Omissions(source)
+    try:
+        moments = summarise_covariance(omissions.source)
+    except ValueError as error:
+        error.args = (str(error).replace(OMIT_ADVICE, _PAIRWISE_ADVICE),)
+        raise
+    omissions.warn_if_most(_not_empty(moments), ' nan_policy="pairwise" would use the rest of each row.')
+    return moments
+
+
 def _pairs(source: Source) -> "Pairs":
     from chanford.accumulators.pairwise import summarise_pairs  # other calls need not load its kernels
 
@@ -228,13 +248,18 @@ def _transposed(data: Data, argument: str) -> Data:
 def _joint_schema(source: Source) -> Schema:
     """The columns of X followed by those of y."""
     first, second = source.schema, source.targets
-    if second is None:
-        if len(first.shape) <= 1:
-            return first
-    elif len(first.shape) <= 1 and len(second.shape) <= 1:
+    for schema in (first, second or first):
+        if len(schema.shape) > 1:
+            require_table(schema)
+    if second is not None:
         names = first.names + second.names if first.names and second.names else None
         return Schema((first.width + second.width,), names, first.pandas or second.pandas)
-    raise ValueError("the data must be 1-D or 2-D. For a stack of images, use X.reshape(len(X), -1).")
+    if not first.shape and first.names is None and source.is_iterated:
+        raise ValueError(
+            "the data yields 1-D arrays, each of which could be one row or many rows of one column. "
+            "If they are rows, yield row[None, :]. If they are one column, yield chunk[:, None]."
+        )
+    return first
 
 
 def _not_empty(moments: Moments) -> Moments:

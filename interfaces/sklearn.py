@@ -27,6 +27,7 @@ __all__ = ["PCA", "EmpiricalCovariance", "LinearRegression", "Ridge"]
 class _Adapter(base.BaseEstimator):
     nan_policy: NanPolicy
     threads: int | None
+    _in_use: tuple[str, ...]  # the attributes that scikit-learn's own methods read
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -35,7 +36,14 @@ class _Adapter(base.BaseEstimator):
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "n_samples_seen_")
+        return hasattr(self, "n_samples_seen_") or hasattr(self, "coef_")
+
+    def _attributes(self) -> list[bytes]:
+        return [np.asarray(getattr(self, name, None), float).tobytes() for name in self._in_use]
+
+    def _is_as_fitted(self) -> bool:
+        """Whether the user has left the attributes alone. If not, results follow those and not the state."""
+        return getattr(self, "_fitted", None) == self._attributes()
 
     def _checked(self, X: Data, reset: bool, y: Data = "no_validation") -> Data:
         """X, once its columns are known to be those of the fit. A frame of numbers stays as it is."""
@@ -61,6 +69,7 @@ class _Adapter(base.BaseEstimator):
 
 class _LinearModel(base.MultiOutputMixin, base.RegressorMixin, _Adapter):
     fit_intercept: bool
+    _in_use = ("coef_", "intercept_")
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit y, (n,) or (n, targets), to X, (n, d). A row counts `sample_weight` times."""
@@ -73,6 +82,8 @@ class _LinearModel(base.MultiOutputMixin, base.RegressorMixin, _Adapter):
     def predict(self, X: Data) -> NDArray[np.float64]:
         """The prediction for each row of X: shape (n,), or (n, targets)."""
         X = self._new_rows(X)
+        if not self._is_as_fitted():
+            return _as_numbers(X) @ np.transpose(self.coef_) + self.intercept_
         out = np.empty((X.shape[0], *np.shape(self.fit_.intercept)))
         self.fit_.predict(X, out=out, threads=self.threads)
         return out.reshape(len(out), *self.coef_.shape[:-1])
@@ -90,6 +101,7 @@ class _LinearModel(base.MultiOutputMixin, base.RegressorMixin, _Adapter):
         self.fit_, self.accumulator_ = accumulator.fit(penalty), accumulator
         self.coef_, self.n_samples_seen_ = np.array(self.fit_.coef).T, accumulator.count
         self.intercept_ = np.array(self.fit_.intercept)[()] if self.fit_intercept else 0.0
+        self._fitted = self._attributes()
         return self
 
     def _penalty(self) -> float:
@@ -164,6 +176,8 @@ class EmpiricalCovariance(_Adapter, covariance.EmpiricalCovariance):
            [2., 4.]])
     """
 
+    _in_use = ("location_", "covariance_", "precision_")
+
     def __init__(
         self,
         *,
@@ -188,15 +202,18 @@ class EmpiricalCovariance(_Adapter, covariance.EmpiricalCovariance):
         check_is_fitted(self)
         if self.precision_ is not None:
             return self.precision_
-        if dependent_columns(self.covariance_):
-            return np.linalg.pinv(self.covariance_, hermitian=True, rtol=1e-15 * len(self.covariance_))
+        if self._dependent or not self._is_as_fitted():
+            variances, axes = np.linalg.eigh(self.covariance_)
+            kept = variances > 1e-15 * len(variances) * variances[-1]
+            kept[: self._dependent * self._is_as_fitted()] = False
+            return axes[:, kept] / variances[kept] @ axes[:, kept].T
         return np.array(self._gaussian.precision(ddof=0))
 
     def mahalanobis(self, X: Data) -> NDArray[np.float64]:
         """The squared Mahalanobis distance of each row of X: shape (n,)."""
         rows = self._new_rows(X)
-        if dependent_columns(self.covariance_):
-            return super().mahalanobis(X)
+        if self._dependent or not self._is_as_fitted():
+            return super().mahalanobis(_dense(X))
         out = np.empty(rows.shape[0])
         self._gaussian.mahalanobis(rows, squared=True, ddof=0, out=out, threads=self.threads)
         return out
@@ -209,10 +226,17 @@ class EmpiricalCovariance(_Adapter, covariance.EmpiricalCovariance):
             mean, matrix = np.zeros_like(mean), matrix + np.outer(mean, mean)
             self._gaussian = Covariance.from_summary(1, mean, matrix, ddof=0, nan_policy=self.nan_policy)
         self.location_, self.covariance_, self.n_samples_seen_ = mean, matrix, accumulator.count
+        self._dependent = len(dependent_columns(matrix, self._gaussian._read().summary.relative_noise()))
         self.precision_ = None
+        self._fitted = self._attributes()
         if self.store_precision:
             self.precision_ = self.get_precision()
+            self._fitted = self._attributes()
         return self
+
+    def score(self, X_test: Data, y: Data = None) -> float:
+        """The mean Gaussian log-likelihood of the rows of `X_test`."""
+        return super().score(_dense(X_test), y)
 
 
 class PCA(_Adapter, decomposition.PCA):
@@ -226,6 +250,7 @@ class PCA(_Adapter, decomposition.PCA):
     """
 
     svd_solver = "covariance_eigh"
+    _in_use = ("components_", "mean_", "explained_variance_")
 
     def __init__(
         self,
@@ -264,6 +289,9 @@ class PCA(_Adapter, decomposition.PCA):
     def transform(self, X: Data) -> NDArray[np.float64]:
         """The scores of the rows of X: shape (n, k)."""
         X = self._new_rows(X)
+        if not self._is_as_fitted():
+            scores = _as_numbers(X) @ self.components_.T - self.mean_ @ self.components_.T
+            return scores / np.sqrt(self.explained_variance_) if self.whiten else scores
         out = np.empty((X.shape[0], self.n_components_))
         self._pca.transform(X, self.whiten, out=out, threads=self.threads)
         return out
@@ -271,6 +299,10 @@ class PCA(_Adapter, decomposition.PCA):
     def fit_transform(self, X: Data, y: Data = None) -> NDArray[np.float64]:
         """`fit`, and then `transform`."""
         return self.fit(X).transform(X)
+
+    def score_samples(self, X: Data) -> NDArray[np.float64]:
+        """The log-likelihood of each row of X under probabilistic PCA: shape (n,)."""
+        return super().score_samples(_dense(X))
 
     def _publish(self, accumulator: Covariance) -> Self:
         rows, most = accumulator.count, min(accumulator.count, self.n_features_in_)
@@ -282,7 +314,16 @@ class PCA(_Adapter, decomposition.PCA):
         self.singular_values_, self.n_components_ = np.sqrt(variances * (rows - 1)), len(variances)
         rest = max(np.sum(accumulator.var()) - variances.sum(), 0.0)
         self.noise_variance_ = rest / (most - len(variances)) if most > len(variances) else 0.0
+        self._fitted = self._attributes()
         return self
+
+
+def _dense(X: Data) -> Data:
+    return X.toarray() if hasattr(X, "toarray") else X
+
+
+def _as_numbers(X: Data) -> Data:
+    return check_array(X, accept_sparse="csr", dtype=np.float64)
 
 
 def _is_frame_of_numbers(X: Data) -> bool:

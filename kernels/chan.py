@@ -32,7 +32,7 @@ def two_sum(a: Number, b: Number) -> tuple[Number, Number]:
     return rounded, (a - (rounded - b_part)) + (b - b_part)
 
 
-@inline
+@shared
 def add_to_pair(high: Number, low: Number, term: Number) -> tuple[Number, Number]:
     """The pair high + low + term."""
     high, error = two_sum(high, term)
@@ -103,6 +103,17 @@ def welford_step(
     for j in range(width):
         group[MEAN + j] = row[j]
     return combine(state, group, width, delta, counted)
+
+
+@inline
+def translate(state: Pointer, width: int, shift: Pointer, sign: float = 1.0) -> None:
+    """Add `shift` to every row that is in the state. Only the mean changes.
+
+    To add a row of pairs, translate by minus their remainders, add their rounded values, and translate back.
+    """
+    for j in range(width):
+        high, low = MEAN + j, MEAN + width + j
+        state[high], state[low] = add_to_pair(state[high], state[low], sign * shift[j])
 
 
 @inner

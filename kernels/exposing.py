@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar, cast, get_args
+from typing import Annotated, Any, cast, get_args
 
 import numpy as np
 from numba import typeof, types
@@ -12,16 +12,18 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 from chanford.kernels.jit import OPTIONS, entry
+from chanford.kernels.long_numbers import resolution_of_dtype, split, split_integers
 
 # Beside `Floats` and `Matrix`, which are written to:
 Frozen = Annotated[NDArray[np.float64], types.Array(types.float64, 1, "C", readonly=True)]
-Row = Annotated[NDArray[Any], types.Array(types.float64, 1, "A", readonly=True)]  # any real dtype and stride
+# Any real dtype and stride. From Python, each value comes as a complex number that holds its pair.
+Row = Annotated[NDArray[Any], types.Array(types.complex128, 1, "A", readonly=True)]
+Real = Annotated[float, types.complex128]
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 _REAL = (types.Float, types.Integer, types.Boolean)
 
 
-def exposed(function: _Function) -> _Function:
+def exposed[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` into its caller when that is Numba code, and as a cached `entry` for Python."""
     kernel, signature, hints = entry(function), inspect.signature(function), function.__annotations__
 
@@ -38,14 +40,20 @@ def exposed(function: _Function) -> _Function:
                 raise TypingError(complaint)
         return function
 
-    return cast(_Function, call)
+    return cast(Function, call)
 
 
 def _from_python(name: str, hint: Any, value: Any) -> Any:
     if not get_args(hint):
         return value
-    if hint is Row and (row := np.ma.asarray(value)).dtype.kind in "fiub":
-        value = np.asarray(np.ma.filled(row.astype(np.float64), np.nan))
+    if (
+        hint in (Row, Real)
+        and (row := np.ma.asarray(value)).dtype.kind in "fiub"
+        and row.ndim == (hint is Row)
+    ):
+        pairs = np.empty(row.shape, complex)
+        pairs.real, pairs.imag = split(row.data)
+        return np.where(row.mask, np.nan, pairs)[()]
     try:
         kind = typeof(value)
     except (NumbaError, ValueError):
@@ -59,6 +67,8 @@ def _misfit(name: str, hint: Any, kind: Any) -> str | None:
     """Why an argument of this Numba type cannot serve, if it cannot."""
     if not get_args(hint):
         return None
+    if hint is Real:
+        return None if isinstance(kind, _REAL) else f"{name} must be a real number"
     wanted = get_args(hint)[1]
     fits = isinstance(kind, types.Array) and kind.ndim == wanted.ndim
     if hint is Row:
@@ -70,10 +80,23 @@ def _misfit(name: str, hint: Any, kind: Any) -> str | None:
     return f"{name} must be a {'writable, ' * wanted.mutable}C-contiguous, {wanted.ndim}-D array of float64"
 
 
+def pair_of(value: Any) -> tuple[float, float]:
+    """A `Real`, or a value of a `Row`, rounded to float64, and the remainder. It is for kernels only."""
+    raise NotImplementedError
+
+
+@overload(pair_of, jit_options=OPTIONS)
+def _pair_of(value):  # type: ignore[no-untyped-def]
+    if isinstance(value, types.Complex):
+        return lambda value: (value.real, value.imag)
+    if isinstance(value, types.Integer) and value.bitwidth == 64:
+        return lambda value: split_integers(value)
+    return lambda value: (np.float64(value), 0.0)
+
+
 def epsilon_of(row: Any) -> float:
-    """The relative precision of a row's dtype, once it is float64."""
-    dtype = np.asarray(row).dtype
-    return max(float(np.finfo(dtype if dtype.kind == "f" else np.float64).eps), 2.0**-52)
+    """The resolution of a row's dtype."""
+    return resolution_of_dtype(np.asarray(row).dtype)
 
 
 @overload(epsilon_of, jit_options=OPTIONS)

@@ -1,12 +1,13 @@
 """Solving LANES triangles at once, into a table of what `Fit` would read from each.
 
 A fit's results are a matrix with a column for each target. Its rows are the parameters, their standard
-errors, and then those named below.
+errors, and then those named below. Only a ridge fit has the last, since otherwise it is NOBS - RANK.
 """
 
 import numpy as np
 
 from chanford.kernels.chan import COUNT, MEAN, WEIGHT, WIDTH
+from chanford.kernels.dense import dot
 from chanford.kernels.jit import Floats, Matrix, entry, inline, inner, shared
 from chanford.kernels.simd.lanes import flattened, gather_lanes, spread_lanes
 from chanford.kernels.simd.memory import address, allocate, as_integers, as_vectors, release, scratch
@@ -22,10 +23,16 @@ from chanford.kernels.solve import (
     solve_triangle,
     work_size,
 )
+from chanford.kernels.statistics import effective_parameters, error_variance, r_squared
 from chanford.kernels.triangle import CHAIN, rotate_in, triangle_size, triangle_start
 
-RSQUARED, SCALE, NOBS, RANK = range(-4, 0)
-PREDICTORS, INTERCEPT, RIDGE, RESOLUTIONS = range(4)  # the settings end with each predictor's resolution
+RSQUARED, SCALE, NOBS, RANK, DF_RESID = range(5)
+PREDICTORS, INTERCEPT, RIDGE, RESOLUTIONS = range(4)  # the settings go on with each column's resolution
+
+
+@shared
+def result_rows(parameters: int, ridge: float) -> int:
+    return 2 * parameters + DF_RESID + (ridge > 0.0)
 
 
 @shared
@@ -33,7 +40,7 @@ def fit_work_size(width: int) -> int:
     """The Vectors of room that `write_fits` needs: a solution, the results, and either solver's work."""
     rows, pitch = solution_shape(width)
     alone = triangle_size(width) + rows * pitch + work_size(width)
-    return rows * (width + 1) + width * (2 * width - RSQUARED) + max(2 * width * width, alone // LANES + 1)
+    return rows * (width + 1) + width * result_rows(width, 1.0) + max(2 * width * width, alone // LANES + 1)
 
 
 @inline
@@ -66,7 +73,7 @@ def _solve_independent(state: Pointer, settings: Pointer, solution: Pointer, wor
         variances[1 + i], squares = _dot(row, row, 1, p - i), state[WEIGHT] * mean[i] * mean[i]
         for k in range(i + 1):
             squares += r[k * width + i] * r[k * width + i]
-        noise = 2.0 * (4.0 * settings[RESOLUTIONS + i] + slack)  # relative, and above `solve_triangle`'s
+        noise = (8.0 + p**0.5) * settings[RESOLUTIONS + i] + 2.0 * slack  # above `rounding_noise`, relative
         doubt += noise * noise * squares * variances[1 + i]
     variances[0] = 1.0 / state[WEIGHT]
     for j in range(p):
@@ -89,26 +96,53 @@ def _solve_independent(state: Pointer, settings: Pointer, solution: Pointer, wor
 
 @inner
 def _tabulate(
-    state: Pointer, settings: Pointer, solution: Pointer, pitch: int, rank: Number, out: Pointer
+    state: Pointer, settings: Pointer, solution: Pointer, rank: Number, df_fit: Number, out: Pointer
 ) -> None:
-    """A solution as results. A `rank` of NaN says that there is no fit."""
+    """A solution as results. A `rank` and `df_fit` of NaN say that there is no fit."""
     width, p, intercept = int(state[WIDTH]), int(settings[PREDICTORS]), int(settings[INTERCEPT])
     r, targets, count, first = state + triangle_start(width), width - p, p + intercept, 1 - intercept
-    freedom, last = state[COUNT] - rank, out + (2 * count - RSQUARED) * targets
+    df_resid, last, pitch = state[COUNT] - df_fit, out + 2 * count * targets, width + 1
     for t in range(targets):
         ssr, mean = where(rank == rank, solution[RESIDUAL * pitch + t], np.nan), state[MEAN + p + t]
         total = float(first) * state[WEIGHT] * mean * mean
         for i in range(p + t + 1):
             total += r[i * width + p + t] * r[i * width + p + t]
-        scale = ssr / where(freedom > 0.0, freedom, np.nan)
+        scale = error_variance(ssr, df_resid)
         spread = sqrt(scale) * (np.nan if settings[RIDGE] else 1.0)
         for j in range(count):
             out[j * targets + t] = where(rank == rank, solution[(PARAMS + t) * pitch + first + j], np.nan)
             out[(count + j) * targets + t] = spread * sqrt(solution[VARIANCES * pitch + first + j])
-        last[RSQUARED * targets + t] = 1.0 - ssr / where(total > 0.0, total, np.nan)
+        last[RSQUARED * targets + t] = r_squared(ssr, total)
         last[SCALE * targets + t] = scale
         last[NOBS * targets + t] = state[COUNT]
         last[RANK * targets + t] = rank
+        last[DF_RESID * targets + t] = df_resid
+
+
+@inner
+def _solve_lane(
+    state: Pointer, m: int, settings: Pointer, doubtful: bool, solution: Pointer, work: Pointer
+) -> tuple[float, float]:
+    """Solve lane m alone, into its lane of `solution`. Returns the rank and the effective parameters."""
+    width, p, intercept = int(state[WIDTH * LANES]), int(settings[PREDICTORS]), settings[INTERCEPT] != 0.0
+    (rows, pitch), size, ridge = solution_shape(width), triangle_size(width), settings[RIDGE]
+    own, solved, resolution = work, work + size, settings + RESOLUTIONS
+    for k in range(size):
+        own[k] = state[k * LANES + m]
+    rank = penalised_rank = p
+    if doubtful:
+        rank = penalised_rank = solve_triangle(
+            own, p, intercept, 0.0, resolution, solved, solved + rows * pitch
+        )
+    if ridge:
+        penalised_rank = solve_triangle(own, p, intercept, ridge, resolution, solved, solved + rows * pitch)
+    whitener, squares = solved + (PARAMS + width - p) * pitch, 0.0
+    for i in range(p if ridge else 0):
+        squares += dot(whitener + i * pitch, whitener + i * pitch, penalised_rank)
+    for i in range(PARAMS + width - p):
+        for j in range(width + 1):
+            solution[(i * (width + 1) + j) * LANES + m] = solved[i * pitch + j]
+    return float(rank + intercept), effective_parameters(penalised_rank + intercept, ridge, squares)
 
 
 @inner
@@ -117,25 +151,18 @@ def write_fits(
 ) -> None:
     """Write each lane's results at its place in `out`, if it has one. Doubtful lanes are solved alone."""
     width, p, intercept = int(state[WIDTH]), int(settings[PREDICTORS]), int(settings[INTERCEPT])
-    (rows, pitch), size, ranks = solution_shape(width), triangle_size(width), scratch(work, 1)
-    solution, results = work, work + rows * (width + 1)
-    work = results + width * (2 * width - RSQUARED)
+    solution, results = work, work + solution_shape(width)[0] * (width + 1)
+    work, ranks, df_fits = results + width * result_rows(width, 1.0), scratch(work, 1), scratch(work, 1)
     doubt, ridge = _solve_independent(state, settings, solution, work), settings[RIDGE]
-    ranks[0] = where(has_fit, float(p + intercept), np.nan)
+    ranks[0] = df_fits[0] = where(has_fit, float(p + intercept), np.nan)
     for m in range(LANES):
-        if places[m] >= 0 and lane(ranks[0], m) >= 0.0 and (ridge or not lane(doubt, m) < 1.0):
-            own, solved = flattened(work), flattened(work) + size
-            for k in range(size):
-                own[k] = flattened(state)[k * LANES + m]
-            rank = solve_triangle(
-                own, p, intercept != 0, ridge, settings + RESOLUTIONS, solved, solved + rows * pitch
+        doubtful = not lane(doubt, m) < 1.0
+        if places[m] >= 0 and lane(ranks[0], m) >= 0.0 and (ridge or doubtful):
+            flattened(ranks)[m], flattened(df_fits)[m] = _solve_lane(
+                flattened(state), m, settings, doubtful, flattened(solution), flattened(work)
             )
-            flattened(ranks)[m] = rank + intercept
-            for i in range(PARAMS + width - p):
-                for j in range(width + 1):
-                    flattened(solution)[(i * (width + 1) + j) * LANES + m] = solved[i * pitch + j]
-    _tabulate(state, settings, solution, width + 1, ranks[0], results)
-    spread_lanes(results, out, places, (2 * (p + intercept) - RSQUARED) * (width - p))
+    _tabulate(state, settings, solution, ranks[0], df_fits[0], results)
+    spread_lanes(results, out, places, result_rows(p + intercept, ridge) * (width - p))
 
 
 @entry

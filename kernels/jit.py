@@ -4,29 +4,26 @@ An `entry` is called from Python: it has one signature, read from its annotation
 disk. An `inner` function is called only from other kernels, and is cached as part of them.
 """
 
-import contextlib
 import functools
-import hashlib
 import os
 from collections.abc import Callable
-from pathlib import Path
 from types import FunctionType
-from typing import Annotated, Any, TypeVar, cast, get_args
+from typing import Annotated, Any, cast, get_args
 
 import numpy as np
-from numba import njit, types
+from numba import config, njit, types
 from numba.core.ccallback import CFunc
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from chanford.kernels.simd.target import CPU
+from chanford.kernels.cache import KernelCache, build_name
 
 Floats = Annotated[NDArray[np.float64], types.float64[::1]]
 Matrix = Annotated[NDArray[np.float64], types.float64[:, ::1]]
 Values = Annotated[NDArray[np.float64], types.Array(types.float64, 2, "A", readonly=True, aligned=False)]
 Integers = Annotated[NDArray[np.int64], types.int64[::1]]
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, None: types.void}
 
 # fastmath must be spelled out: a function without it takes its caller's, which erases TwoSum.
@@ -35,47 +32,55 @@ OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False}
 
 ENTRIES: list[Callable[[], object]] = []  # for each entry defined so far, what compiles it
 
+if hasattr(os, "register_at_fork"):  # a child must not inherit the lock of a thread that is compiling
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
-def inner(function: _Function) -> _Function:
+
+def inner[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` for calls from other kernels."""
     # Like fastmath, forceinline would otherwise be that of the first caller.
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": False, **OPTIONS}
     return njit(**options)(_distinct(function))
 
 
-def inline(function: _Function) -> _Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `inner`, for the body of a hot loop: it is always inlined."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, **OPTIONS}
     return njit(**options)(_distinct(function))
 
 
-def shared(function: _Function) -> _Function:
+def shared[Function: Callable[..., Any]](function: Function) -> Function:
     """Leave `function` as it is for Python, and let kernels inline it too."""
     return register_jitable(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS)(
         function
     )
 
 
-def entry(function: _Function) -> _Function:
+def entry[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function`, or load it from the cache, when Python first calls it. It frees the GIL."""
 
     @functools.cache
     def compiled() -> Callable[..., Any]:
-        kernel = njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(_renamed(function))
-        _cache_if_possible(kernel)
+        build = _build_of(function)
+        kernel = njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(build)
+        kernel._cache = KernelCache(build.__qualname__)
         kernel.compile(_signature(function))
         kernel.disable_compile()
         return kernel
 
     ENTRIES.append(compiled)
-    return cast(_Function, functools.wraps(function)(lambda *arguments: compiled()(*arguments)))
+    return cast(Function, functools.wraps(function)(lambda *arguments: compiled()(*arguments)))
 
 
 def callback(function: Callable[..., None], variant: str) -> CFunc:
     """Compile one variant of `function`, for kernels to call by its `.address`."""
-    signature = _signature(function)
-    kernel = CFunc(_renamed(function, variant), (signature.args, signature.return_type), {}, OPTIONS)
-    _cache_if_possible(kernel)
+    signature, build = _signature(function), _build_of(function, variant)
+    kernel = CFunc(build, (signature.args, signature.return_type), {}, OPTIONS)
+    kernel._cache = KernelCache(build.__qualname__)
     kernel.compile()
     return kernel
 
@@ -87,12 +92,7 @@ def _signature(function: Callable[..., Any]) -> Any:
     return result(*arguments)
 
 
-def _cache_if_possible(kernel: Any) -> None:
-    with contextlib.suppress(RuntimeError):  # no folder is writable
-        kernel.enable_caching()
-
-
-def _distinct(function: _Function) -> _Function:
+def _distinct[Function: Callable[..., Any]](function: Function) -> Function:
     """Give a closure a name that no other closure of the same code has.
 
     Numba tells them apart only by a counter that starts again in each process. So kernels cached by
@@ -103,20 +103,11 @@ def _distinct(function: _Function) -> _Function:
     return function
 
 
-def _renamed(function: Any, variant: str = "") -> FunctionType:
-    """A copy of `function` whose name, and so its cache file, is that of one build only.
-
-    Numba's cache overlooks edits to other files, and two processes that store different builds
-    under one name can corrupt it.
-    """
+def _build_of(function: Any, variant: str = "") -> FunctionType:
+    """A copy of `function` to compile, with a name that no other kernel, variant or build has."""
+    if config.DISABLE_JIT:
+        raise RuntimeError("chanford's kernels run only when compiled: unset NUMBA_DISABLE_JIT")
     copy = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
-    copy.__qualname__ = f"{function.__name__}_{variant}_{_fingerprint()}"
+    module = function.__module__.removeprefix("chanford.kernels.").replace(".", "_")
+    copy.__qualname__ = f"{module}_{function.__name__}_{variant}_{build_name()}"
     return copy
-
-
-@functools.cache
-def _fingerprint() -> str:
-    digest = hashlib.sha256(CPU.encode())
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]

@@ -26,6 +26,8 @@ ROWS, COLUMNS, OMIT, FWEIGHTS, AWEIGHTS, SEGMENTS, _FIRST_SEGMENT = range(7)
 _LOADER, _ADDRESS, _LIST, _ROW_STRIDE, _COLUMN_STRIDE, _START, _STOP, _SEGMENT_SIZE = range(8)
 
 BFLOAT16 = np.dtype("V2")  # NumPy has no such dtype: view the bits as this one
+# A number with more digits than float64 has. Loaders read only its rounded value.
+PAIR = np.dtype([("rounded", np.float64), ("remainder", np.float64)])
 
 _RUN = 640  # values of one column to request together
 _BY_COLUMN, _LISTED, _BY_ROW, _INTERLEAVED, _SCATTERED = range(5)
@@ -61,10 +63,11 @@ def describe(
 
 def _column_dtype(array: NDArray[Any]) -> str:
     """The dtype's code, if this is one contiguous column."""
-    return array.dtype.str if array.shape[1] == 1 and array.strides[0] == array.itemsize else ""
+    return array.dtype.str if array.shape[1] == 1 and array.strides[0] == array.itemsize <= 8 else ""
 
 
 def _segment(array: NDArray[Any], start: int) -> tuple[int, ...]:
+    array = array["rounded"] if array.itemsize > 8 else array
     (row_stride, column_stride), columns, size = array.strides, array.shape[1], array.itemsize
     if row_stride == size:
         loader = _loader(array.dtype, _BY_COLUMN)

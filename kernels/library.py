@@ -6,8 +6,8 @@ A state here is one of `scatter` or `triangle`, followed by the two fields below
 import numpy as np
 from numba.extending import register_jitable
 
-from chanford.kernels.chan import COUNT, MEAN, OMITTED, SPLIT, WIDTH, all_finite
-from chanford.kernels.exposing import Frozen, Row, epsilon_of, exposed
+from chanford.kernels.chan import COUNT, MEAN, OMITTED, SPLIT, WIDTH, all_finite, translate
+from chanford.kernels.exposing import Frozen, Real, Row, epsilon_of, exposed, pair_of
 from chanford.kernels.jit import Floats, Matrix, inline, shared
 from chanford.kernels.scatter import divisor_for, merge_scatter, read_scatter, scatter_size, step_scatter
 from chanford.kernels.simd.memory import address, location, scratch
@@ -53,6 +53,16 @@ def _is_usable(values: Pointer, width: int, fweight: float, aweight: float) -> b
     """A row of weight zero is absent, so its values do not matter."""
     weight = fweight * aweight
     return min(fweight, aweight) >= 0.0 and weight < np.inf and (weight == 0.0 or all_finite(values, width))
+
+
+@inline
+def _load(row: Row, values: Pointer, width: int) -> bool:
+    """Copy a row into `width` values and as many remainders. Returns whether any was rounded."""
+    rounded = False
+    for j in range(row.size):
+        values[j], remainder = pair_of(row[j])
+        values[width + j], rounded = remainder, rounded | (remainder != 0.0)
+    return rounded
 
 
 @register_jitable
@@ -127,12 +137,13 @@ def update_covariance(state: Floats, row: Row, fweight: float = 1.0, aweight: fl
     width = _width(state, _COVARIANCE)
     if not 0 < width == row.size:
         return False
-    values, f, a = scratch(address(state), width), np.float64(fweight), np.float64(aweight)
-    for j in range(width):
-        values[j] = row[j]
+    values, f, a = scratch(address(state), 2 * width), np.float64(fweight), np.float64(aweight)
+    rounded = _load(row, values, width)
     usable = _is_usable(values, width, f, a)
     if usable and f * a > 0.0:
+        translate(address(state), width if rounded else 0, values + width, -1.0)
         step_scatter(address(state), values, f, a)
+        translate(address(state), width if rounded else 0, values + width)
     return usable
 
 
@@ -148,16 +159,18 @@ def update_regression(state: Floats, row: Row, y: float, fweight: float = 1.0, a
 
 
 @exposed
-def _update_regression(state: Floats, row: Row, y: float, f: float, a: float, epsilon: float) -> bool:
+def _update_regression(state: Floats, row: Row, y: Real, f: float, a: float, epsilon: float) -> bool:
     width = _width(state, _REGRESSION)
     if width != row.size + 1:
         return False
-    values, frequency, precision = scratch(address(state), width), np.float64(f), np.float64(a)
-    for j in range(width):
-        values[j] = row[j] if j < row.size else y
+    values, frequency, precision = scratch(address(state), 2 * width), np.float64(f), np.float64(a)
+    values[width - 1], values[2 * width - 1] = pair_of(y)
+    rounded = _load(row, values, width) | (values[2 * width - 1] != 0.0)
     usable = _is_usable(values, width, frequency, precision)
     if usable and frequency * precision > 0.0:
+        translate(address(state), width if rounded else 0, values + width, -1.0)
         step_triangle(address(state), values, width, frequency, precision)
+        translate(address(state), width if rounded else 0, values + width)
         state[_RESOLUTION] = max(state[_RESOLUTION], epsilon)
     return usable
 

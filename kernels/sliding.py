@@ -9,8 +9,9 @@ into seeds, and in a third each tile needs only its seed and its rows. So LANES 
 as a state of Vectors, threads share the rest, and a row costs the same for any length of window.
 A window that never ends, whether it expands or forgets, has all earlier rows as its seed.
 
-The tape holds the rows that windows still reach. If there are weights, each row's frequency and
-precision follow its values. An absent row is NaN.
+The tape holds the rows that windows still reach. If there are weights, each row ends with its
+frequency and precision. If there are long numbers, it has their remainders before those. An absent row is
+NaN.
 """
 
 from collections.abc import Callable
@@ -20,7 +21,7 @@ import numpy as np
 from numba import types
 
 from chanford.kernels.blocks import load_block, new_block, weigh
-from chanford.kernels.chan import OMITTED, WEIGHT, WIDTH, all_finite
+from chanford.kernels.chan import OMITTED, WEIGHT, WIDTH, all_finite, translate
 from chanford.kernels.forgetting import RESTING_WEIGHT
 from chanford.kernels.jit import Integers, Matrix, entry, inline, inner, shared
 from chanford.kernels.layout import COLUMNS
@@ -162,12 +163,21 @@ def tile_runner(size_of: Any, step: Any, merge: Any, age: Any, write: Any) -> Ca
         frequency = precision = where(present, 1.0, 0.0)
         state[PRESENT] += frequency
         if plan.pitch > width:
-            frequency, precision = where(present, row[width], 0.0), where(present, row[width + 1], 0.0)
+            frequency, precision = (
+                where(present, row[plan.pitch - 2], 0.0),
+                where(present, row[plan.pitch - 1], 0.0),
+            )
         for j in range(width):
             row[j] = where(present, row[j], 0.0)
         if decay < 1.0:
             age(state, width, _unless_resting(decay, state, frequency))
+        if plan.pitch > width + 2:
+            for j in range(width, 2 * width):
+                row[j] = where(present, row[j], 0.0)
+            translate(state, width, row + width, -1.0)
         step(state, row, width, frequency, precision, _is_counted(plan, decay))
+        if plan.pitch > width + 2:
+            translate(state, width, row + width)
 
     @inline
     def run_tiles(

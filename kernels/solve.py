@@ -45,12 +45,24 @@ def work_size(width: int) -> int:
 
 
 @shared
-def rounding_noise(size: Any, level: Any, epsilon: Any, chain: float) -> Any:
-    """What rounding alone can put in a column: the input's, relative to its values, and our own.
+def input_noise(size: Any, level: Any, epsilon: Any, weight: float, columns: int) -> Any:
+    """A bound on the norm of the rounding errors that a column came with, in a dtype with this `epsilon`.
 
-    `size` is the column's norm, and `level` that of the mean which was taken out of it.
+    `size` is the column's norm, and `level` that of the mean which was taken out of it. Storing a value
+    errs by ulp / sqrt(12), and twice that is allowed. A column that was computed from the others can
+    carry all their errors, but only one that they explain to three digits is taken to be such.
     """
-    return 4.0 * epsilon * (size + level) + ROUNDOFF * (1000.0 + chain) * size
+    root = np.sqrt(weight)
+    ulp = epsilon * np.exp2(np.floor(np.log2(np.maximum(np.hypot(size, level) / root, 1e-300))))
+    stored = 0.58 * ulp * root * (size + level > 0.0)
+    computed = np.sqrt(columns) * stored + 4.0 * np.minimum(epsilon, 2.0 * ROUNDOFF) * level
+    return np.maximum(stored, np.minimum(computed, 1e-3 * size))
+
+
+@shared
+def rounding_noise(size: Any, level: Any, epsilon: Any, weight: float, columns: int, chain: float) -> Any:
+    """`input_noise`, and that of a factorisation whose longest chain of merges is so long."""
+    return input_noise(size, level, epsilon, weight, columns) + ROUNDOFF * (1000.0 + chain) * size
 
 
 @inner
@@ -96,8 +108,8 @@ def solve_triangle(
     column_squares(work, pitch, p, p, noise)
     for j in range(p):
         size, level = sqrt(noise[j]), sqrt(weight) * abs(mean[j]) if intercept else 0.0
-        epsilon = ROUNDOFF if ridge > 0.0 else resolution[j]  # a penalty already tames the input's noise
-        noise[j] = rounding_noise(size, level, epsilon, r[CHAIN])
+        epsilon = min(resolution[j], ROUNDOFF) if ridge > 0.0 else resolution[j]  # a penalty tames noise
+        noise[j] = rounding_noise(size, level, epsilon, weight, p, r[CHAIN])
         if noise[j] == 0.0:  # a column of zeros, which only a penalty identifies
             noise[j] = ROUNDOFF * sqrt(ridge) if ridge > 0.0 else 1.0
     if ridge > 0.0:
@@ -197,10 +209,11 @@ def _solve_dependent(state: Pointer, p: int, noise: Pointer, solution: Pointer, 
         for i in range(rank):
             coef[order[i]] = r[i * pitch + p + t] - dot(r + (i * pitch + rank), row, spare)
     for j in range(rank, p):  # the intercept is identified if the means obey the same dependencies
-        gap = mean[order[j]]
+        gap, terms = mean[order[j]], abs(mean[order[j]])
         for i in range(rank):
             gap -= r[i * pitch + j] * mean[order[i]]
-        if abs(gap) > noise[order[j]] * (slack + 1.0 / sqrt(state[WEIGHT])):
+            terms += abs(r[i * pitch + j] * mean[order[i]])
+        if abs(gap) > noise[order[j]] * (slack + 1.0 / sqrt(state[WEIGHT])) + 8.0 * ROUNDOFF * terms:
             variances[0] = np.nan
     return rank
 

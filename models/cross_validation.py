@@ -14,18 +14,22 @@ from numpy.typing import NDArray
 from chanford.accumulators.base import NO_ROWS
 from chanford.accumulators.encoding import encode, wanted_factors
 from chanford.accumulators.groups import TriangleGroups
+from chanford.accumulators.omissions import Omissions
 from chanford.accumulators.regression import check_intercept, require_regression
 from chanford.accumulators.solution import Solution, check_ridge
-from chanford.accumulators.triangle import Triangle, resolution_of, worth_cholesky
+from chanford.accumulators.summary import resolution_of
+from chanford.accumulators.triangle import Triangle, worth_cholesky
 from chanford.kernels import cholesky
 from chanford.kernels import folds as kernels
 from chanford.kernels.blocks import MOST_ROWS, block_rows
 from chanford.kernels.chan import COUNT
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.scatter import new_stack
+from chanford.kernels.statistics import r_squared
 from chanford.kernels.triangle import new_triangles
 from chanford.sources import Chunk, Data, Name, NanPolicy, open_source, require_memory
 from chanford.sources.labels import number_keys
+from chanford.sources.long_numbers import has_long_numbers
 from chanford.sources.threads import map_in_order, thread_count
 
 _FEW_FOLDS = 32  # beyond this, sorting rows is cheaper than holding a block for each fold
@@ -82,6 +86,8 @@ def cross_validate(
         raise TypeError(f"folds must be an integer, a label for each row or a column's name; got {folds!r}")
     if operator.index(seed) < 0:
         raise ValueError(f"seed cannot be negative; got {seed}")
+    if seed and not dealt:
+        raise ValueError("seed= deals the rows to a number of folds, so it cannot go with labels for them")
     count, state = int(folds) if dealt else 0, np.random.SeedSequence(seed).generate_state(1)
     source = open_source(
         X,
@@ -100,7 +106,7 @@ def cross_validate(
     targets = require_regression(source)
     if dealt:
         _check_count(count, source.rows)
-    source, _ = encode(source, intercept)
+    source, _ = encode((omissions := Omissions(source)).source, intercept)
     p, width = source.schema.width, source.schema.width + targets.width
     require_memory(
         32 * max(count, 2) * width**2, f"{count or 'each of the'} folds of {width:,} columns", "Use fewer."
@@ -109,6 +115,7 @@ def cross_validate(
     groups = source.reduce(summarise, TriangleGroups.absorb, max(1 << 17, 256 * width), numbered=dealt)
     if dealt:
         _check_count(count, source.rows)
+    omissions.warn_if_most(groups)
     filled = np.flatnonzero(groups.states[:, COUNT])
     if len(filled) < 2:
         raise ValueError(
@@ -140,15 +147,26 @@ def _summarise_folds(count: int, seed: int, chunk: Chunk) -> TriangleGroups:
         assert chunk.keys is not None
         keys, slots = number_keys(chunk.keys)
     width = chunk.width
-    if 0 < len(keys) <= _FEW_FOLDS and worth_cholesky(chunk.rows // len(keys), width):
+    if (
+        0 < len(keys) <= _FEW_FOLDS
+        and worth_cholesky(chunk.rows // len(keys), width)
+        and not has_long_numbers(chunk)
+    ):
         moments, states = new_stack(len(keys), width), new_triangles(len(keys), width)
         if not kernels.add_to_folds(
             moments, chunk.layout(), slots, min(2 * block_rows(width, chunk.rows), MOST_ROWS)
         ):
             chunk.refuse()
         if all(cholesky.factor_stack(moments[k : k + 1], states[k : k + 1]) for k in range(len(keys))):
-            return TriangleGroups(keys, states, Triangle(new_triangles(1, width), resolution_of(chunk)))
-    return TriangleGroups.of_chunk(chunk)
+            return _with_rows(
+                TriangleGroups(keys, states, Triangle(new_triangles(1, width), resolution_of(chunk)))
+            )
+    return _with_rows(TriangleGroups.of_chunk(chunk))
+
+
+def _with_rows(folds: TriangleGroups) -> TriangleGroups:
+    """No folds if all rows were omitted, since those that lack a label have been given one of any type."""
+    return folds.emptied() if folds.is_empty() else folds
 
 
 def _all_but_one(parts: list[Triangle]) -> list[Triangle]:
@@ -175,4 +193,4 @@ def _score(p: int, intercept: bool, penalties: Floats, pair: tuple[Triangle, Tri
     rows = np.vstack([test.factor(), bias])
     squares = ((rows[:, p:].T - np.einsum("ktp,ip->kti", coef, rows[:, :p])) ** 2).sum(axis=2)
     totals = (test.factor()[:, p:] ** 2).sum(axis=0)
-    return np.array([squares / test.weight, 1 - squares / np.where(totals > 0, totals, np.nan)])
+    return np.array([squares / test.weight, r_squared(squares, totals)])

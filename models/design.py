@@ -2,22 +2,23 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
-from typing import Any, cast
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.accumulators.base import NO_ROWS
-from chanford.accumulators.factors import summarise_design
+from chanford.accumulators.factors import summarise_rows
 from chanford.accumulators.projection import Projection
 from chanford.accumulators.regression import require_regression
 from chanford.accumulators.solution import Solution
 from chanford.accumulators.triangle import Triangle, summarise_triangle
 from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.long_numbers import EXACT
 from chanford.kernels.solve import ROUNDOFF
 from chanford.sources import Chunk, Source
 from chanford.sources.chunk import as_floats
+from chanford.sources.long_numbers import LONG, less
 
 
 class Design:
@@ -31,19 +32,20 @@ class Design:
         self.targets = require_regression(source)
         if self.targets.width != 1:
             raise ValueError("a robust fit takes one target at a time, but y has several columns")
-        triangle, source, self.encoding = summarise_design(source, intercept)
+        triangle, source, self.encoding = summarise_rows(source, intercept)
+        triangle, means = triangle.squared(), triangle.means()
+        self.shift = np.where((triangle.resolution < ROUNDOFF) & (abs(means) >= LONG) & intercept, means, 0.0)
+        if self.shift.any():  # long numbers are taken off all that follows
+            source = source.transformed(functools.partial(_less, self.shift))
+            triangle.translate(-self.shift)
         self.source, self.intercept, self.width = source, intercept, source.schema.width
-        if (triangle := triangle.squared()).is_empty():
-            raise ValueError(NO_ROWS)
         if within:
             triangle.resolution = within._resolution
         self.ols = Solution.of(triangle, self.width, intercept)
         self.centre: Floats = within.centre if within else self.ols.origin[0, : self.width]
         # Once the columns are known to be independent, uneven weights must not make them look otherwise.
         independent = self.ols.rank == self.width + intercept
-        self._resolution: Floats = (
-            np.full(triangle.width, 2 * ROUNDOFF) if independent else triangle.resolution
-        )
+        self._resolution: Floats = np.full(triangle.width, EXACT) if independent else triangle.resolution
 
         self._present: NDArray[np.bool_] | None = None
         if source.has_fweights or source.has_aweights or source.omit:
@@ -52,6 +54,7 @@ class Design:
         self.count = int(source.rows or 0) if self._present is None else int(self._present.sum())
         self.frequencies = self._read_weights("fweights") if source.has_fweights else None
         self.precisions = self._read_weights("aweights") if source.has_aweights else None
+        self._within = within
 
     def point_of(self, solution: Solution) -> Floats:
         coef, origin = solution.params[0, 1:], solution.origin
@@ -70,12 +73,13 @@ class Design:
 
     def noise(self, point: Floats) -> float:
         """About the rounding error of a residual at `point`."""
-        return float(2 * ROUNDOFF * (abs(point[0]) + np.abs(point[1:]) @ self._spreads))
+        size = abs(point[0]) + np.abs(point[1:]) @ self._spreads
+        return float(2 * ROUNDOFF * (size if size > 1e-3 * self._scale_of_y else max(size, self._least_y)))
 
     def triangle(self, weights: Floats, targets: Floats | None = None) -> Triangle:
         """The triangle of X and y, or of X and other `targets`, with `weights` in place of the source's."""
         swap = functools.partial(_swap, self._spread_out(weights), self._spread_out(targets))
-        triangle = summarise_triangle(cast(Source, _Swapped(self.source, swap)))
+        triangle = summarise_triangle(self.source.transformed(swap, ordered=True))
         triangle.resolution = self._resolution
         return triangle
 
@@ -98,6 +102,18 @@ class Design:
     def _spreads(self) -> Floats:
         return np.sqrt(self.ols.squares()[:-1] / self.ols.triangle.weight)
 
+    @functools.cached_property
+    def _scale_of_y(self) -> float:
+        return float(np.sqrt(self.ols.triangle.squares(centred=False)[-1] / self.ols.triangle.weight))
+
+    @functools.cached_property
+    def _least_y(self) -> float:
+        """A size by which to judge a fit that tends to 0, and so has none of its own. No wild y sets it."""
+        if self._within:
+            return self._within._least_y
+        sizes = np.abs(self.residuals(np.zeros(1 + self.width)))
+        return float(sizes.min(where=sizes > 0, initial=1.0))
+
     def _read_weights(self, kind: str) -> Floats:
         return self._map(functools.partial(_copy_weights, kind))
 
@@ -114,25 +130,15 @@ class Design:
         return full
 
 
-class _Swapped:
-    """A source whose chunks go through `swap` before they are summarised."""
-
-    def __init__(self, source: Any, swap: Callable[[Callable[[Chunk], Any], Chunk], Any]) -> None:
-        self._source, self._swap = source, swap
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._source, name)
-
-    def reduce(self, summarise: Callable[[Chunk], Any], *more: Any) -> Any:
-        return self._source.reduce(functools.partial(self._swap, summarise), *more, numbered=True)
+def _less(shift: Floats, chunk: Chunk) -> Iterator[Chunk]:
+    yield less(chunk, shift)
 
 
-def _swap(weights: Floats, targets: Floats | None, summarise: Callable[[Chunk], Any], chunk: Chunk) -> Any:
+def _swap(weights: Floats, targets: Floats | None, chunk: Chunk) -> Iterator[Chunk]:
     rows = slice(chunk.offset, chunk.offset + chunk.rows)
     arrays = chunk.arrays if targets is None else [*chunk.arrays[:-1], targets[rows, None]]
-    return summarise(
-        dataclasses.replace(chunk, arrays=arrays, fweights=weights[rows, None], aweights=None, omit=False)
-    )
+    # It still omits: if the rows come out of order, a gap must not stop the pass before that shows.
+    yield dataclasses.replace(chunk, arrays=arrays, fweights=weights[rows, None], aweights=None)
 
 
 def _copy_weights(kind: str, chunk: Chunk, out: Floats) -> None:

@@ -3,14 +3,14 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from chanford.accumulators.base import as_number
 from chanford.kernels.jit import Floats
 from chanford.models.design import Design
-from chanford.models.robust import RobustFit, not_converged, open_design
+from chanford.models.robust import RobustFit, fit_design, not_converged
 from chanford.models.vectors import dot, quantile, times, typical_size
 from chanford.sources import Data, Name, NanPolicy
 
@@ -50,7 +50,8 @@ def huber(
         raise ValueError(f"delta must be a positive, finite number; got {delta}")
     if scale != "mad" and (isinstance(scale, str) or not 0 < as_number(scale, "scale") < math.inf):
         raise ValueError(f'scale must be "mad" or a positive, finite number; got {scale!r}')
-    design = open_design(
+    return fit_design(
+        functools.partial(_fit, delta, scale, max_iter, nan_policy),
         X,
         y,
         intercept,
@@ -63,6 +64,9 @@ def huber(
         threads=threads,
         progress=progress,
     )
+
+
+def _fit(delta: float, scale: Any, max_iter: int, nan_policy: NanPolicy, design: Design) -> RobustFit:
     descent = _Descent(design, delta, max_iter)
     found = descent.at_own_scale() if scale == "mad" else descent.at_scale(float(scale))
     root = math.sqrt(_variance_factor(design, descent.residuals, delta * found)) * design.ols.root()

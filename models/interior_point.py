@@ -18,7 +18,6 @@ def minimise(
 ) -> tuple[Floats, int]:
     """From `point`, the optimum and the iterations used. The loss is within `tolerance` of the least."""
     residuals, rows, total = design.residuals(point), len(costs), float(costs.sum())
-    largest = float(np.abs(residuals).max())
     a, b = np.full(rows, 1 - q), np.full(rows, q)  # b is 1 - a, without the rounding
     margins = 0.3 * np.abs(residuals).mean() * np.minimum(costs.mean() / costs, 1e6)
     u, v = np.maximum(residuals, 0) + margins, np.maximum(-residuals, 0) + margins
@@ -27,7 +26,7 @@ def minimise(
         previous, gap = gap, dot(costs, u * b + v * a)
         cautious = cautious or gap > previous  # bold steps can cycle
         # The typical residual stands in for the mean loss, which one wild row could swamp.
-        floor = 0.01 * design.noise(point) + 1e-30 * largest
+        floor = 0.01 * design.noise(point)
         if gap <= total * min(q, 1 - q) * (tolerance * typical_size(residuals) + floor):
             return point, iteration
         up, down = u / b, v / a

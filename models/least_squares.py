@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from chanford.accumulators.base import NO_ROWS
 from chanford.accumulators.encoding import wanted_factors
-from chanford.accumulators.factors import summarise_design
+from chanford.accumulators.factors import summarise_rows
 from chanford.accumulators.fit import Fit
 from chanford.accumulators.leverage import hat_diagonal
 from chanford.accumulators.regression import check_intercept, require_regression
@@ -36,7 +35,7 @@ def ols(
 
     `ridge` adds `ridge * |coef|^2` to the sum of squares. Where rounding could show, and the data can be
     read again, further passes polish the solution. Columns of categorical dtype, and those listed in
-    `categorical`, become dummies.
+    `categorical`, become dummies. As a mapping, `categorical` also gives each its base level.
 
     Standard errors are classical unless `cov_type` is "HC0" to "HC3" (for unequal variances) or "HAC"
     with `maxlags` (for time series), or `cluster` gives each row a label. Those take one more pass.
@@ -63,9 +62,7 @@ def ols(
         passes=1 if cov_type == "nonrobust" else 2,
     )
     targets = require_regression(source)
-    triangle, source, encoding = summarise_design(source, intercept)
-    if triangle.is_empty():
-        raise ValueError(NO_ROWS)
+    triangle, source, encoding = summarise_rows(source, intercept)
     solution = refined(Solution.of(triangle, source.schema.width, intercept, ridge), source)
     fit = Fit(solution, source.schema, targets, nan_policy, encoding=encoding)
     if cov_type != "nonrobust":
@@ -105,10 +102,9 @@ def leverage(
         threads=threads,
         progress=progress,
         passes=2,
+        may_be_empty=intercept,
     )
     if len(source.schema.shape) > 1:
         raise ValueError(f"X must be 1-D or 2-D, but its rows have shape {source.schema.shape}")
-    triangle, source, _ = summarise_design(source, intercept)
-    if triangle.is_empty():
-        raise ValueError(NO_ROWS)
+    triangle, source, _ = summarise_rows(source, intercept)
     return hat_diagonal(Solution.of(triangle, triangle.width, intercept), source, out)

@@ -1,5 +1,6 @@
 """Quantile regression. Only the rows near the fit go through the interior-point method."""
 
+import functools
 import math
 from collections.abc import Sequence
 from statistics import NormalDist
@@ -12,7 +13,7 @@ from chanford.accumulators.triangle import Triangle
 from chanford.kernels.jit import Floats, Matrix
 from chanford.models.design import Design
 from chanford.models.interior_point import minimise
-from chanford.models.robust import RobustFit, open_design
+from chanford.models.robust import RobustFit, fit_design
 from chanford.models.vectors import dot, quantile, times
 from chanford.sources import Data, Name, NanPolicy, open_source
 
@@ -45,7 +46,8 @@ def quantreg(
     """
     if not 0 < as_number(q, "q") < 1:
         raise ValueError(f"q must lie strictly between 0 and 1; got {q}")
-    design = open_design(
+    return fit_design(
+        functools.partial(_fit, q, max_iter, nan_policy),
         X,
         y,
         intercept,
@@ -58,6 +60,9 @@ def quantreg(
         threads=threads,
         progress=progress,
     )
+
+
+def _fit(q: float, max_iter: int, nan_policy: NanPolicy, design: Design) -> RobustFit:
     weights = times(times(np.ones(design.count), design.frequencies), design.precisions)
     costs = weights / weights.max()
     point, iterations = _minimise_in_band(design, costs, q, max_iter)

@@ -6,6 +6,7 @@ reach the exact solution for the float64 inputs.
 """
 
 import functools
+from fractions import Fraction
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.solve import ROUNDOFF
 from chanford.sources import Chunk, Source
 from chanford.sources.devices import reads_devices
+from chanford.sources.long_numbers import about, may_be_long
 
 _CHEAP_VALUES = 1 << 16  # up to here, always polish
 _GOOD_ENOUGH, _POLISHED = 1e-11, 1e-14  # relative errors: to leave larger data alone, and to stop
@@ -62,14 +64,18 @@ def _may_err_by(tolerance: float, solution: Solution, moves: Floats | None = Non
 def _step(solution: Solution, source: Source) -> tuple[Solution, Floats, float]:
     """The corrected solution, how far each target's fitted values moved, and the largest relative change."""
     mean, params = solution.origin[:, : solution.predictors].flatten(), solution.params.copy()
-    pairs = source.reduce(functools.partial(_sum_residuals, solution.params, mean), _add_pairs)
+    pairs = source.reduce(
+        functools.partial(_sum_residuals, solution.params, mean, solution.triangle.mean_pair()), _add_pairs
+    )
     out = np.empty((2, len(params)))
     change = correct(pairs.copy(), solution.whitener, mean, solution.base, solution.ridge, params, out)
     return solution._replace(params=params, ssr=out[0]), out[1], change
 
 
 @reads_devices
-def _sum_residuals(params: Matrix, mean: Floats, chunk: Chunk) -> Matrix:
+def _sum_residuals(params: Matrix, mean: Floats, centre: Matrix, chunk: Chunk) -> Matrix:
+    if may_be_long(chunk):
+        chunk, params, mean = _about_long_means(chunk, params, mean, centre)
     if chunk.device:
         from chanford.kernels.cuda.least_squares import sum_residuals
 
@@ -79,6 +85,22 @@ def _sum_residuals(params: Matrix, mean: Floats, chunk: Chunk) -> Matrix:
         chunk.layout(), min(block_rows(chunk.width, chunk.rows), 256), params.copy(), mean.copy(), pairs
     )
     return pairs
+
+
+def _about_long_means(
+    chunk: Chunk, params: Matrix, mean: Floats, centre: Matrix
+) -> tuple[Chunk, Matrix, Floats]:
+    """The same residuals and gradient, from the chunk less the `centre` of its long numbers."""
+    moved, rest = about(chunk, centre)
+    if moved is chunk:
+        return chunk, params, mean
+    origin, params, p = (centre - rest)[0], params.copy(), params.shape[1] - 1
+    for row, level in zip(params, origin[p:].tolist(), strict=True):
+        terms = (
+            Fraction(a) * Fraction(b) for a, b in zip(row.tolist(), [1, *origin[:p].tolist()], strict=True)
+        )
+        row[0] = float(sum(terms) - Fraction(level))
+    return moved, params, mean - np.append(origin[:p], np.zeros(p))
 
 
 @np.errstate(all="ignore")

@@ -1,8 +1,9 @@
 """What `huber` and `quantreg` share: opening the data, and the fit that they return."""
 
+import contextlib
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -16,6 +17,7 @@ from chanford.accumulators.sandwich import Sandwich
 from chanford.kernels.jit import Floats, Matrix
 from chanford.models.design import Design
 from chanford.sources import Data, Name, NanPolicy, open_source
+from chanford.sources.fingerprints import ChangedOrder
 
 
 class ConvergenceError(RuntimeError, ValueError):
@@ -26,14 +28,23 @@ def not_converged(name: str, max_iter: int) -> NoReturn:
     raise ConvergenceError(f"{name} did not converge in {max_iter} iterations; a larger max_iter= may help")
 
 
-def open_design(
-    X: Data, y: Data, intercept: bool, max_iter: int, categorical: Sequence[Name] | None, **options: Any
-) -> Design:
+def fit_design(
+    fit: Callable[[Design], "RobustFit"],
+    X: Data,
+    y: Data,
+    intercept: bool,
+    max_iter: int,
+    categorical: Sequence[Name] | None,
+    **options: Any,
+) -> "RobustFit":
+    """`fit` on the data, or on a copy of it if its rows turn out to change their order."""
     intercept = check_intercept(intercept)
     if operator.index(max_iter) < 1:
         raise ValueError(f"max_iter must be at least 1; got {max_iter}")
-    factors = wanted_factors(X, categorical)
-    return Design(open_source(X, y, categorical=factors, needs_y=True, passes=2, **options), intercept)
+    source = open_source(X, y, categorical=wanted_factors(X, categorical), needs_y=True, passes=2, **options)
+    with contextlib.suppress(ChangedOrder):
+        return fit(Design(source, intercept))
+    return fit(Design(source.frozen(), intercept))
 
 
 def _as_in_fit(name: str) -> Any:
@@ -78,8 +89,9 @@ class RobustFit(Hinted):
         triangle = design.ols.triangle.copy()
         triangle.mean_pair()[:, -1] = point[0], 0.0  # predictions go through the point of means
         triangle.mean_pair()[1] = 0.0
-        params = np.append(point[0] - design.centre @ point[1:], point[1:])
-        solution = design.ols._replace(triangle=triangle, params=params[None])
+        triangle.translate(design.shift)
+        level = (point[0] - design.centre @ point[1:]) + (design.shift[-1] - design.shift[:-1] @ point[1:])
+        solution = design.ols._replace(triangle=triangle, params=np.append(level, point[1:])[None])
         fit = Fit(solution, design.source.schema, design.targets, nan_policy, encoding=design.encoding)
         fit = fit._with_sandwich(Sandwich.of_root(title, df, design.ols, root))
         vars(self).update(measures, n_iter=n_iter, _title=title, _fit=fit._warn_if_collinear())

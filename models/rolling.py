@@ -4,12 +4,14 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from chanford.accumulators.covariance import check_ddof
 from chanford.accumulators.encoding import encode, wanted_factors
 from chanford.accumulators.fits import Fits, fit_settings, table_shape
 from chanford.accumulators.regression import check_intercept, require_regression
 from chanford.accumulators.solution import check_ridge
-from chanford.accumulators.triangle import resolution_of
+from chanford.accumulators.summary import resolution_of
 from chanford.kernels import sliding_triangle
 from chanford.kernels.fits import fit_work_size
 from chanford.kernels.jit import Floats
@@ -17,6 +19,7 @@ from chanford.kernels.triangle import triangle_size
 from chanford.models.sliding import Statistic, check_rows, slide
 from chanford.models.sliding_moments import slide_matrices
 from chanford.sources import Chunk, Data, Name, NanPolicy, open_source
+from chanford.sources.output import Spill
 
 
 def rolling_cov(
@@ -143,11 +146,15 @@ def rolling_ols(
         functools.partial(_fit_settings, intercept, ridge),
         width,
         triangle_size(width),
-        table_shape(schema, targets, intercept),
+        table_shape(schema, targets, intercept, ridge),
         fit_work_size(width),
     )
-    table = slide(source, statistic, window=window, halflife=None, min_periods=least, step=step, out=out)
-    return Fits(table, schema, targets, intercept, None if source.index is None else source.index[::step])
+    spill = Spill(out, [np.empty((0, *targets.shape))]) if ridge and out is not None else None  # for df_resid
+    table = slide(
+        source, statistic, window=window, halflife=None, min_periods=least, step=step, out=spill or out
+    )
+    index = None if source.index is None else source.index[::step]
+    return Fits(table, schema, targets, intercept, index, spill and np.concatenate(spill.last))
 
 
 def _fit_settings(intercept: bool, ridge: float, chunk: Chunk) -> Floats:

@@ -10,12 +10,14 @@ import numpy as np
 from chanford.accumulators.base import NO_ROWS
 from chanford.accumulators.geometry import shrink
 from chanford.accumulators.moments import Moments
+from chanford.accumulators.omissions import Omissions
 from chanford.accumulators.passes import summarise_covariance
 from chanford.kernels.blocks import block_rows
 from chanford.kernels.chan import WEIGHT
 from chanford.kernels.jit import Matrix
 from chanford.kernels.lengths import sum_fourth_powers
 from chanford.sources import Chunk, Data, Name, NanPolicy, Source, open_source
+from chanford.sources.long_numbers import about
 
 
 def ledoit_wolf(
@@ -48,9 +50,10 @@ def ledoit_wolf(
     )
     if len(source.schema.shape) != 1:
         raise ValueError(f"X must be 2-D, but its rows have shape {source.schema.shape}")
-    moments = summarise_covariance(source)
+    moments = summarise_covariance((omissions := Omissions(source)).source)
     if moments.is_empty():
         raise ValueError(NO_ROWS)
+    omissions.warn_if_most(moments)
     amount = _best_amount(moments, source)
     return source.schema.matrix(shrink(moments, amount).covariance(0.0)), amount
 
@@ -74,5 +77,6 @@ def _best_amount(moments: Moments, source: Source) -> float:
 
 
 def _fourth_powers(mean: Matrix, unit: float, chunk: Chunk) -> float:
+    chunk, mean = about(chunk, mean)
     rows = block_rows(chunk.width, min(chunk.rows, 4096 // chunk.width))
     return sum_fourth_powers(chunk.layout(), rows, mean.flatten(), unit)

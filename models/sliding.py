@@ -14,9 +14,11 @@ from chanford.kernels.blocks import block_rows
 from chanford.kernels.chan import WIDTH
 from chanford.kernels.forgetting import MOST_HALVINGS
 from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.layout import describe
 from chanford.kernels.simd.target import LANES
 from chanford.kernels.sliding import Plan, Task, record, room_for
 from chanford.sources import Chunk, Source, require_memory
+from chanford.sources.long_numbers import has_long_numbers, pair_of
 
 _ADVICE = "Keep only every k-th row with step=k, or pass a memmap or a .npy path as out=."
 _LONGEST = 1 << 60  # no series has more rows
@@ -83,7 +85,7 @@ def slide(
     nothing = _new_states(plan, 1)
     carry = _Carry(np.full((2 * tile, plan.pitch), np.nan), -2 * tile, nothing, nothing, nothing[:0])
     advance = functools.partial(_advance, statistic, plan, decay)
-    return source.scan_into(advance, carry, statistic.shape, out, step, _ADVICE)
+    return source.scan(advance, carry, statistic.shape, out, step, _ADVICE)
 
 
 def check_rows(value: Any, argument: str, least: int = 1) -> int:
@@ -119,7 +121,11 @@ def _advance(
 ) -> _Carry:
     if not chunk.rows:
         return carry
-    carry, end, settings = _record(carry, plan, chunk), chunk.offset + chunk.rows, statistic.settings(chunk)
+    settings, end = statistic.settings(chunk), chunk.offset + chunk.rows
+    if carry.tape.shape[1] <= plan.width + 2 and has_long_numbers(chunk):
+        carry = carry._replace(tape=_with_remainders(carry.tape, plan.width))
+    plan = plan._replace(pitch=carry.tape.shape[1]) if carry.tape.shape[1] != plan.pitch else plan
+    carry = _record(carry, plan, chunk)
 
     def run(seeds: Matrix, first: int, stop: int, out_stop: int) -> None:
         def work(start: int) -> None:
@@ -157,6 +163,12 @@ def _room_to_sow(earlier: Matrix, plan: Plan, first: int, stop: int) -> Matrix:
     return larger
 
 
+def _with_remainders(tape: Matrix, width: int) -> Matrix:
+    """The tape with room for long numbers, and so for weights too."""
+    weights = tape[:, width:] if tape.shape[1] > width else np.ones((len(tape), 2))
+    return np.hstack([tape[:, :width], np.zeros((len(tape), width)), weights])
+
+
 def _record(carry: _Carry, plan: Plan, chunk: Chunk) -> _Carry:
     """Add a chunk's rows to the tape, with a tile to spare after them."""
     tape, tape_row = carry.tape, carry.tape_row
@@ -165,7 +177,9 @@ def _record(carry: _Carry, plan: Plan, chunk: Chunk) -> _Carry:
         kept = tape[needed - tape_row : chunk.offset - tape_row]
         tape, tape_row = np.empty((2 * len(kept) + chunk.rows + plan.tile, plan.pitch)), needed
         tape[: len(kept)], tape[len(kept) + chunk.rows :] = kept, np.nan
-    rows, layout = tape[chunk.offset - tape_row :][: chunk.rows], chunk.layout()
+    remainders = [pair_of(array)[1] for array in chunk.arrays] if plan.pitch > plan.width + 2 else []
+    rows = tape[chunk.offset - tape_row :][: chunk.rows]
+    layout = describe([*chunk.arrays, *remainders], chunk.fweights, chunk.aweights, chunk.omit)
     block, share = block_rows(plan.width, chunk.rows), _TASK_VALUES // (4 * plan.pitch) + 1
 
     def work(start: int) -> None:

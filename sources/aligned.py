@@ -5,8 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from chanford.sources.chunk import Chunk
-from chanford.sources.labels import BadRow
+import numpy as np
+
+from chanford.sources.chunk import OMIT_ADVICE, Chunk
+from chanford.sources.labels import BadRow, MissingLabel
 from chanford.sources.schema import Name
 from chanford.sources.streams import Needs
 from chanford.sources.table import Table
@@ -26,10 +28,15 @@ class Aligned:
     keys: Table | None = None
     keys_argument: str = "by"
     factors: dict[Name, Table] | None = None
+    bases: dict[Name, Any] | None = None  # the base level of each factor that was given one
     kept: dict[Name, Table] | None = None
     order: tuple[Name, ...] | None = None  # the columns of X, factors included
     needs: Needs | None = None  # what was taken from the data, if not all of it
     index: Any = None
+
+    def tables(self) -> list[Table]:
+        tables = self.data, self.y, self.fweights, self.aweights, self.keys, *(self.factors or {}).values()
+        return [table for table in tables if table]
 
     def bounds(
         self, least_rows: int = LEAST_ROWS, most_rows: int | None = None, among: int = 0
@@ -40,6 +47,7 @@ class Aligned:
         """
         data, y = self.data, self.y
         rows, width = data.rows, data.schema.width + (y.schema.width if y else 0) + len(self.factors or ())
+        width = width or 1
         if rows * width <= LEAST_VALUES and most_rows is None:
             return [(0, rows)]
         if data.copies or (y and y.copies):
@@ -67,14 +75,17 @@ class Aligned:
             chunk.locate = _shifted(data.locate, data.first + start)
         argument = "the data"
         try:
-            chunk.arrays = data.read(start, stop)
+            chunk.arrays = data.read(start, stop) if data.schema.width else []
             if self.factors:
                 chunk.factors = {name: table.factor(start, stop) for name, table in self.factors.items()}
+                for name, base in (self.bases or {}).items():
+                    chunk.factors[name] = chunk.factors[name]._replace(base=base)
             if self.kept:
                 chunk.kept = {name: table.labels(start, stop) for name, table in self.kept.items()}
             if self.y:
                 argument, chunk.targets = "y", self.y.schema
                 chunk.arrays += self.y.read(start, stop)
+            chunk.arrays = chunk.arrays or [np.empty((stop - start, 0), bool)]
             if self.fweights:
                 argument = "fweights"
                 chunk.fweights = self.fweights.read(start, stop)[0]
@@ -83,10 +94,24 @@ class Aligned:
                 chunk.aweights = self.aweights.read(start, stop)[0]
             if self.keys:
                 argument = self.keys_argument
-                chunk.keys = self.keys.keys(start, stop)
+                chunk = self._with_keys(chunk, self.keys, start, stop)
         except BadRow as bad:
             advice = f". {bad.advice}." if bad.advice else ""
             raise bad.kind(f"{argument} has {bad.found} at {chunk.place(bad.row)}{advice}") from None
+        return chunk
+
+    def _with_keys(self, chunk: Chunk, keys: Table, start: int, stop: int) -> Chunk:
+        try:
+            chunk.keys = keys.keys(start, stop)
+        except MissingLabel as missing:
+            if self.keys_argument == "by":  # no group could count the row as omitted
+                raise
+            if not self.omit:
+                missing.advice = OMIT_ADVICE
+                raise
+            codes, levels, *_ = keys.factor(start, stop)
+            chunk = chunk.omitting(codes < 0)
+            chunk.keys = levels.take(codes) if len(levels) else codes  # such a row may have any key
         return chunk
 
 

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.kernels.layout import BFLOAT16
+from chanford.kernels.layout import BFLOAT16, PAIR
 from chanford.sources.chunk import as_floats
 from chanford.sources.devices import is_cuda, to_host
+from chanford.sources.long_numbers import LONG, with_gaps, with_remainders
 from chanford.sources.schema import Schema
 from chanford.sources.table import Table
 
@@ -23,33 +24,38 @@ class ArrayTable(Table):
 
     def __init__(self, array: NDArray[Any], schema: Schema | None = None) -> None:
         self.array, self.rows, self.schema = array, len(array), schema or Schema(array.shape[1:])
-        if array.itemsize > 8 or (type(array) is not np.ndarray and np.ma.isMaskedArray(array)):
+        self._width = math.prod(array.shape[1:])
+        if (array.itemsize > 8 and array.dtype != PAIR) or (
+            type(array) is not np.ndarray and np.ma.isMaskedArray(array)
+        ):
             self.copies = self._converts = True
         elif array.ndim > 2:
             self.copies = not array.flags.c_contiguous
 
     def select(self, columns: Sequence[int]) -> Table:
-        if self.array.ndim > 2:
+        if self.array.ndim > 2 and self.schema.names is None:
             raise ValueError(f"columns= needs 2-D data, but this has rows of shape {self.array.shape[1:]}")
         part = self._with_columns(columns)
         if self._runs is not None:
             kept = [j for run in self._runs for j in range(run.start, run.stop)]
             columns = [kept[j] for j in columns]
         part._runs = adjacent_runs(columns)
+        if self.array.ndim > 2 and len(columns) == self._width:
+            part.schema = part.schema._replace(shape=self.schema.shape)
         return part
 
     def as_numbers(self, argument: str) -> Table:
-        if self.array.dtype.kind in "fiub" or self.array.dtype == BFLOAT16 or not self.schema.width:
+        if self.array.dtype.kind in "fiub" or self.array.dtype in (BFLOAT16, PAIR) or not self.schema.width:
             return self
         values = self._stored(self.first, self.first + self.rows)
         if self._runs is not None:
             values = values.reshape(self.rows, math.prod(values.shape[1:]))[:, np.r_[*self._runs]]
-        return ArrayTable(as_real_array(values, argument), self.schema)
+        return ArrayTable(as_exact_array(values, argument), self.schema)
 
     def read(self, start: int, stop: int) -> list[NDArray[Any]]:
         rows = self._stored(self.first + start, self.first + stop)
         if rows.ndim != 2:
-            rows = rows[:, None] if rows.ndim == 1 else rows.reshape(len(rows), self.schema.width)
+            rows = rows[:, None] if rows.ndim == 1 else rows.reshape(len(rows), self._width)
         arrays = [rows] if self._runs is None else [rows[:, run] for run in self._runs]
         return [_filled(array) for array in arrays] if self._converts else arrays
 
@@ -59,13 +65,15 @@ class ArrayTable(Table):
             rows = np.where(rows.mask, np.array(None), rows.data) if rows.mask.any() else rows.data
         return rows if rows.ndim == 1 else np.asarray(rows)[:, self._runs[0].start if self._runs else 0]
 
+    def storage(self) -> list[NDArray[Any]]:
+        return [self.array]
+
     def _stored(self, start: int, stop: int) -> NDArray[Any]:
         return self.array[start:stop]
 
 
 def _filled(array: NDArray[Any]) -> NDArray[Any]:
-    with np.errstate(over="ignore"):  # a long double beyond float64 is reported as infinity
-        return np.ma.filled(array.astype(with_nan(array.dtype), copy=False), np.nan)
+    return with_gaps(np.ma.getdata(array), np.ma.getmaskarray(array))
 
 
 def with_nan(dtype: Any) -> np.dtype[Any]:
@@ -92,11 +100,25 @@ def as_array(data: Any, argument: str) -> NDArray[Any]:
     try:
         rows = data if isinstance(data, (list, tuple)) and data and isinstance(data[0], np.ndarray) else ()
         masked = "numpy.ma" in sys.modules and any(isinstance(row, np.ma.MaskedArray) for row in rows)
-        array = np.ma.array(data) if masked else np.asarray(data)
+        array = np.ma.array(data) if masked else np.asarray(data, object if _starts_with_text(data) else None)
     except ValueError as error:
         raise ValueError(f"{argument} is ragged: {_first_odd_row(data)}") from error
-    # Among text, NumPy would spell out the numbers and the NaNs.
-    return np.array(data, object) if array.dtype.kind == "U" else array
+    # Among text, NumPy would spell out the numbers and the NaNs. Among floats, it would round integers.
+    is_python = isinstance(data, (list, tuple)) and not masked
+    rounds = is_python and array.dtype == np.float64 and (abs(array) >= LONG).any()
+    return np.array(data, object) if array.dtype.kind == "U" or rounds else array
+
+
+def _starts_with_text(data: Any) -> bool:
+    """Whether this is a list of text, which NumPy would pad to the longest."""
+    return isinstance(data, (list, tuple)) and any(isinstance(each, str) for each in data[:100])
+
+
+def as_exact_array(data: Any, argument: str) -> NDArray[Any]:
+    """`as_real_array`, with pairs for Python's integers if they are long."""
+    data = data if isinstance(data, np.ndarray) else as_array(data, argument)
+    values = as_real_array(data, argument)
+    return with_remainders(values, data) if data.dtype.hasobject else values
 
 
 def as_real_array(data: Any, argument: str) -> NDArray[Any]:

@@ -1,18 +1,22 @@
 """Arrow tables, record batches and arrays as tables."""
 
 import itertools
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.sources.arrays import with_nan
 from chanford.sources.frames import FrameTable, Store, has_few_pieces, store_of, uneven_list
-from chanford.sources.labels import Factor, comparable
+from chanford.sources.labels import Factor, comparable, factorise
+from chanford.sources.long_numbers import LONG, with_gaps, with_remainders
 from chanford.sources.optional import require
 from chanford.sources.table import CATEGORIES, NUMBERS
 
 pa = require("pyarrow", "files")
+
+INDEX = "index"
 
 _PLAIN = frozenset(
     pa.from_numpy_dtype(np.dtype(code)).id
@@ -23,16 +27,34 @@ _PLAIN = frozenset(
 def open_arrow(data: Any) -> FrameTable:
     if isinstance(data, (pa.Array, pa.ChunkedArray)):
         return FrameTable.of_series(None, open_arrow_column(data), len(data))
-    index = stored_index(data.schema)
-    columns = [pair for pair in zip(data.schema.names, data.columns, strict=True) if pair[0] not in index]
-    places = [(open_arrow_column(column), 0) for _, column in columns]
-    return FrameTable([name for name, _ in columns], places, data.num_rows)
+    kinds = pandas_kinds(data.schema)
+    columns = zip(data.schema.names, data.columns, strict=True)
+    return frame_of(
+        [(name, open_field(array, kinds.get(name))) for name, array in columns], kinds, data.num_rows
+    )
 
 
-def stored_index(schema: Any) -> list[str]:
-    """The fields that are the index of the pandas frame that the data came from."""
-    described = (schema.pandas_metadata or {}).get("index_columns", [])
-    return [name for name in described if isinstance(name, str)]  # a RangeIndex has no field
+def pandas_kinds(schema: Any) -> dict[str, str]:
+    """The fields that were the INDEX of the pandas frame that the data came from, or held CATEGORIES."""
+    described = schema.pandas_metadata or {}
+    kinds = {
+        column.get("field_name", column["name"]): CATEGORIES
+        for column in described.get("columns", [])
+        if column.get("pandas_type") == "categorical"
+    }
+    index = [name for name in described.get("index_columns", []) if isinstance(name, str)]  # not a RangeIndex
+    return kinds | dict.fromkeys(index, INDEX)
+
+
+def frame_of(columns: list[tuple[str, Store]], kinds: Mapping[str, str], rows: int) -> FrameTable:
+    listed = [(name, store) for name, store in columns if kinds.get(name) != INDEX]
+    table = FrameTable([name for name, _ in listed], [(store, 0) for _, store in listed], rows)
+    table.spare = {name: store for name, store in columns if kinds.get(name) == INDEX}
+    return table
+
+
+def open_field(array: Any, kind: str | None, length: int | None = None) -> Store:
+    return _PandasCategories(array) if kind == CATEGORIES else open_arrow_column(array, length)
 
 
 def open_arrow_column(array: Any, length: int | None = None) -> Store:
@@ -58,7 +80,15 @@ class ArrowStore(Store):
     def __init__(self, array: Any, length: int | None) -> None:
         chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
         dtype = array.type
+        self._order: Any = slice(None)  # of the values in a list
         if isinstance(dtype, pa.FixedShapeTensorType):
+            if dtype.permutation:
+                self._order = (
+                    np.arange(math.prod(dtype.shape))
+                    .reshape(dtype.shape)
+                    .transpose(dtype.permutation)
+                    .ravel()
+                )
             chunks, dtype = [chunk.storage for chunk in chunks], dtype.storage_type
         self.array = pa.chunked_array(chunks, dtype)
         self.breaks = list(itertools.accumulate(map(len, chunks[:-1])))
@@ -82,12 +112,15 @@ class ArrowStore(Store):
             lengths = lengths.fill_null(self.length).to_numpy()
             if (uneven := np.flatnonzero(lengths != self.length)).size:
                 raise uneven_list(int(uneven[0]), lengths[uneven[0]], self.length)
-        values = _as_numpy(part.flatten()).reshape(-1, self.length)  # which skips the null lists
+        values = _as_numpy(part.flatten()).reshape(-1, self.length)[:, self._order]  # without the null lists
         if not part.null_count:
             return values
-        result = np.full((len(part), self.length), np.nan, with_nan(values.dtype))
-        result[part.is_valid().to_numpy(zero_copy_only=False)] = values
-        return result
+        missing, rows = (
+            part.is_null().to_numpy(zero_copy_only=False),
+            np.zeros((len(part), self.length), values.dtype),
+        )
+        rows[~missing] = values
+        return with_gaps(rows, missing[:, None].repeat(self.length, axis=1))
 
     def factor(self, start: int, stop: int, column: int) -> Factor:
         if self.length:
@@ -95,14 +128,21 @@ class ArrowStore(Store):
         part = self._part(start, stop)
         if pa.types.is_nested(part.type):
             raise TypeError(f"labels must be single values, not {part.type}")
-        part = part if self.holds == CATEGORIES else part.dictionary_encode()
+        if (
+            isinstance(part.type, pa.BaseExtensionType)
+            or pa.types.is_decimal(part.type)
+            or pa.types.is_float16(part.type)
+        ):
+            return factorise(np.fromiter(part.to_pylist(), object, len(part)))
+        part = part if pa.types.is_dictionary(part.type) else part.dictionary_encode()
         codes = part.indices.cast(pa.int64()).fill_null(-1).to_numpy()
         levels, null = part.dictionary, part.dictionary.is_null(nan_is_null=True)
         if null.true_count:  # a null or a NaN among the levels is no level
             null = null.to_numpy(zero_copy_only=False)
             codes = np.append(np.where(null, -1, np.cumsum(~null) - 1), -1)[codes]
             levels = levels.filter(~null)
-        return Factor(codes, comparable(levels.to_numpy(zero_copy_only=False)), part.type.ordered)
+        zone = getattr(levels.type, "tz", None)
+        return Factor(codes, comparable(levels.to_numpy(zero_copy_only=False)), part.type.ordered, zone)
 
     def labels(self, start: int, stop: int, column: int) -> NDArray[Any]:
         if self.holds in (NUMBERS, CATEGORIES):
@@ -114,7 +154,32 @@ class ArrowStore(Store):
         return part.chunk(0) if part.num_chunks == 1 else part.combine_chunks()
 
 
+class _PandasCategories(ArrowStore):
+    """Parquet keeps the order of categories that are text, and turns others into plain values."""
+
+    def __init__(self, array: Any) -> None:
+        super().__init__(array, None)
+        self.holds = CATEGORIES
+
+    def factor(self, start: int, stop: int, column: int) -> Factor:
+        factor = super().factor(start, stop, column)
+        if not pa.types.is_dictionary(self.array.type):
+            return factor
+        return factor._replace(
+            declared=factor.declared or bool((factor.levels[1:] < factor.levels[:-1]).any())
+        )
+
+
 def _as_numpy(array: Any) -> NDArray[Any]:
+    if pa.types.is_decimal(array.type):
+        rounded = array.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        return (
+            with_remainders(rounded, np.array(array.to_pylist(), object))
+            if (abs(rounded) >= LONG).any()
+            else rounded
+        )
     if array.type.id not in _PLAIN:
         array = array.cast(pa.uint8() if pa.types.is_boolean(array.type) else pa.float64())
+    if array.null_count and pa.types.is_integer(array.type):
+        return with_gaps(array.fill_null(0).to_numpy(), array.is_null().to_numpy(zero_copy_only=False))
     return array.to_numpy(zero_copy_only=False)

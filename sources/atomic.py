@@ -12,6 +12,9 @@ Path = str | os.PathLike[str]
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` if the block ends well, and vanishes if it does not."""
     target = os.path.realpath(os.path.expanduser(path))  # a link keeps pointing to the new contents
+    given = os.path.expanduser(path)
+    if os.path.exists(given) and not (os.path.isfile(given) or os.path.isdir(given)):
+        raise ValueError(f"{os.fspath(path)} is a pipe or a device. Write to a file, and send that.")
     folder, name = os.path.split(target)
     draft = os.path.join(folder, f".{name[:100]}.{os.urandom(6).hex()}.tmp")
     try:
@@ -21,10 +24,20 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
+        _replace(draft, target)
     except BaseException as error:
         with contextlib.suppress(OSError):
             os.unlink(draft)
         if isinstance(error, OSError) and error.errno and error.filename in (None, draft):
             raise OSError(error.errno, os.strerror(error.errno), os.fspath(path)) from error
         raise
+
+
+def _replace(draft: str, target: str) -> None:
+    try:
+        os.replace(draft, target)
+    except PermissionError as error:
+        raise PermissionError(
+            f"cannot replace {target}: {error.strerror}. Windows refuses while a file is open or mapped, "
+            "as by an earlier result: delete that, or choose another path."
+        ) from error

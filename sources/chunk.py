@@ -1,26 +1,26 @@
 """A chunk: the rows that one task works on."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NoReturn, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chanford.kernels.jit import Floats, Integers
-from chanford.kernels.layout import BFLOAT16, describe
+from chanford.kernels.layout import BFLOAT16, PAIR, describe
 from chanford.sources.labels import Factor
 from chanford.sources.schema import Name, Schema
 from chanford.sources.threads import map_in_order, thread_count
 
-Item = TypeVar("Item")
+OMIT_ADVICE = 'Pass nan_policy="omit" to leave out missing values'
 
 
 @dataclass(slots=True)
 class Chunk:
     """Consecutive rows of a source, as views of the input wherever it allows them."""
 
-    arrays: list[NDArray[Any]]  # 2-D, side by side: the columns of X, then those of y
+    arrays: list[NDArray[Any]]  # 2-D, side by side: the columns of X, then those of y. There is always one.
     schema: Schema
     targets: Schema | None = None
     fweights: NDArray[Any] | None = None  # (rows, 1)
@@ -29,14 +29,14 @@ class Chunk:
     omit: bool = False  # whether NaN drops a row, rather than being an error
     threads: int | None = 1  # for `share`; more than one only if chunks run one at a time
     keys: NDArray[Any] | None = None  # (rows,), none missing
-    factors: Mapping[Name, Factor] = field(default_factory=dict)  # the categorical columns of X
+    factors: dict[Name, Factor] = field(default_factory=dict)  # the categorical columns of X
     kept: Mapping[Name, NDArray[Any]] = field(default_factory=dict)  # columns of any type, by `keep=`
     locate: Callable[[int], str] | None = None  # where a row of the chunk is in its file
     device: Any = None  # the rows on a GPU, for `reads_devices`. Then the arrays give only shapes and dtypes.
 
     @property
     def rows(self) -> int:
-        return len(self.arrays[0] if self.arrays else next(iter(self.factors.values())).codes)
+        return len(self.arrays[0])
 
     @property
     def width(self) -> int:
@@ -52,11 +52,16 @@ class Chunk:
         """What kernels read the chunk through. It is valid for as long as the chunk lives."""
         return describe(self.arrays, self.fweights, self.aweights, self.omit)
 
-    def share(self, function: Callable[[Item], object], items: Sequence[Item]) -> None:
+    def share[Item](self, function: Callable[[Item], object], items: Sequence[Item]) -> None:
         """Call `function` on every item, using the threads that this chunk was given."""
         threads = thread_count(self.threads) if len(items) > 1 else 1
         for _ in map(function, items) if threads == 1 else map_in_order(function, items, threads):
             pass
+
+    def omitting(self, missing: NDArray[np.bool_]) -> "Chunk":
+        """The chunk with NaN as the weight of these rows, so that kernels count them as omitted."""
+        f = np.ones((self.rows, 1)) if self.fweights is None else as_floats(self.fweights)
+        return replace(self, fweights=np.where(missing[:, None] & (f > 0) & (f < np.inf), np.nan, f))
 
     def refuse(self) -> NoReturn:
         """Raise the error that explains why a kernel's result was not finite."""
@@ -68,7 +73,7 @@ class Chunk:
 
     def check(self) -> None:
         """Raise for the first bad weight or value, if there is one. Kernels notice them far faster."""
-        step = max(1, (1 << 17) // self.width)
+        step = max(1, (1 << 17) // (self.width or 1))
         for start in range(0, self.rows, step):
             rows = slice(start, start + step)
             f, a = (as_floats(w[rows]) if w is not None else 1.0 for w in (self.fweights, self.aweights))
@@ -82,7 +87,7 @@ class Chunk:
                 raise ValueError(self._complaint(cells[row, column], start + row, column - 2))
 
     def _complaint(self, value: float, row: int, column: int) -> str:
-        hint = '. Pass nan_policy="omit" to leave out missing values' if np.isnan(value) else ""
+        hint = f". {OMIT_ADVICE}" if np.isnan(value) else ""
         found = (
             "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"a negative weight, {value},"
         )
@@ -104,4 +109,4 @@ def as_floats(array: NDArray[Any]) -> Floats:
     """One of a chunk's arrays as float64, copied only if it is not."""
     if array.dtype == BFLOAT16:
         array = (array.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
-    return np.asarray(array, np.float64)
+    return array["rounded"] if array.dtype == PAIR else np.asarray(array, np.float64)

@@ -18,6 +18,7 @@ _NUMBER = {
     )
     for mark, group in (".,", ",.")
 }
+_PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _EITHER = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: a little over one, or over a thousand?
 
 
@@ -38,19 +39,24 @@ def could_be_either(cell: str) -> bool:
 
 class Spelling:
     def __init__(
-        self, na_values: Iterable[str | float], decimal: str | None = ".", stated: bool = False
+        self, na_values: Sequence[str | float] | None, decimal: str | None = ".", stated: bool = False
     ) -> None:
         """A `decimal` of None allows either mark, in numbers that leave no doubt about it."""
         self.decimal, self._stated = decimal, stated
-        words = [mark.strip() for mark in na_values if isinstance(mark, str)]
-        values = [float(mark) for mark in na_values if not isinstance(mark, str)]
-        values += [
-            float(word) for word in words if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", word)
+        words = [mark.strip() for mark in na_values or () if isinstance(mark, str)]
+        marks = [
+            mark for mark in na_values or () if not isinstance(mark, str) or _PLAIN.fullmatch(mark.strip())
         ]
-        self.missing_values: Sequence[float] = values
-        self.missing_labels = frozenset([*_NO_LABEL, *words, *(f"{value:.17g}" for value in values)])
+        self.missing_values = list(map(float, marks))
         self.missing_numbers = frozenset([*_NO_NUMBER, *words])
         self._lowered = frozenset(word.lower() for word in self.missing_numbers)
+        self._own_marks = {"", *words, *(f"{value:.17g}" for value in self.missing_values)}
+        self._has_defaults = na_values is None or bool(na_values)
+
+    def missing_labels(self, among_numbers: bool) -> tuple[set[str], set[str]]:
+        """The marks for a missing label: those that always are, and those that are unless they are quoted."""
+        defaults = (_NO_NUMBER if among_numbers else _NO_LABEL) if self._has_defaults else ()
+        return self._own_marks, set(defaults) - self._own_marks
 
     def is_missing(self, cell: str) -> bool:
         return cell.lower() in self._lowered

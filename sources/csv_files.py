@@ -5,6 +5,7 @@ import numbers
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from chanford.sources.atomic import Path
 
@@ -17,11 +18,13 @@ class CsvFiles:
     sep: str | None = None
     decimal: str | None = None
     skip: int | None = None
-    na_values: tuple[str | float, ...] = ()
+    na_values: tuple[str | float, ...] | None = None
     encoding: str | None = None
     header: bool | None = None
+    subheaders: int | None = None
     footer: int | None = None
-    keep_empty_rows: bool = False
+    keep_empty_rows: bool | None = None
+    text_columns: tuple[str | int, ...] = ()
 
 
 def csv(
@@ -33,21 +36,26 @@ def csv(
     na_values: str | float | Iterable[str | float] | None = None,
     encoding: str | None = None,
     header: bool | None = None,
+    subheaders: int | None = None,
     footer: int | None = None,
-    keep_empty_rows: bool = False,
+    keep_empty_rows: bool | None = None,
+    text_columns: str | Iterable[str | int] = (),
 ) -> CsvFiles:
     r"""CSV files, by path, glob or folder and with any extension, as data of shape (rows, columns).
 
     A plain path is usually enough. Each option that is left out is told from the file's first lines.
 
-    - `sep`: the character between cells. `" "` means any run of spaces.
+    - `sep`: the character between cells. `" "` means any run of spaces and tabs.
     - `decimal`: `"."` or `","`. The other one may then group thousands.
     - `skip`: the number of lines before the header, or before the data if there is no header.
     - `na_values`: more marks for a missing value. Numbers compare as numbers: -999 matches `-999.0`.
+      With `[]`, only an empty cell is a missing label, so that `NA` can be Namibia.
     - `encoding`: any that Python knows.
     - `header`: whether the first row holds the names of the columns.
-    - `footer`: the number of lines of totals or notes at the end, empty ones aside.
-    - `keep_empty_rows`: read a row of nothing but separators, within the table, as missing values.
+    - `subheaders`: the number of rows of units or further headings below the header.
+    - `footer`: the number of lines at the end, from the first of the totals or notes to the last.
+    - `keep_empty_rows`: whether an empty row within the table is a row of missing values.
+    - `text_columns`: columns whose labels are text, even where they look like numbers.
 
     >>> import pathlib, tempfile
     >>> import chanford as cf
@@ -62,18 +70,28 @@ def csv(
         raise ValueError(f'sep must be one ASCII character, such as ";" or "\\t"; got {sep!r}')
     if decimal not in (None, ".", ","):
         raise ValueError(f'decimal must be "." or ","; got {decimal!r}')
-    for name, lines in (("skip", skip), ("footer", footer)):
+    for name, lines in (("skip", skip), ("subheaders", subheaders), ("footer", footer)):
         if lines is not None and operator.index(lines) < 0:
             raise ValueError(f"{name} must be a number of lines, at least 0; got {lines}")
     if header is not None and not isinstance(header, bool):
         raise TypeError(f"header must be True or False; got {header!r}. To pass over lines, use skip=.")
-    if encoding is not None:
-        try:
-            encoding = codecs.lookup(encoding).name
-        except LookupError:
-            raise ValueError(f"encoding {encoding!r} is unknown") from None
-    several = isinstance(na_values, Iterable) and not isinstance(na_values, (str, Mapping))
-    marks = () if na_values is None else tuple(na_values) if several else (na_values,)  # type: ignore[arg-type]
-    if not all(isinstance(mark, (str, numbers.Real)) for mark in marks):
-        raise TypeError(f"na_values must be a list of words and numbers; got {na_values!r:.60}")
-    return CsvFiles(path, sep, decimal, skip, marks, encoding, header, footer, bool(keep_empty_rows))  # type: ignore[arg-type]
+    if subheaders and header is False:
+        raise ValueError("subheaders lie below a header, so they cannot go with header=False")
+    try:
+        encoding = encoding and codecs.lookup(encoding).name
+    except LookupError:
+        raise ValueError(f"encoding {encoding!r} is unknown") from None
+    marks = None if na_values is None else _listed(na_values, "na_values")
+    codes = _listed(text_columns, "text_columns")
+    return CsvFiles(
+        path, sep, decimal, skip, marks, encoding, header, subheaders, footer, keep_empty_rows, codes
+    )
+
+
+def _listed(given: Any, argument: str) -> tuple[Any, ...]:
+    items = (
+        tuple(given) if isinstance(given, Iterable) and not isinstance(given, (str, Mapping)) else (given,)
+    )
+    if not all(isinstance(item, (str, numbers.Real)) for item in items):
+        raise TypeError(f"{argument} must be a list of words and numbers; got {given!r:.60}")
+    return items

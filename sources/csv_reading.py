@@ -6,30 +6,33 @@ rejects is read again cell by cell, which either copes or can say what is wrong 
 
 import contextlib
 import functools
+import io
 import itertools
 import os
 import re
-import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 from chanford.sources.arrow_frames import open_arrow_column, pa
 from chanford.sources.csv_cells import TRUTHS, decimal_marks
 from chanford.sources.csv_files import CsvFiles
-from chanford.sources.csv_layout import Column, Kind, Layout, detect_layout
+from chanford.sources.csv_footer import misfit, without_footer
+from chanford.sources.csv_labels import number_array, typed_labels
+from chanford.sources.csv_layout import Column, Layout, detect_layout
 from chanford.sources.csv_text import (
     Passage,
     Row,
-    halves,
-    has_row_per_line,
+    cut_passages,
+    is_empty,
     read_passages,
+    single_spaced,
     split_rows,
-    without_footer,
 )
-from chanford.sources.files import File, Wanted, place_in
+from chanford.sources.files import File
 from chanford.sources.frames import FrameTable, Store
 from chanford.sources.optional import require
-from chanford.sources.streams import Pieces
+from chanford.sources.schema import Name, listing
+from chanford.sources.streams import Needs, Pieces
 from chanford.sources.table import NUMBERS, Table
 from chanford.sources.threads import map_in_order, thread_count
 
@@ -39,56 +42,76 @@ _PASSAGE_BYTES, _MOST_PASSAGE_BYTES, _LEAST_LINES = 1 << 22, 1 << 24, 512
 _BLOCK_BYTES = 1 << 20  # what PyArrow parses at a time, within the cache
 _UNTIDY_BYTES = 1 << 18
 _MOST_THREADS = 8  # more would outrun the one that reads the file, and only hold memory
-_TYPES = {"integer": pa.int64(), "real": pa.float64(), "truth": pa.bool_(), "text": pa.string()}
+_TYPES = {"long": pa.int64(), "real": pa.float64(), "truth": pa.bool_(), "text": pa.string()}
 
 
-class _Unread(Store):
-    def __init__(self, column: Column, is_alone: bool) -> None:
-        hint = " (if that is several cells, use cf.csv(path, sep=...))" if is_alone else ""
-        super().__init__(f"text, such as {column.example!r:.40}{hint}" if column.kind == "text" else NUMBERS)
-        self.column = column
+def open_csv_files(files: list[tuple[str, CsvFiles]]) -> list[File]:
+    text_columns = set[Name]()
+    return [CsvFile(path, options, text_columns) for path, options in files]
 
 
 class CsvFile(File):
-    def __init__(self, path: str, options: CsvFiles) -> None:
-        self._path, self._layout, self._options = path, detect_layout(path, options), options
-        self._bytes = os.path.getsize(path)
-        names, self.is_empty = [column.name for column in self._layout.columns], self._layout.is_empty
-        self._stores = [_Unread(column, len(names) == 1) for column in self._layout.columns]
-        self._table = FrameTable(
-            None if names[0] is None else names, [(store, 0) for store in self._stores], 0
+    sample: FrameTable
+
+    def __init__(self, path: str, options: CsvFiles, text_columns: set[Name]) -> None:
+        """Files that are read together share `text_columns`, which grows as labels turn out to be text."""
+        self._path, self._layout, self._options = path, (layout := detect_layout(path, options)), options
+        self._columns: dict[Name, Column] = {
+            j if c.name is None else c.name: c for j, c in enumerate(layout.columns)
+        }
+        if unknown := [name for name in options.text_columns if name not in self._columns]:
+            raise ValueError(
+                f"text_columns: {path} has no column {unknown[0]!r}. It has {listing([*self._columns])}"
+            )
+        self._text_columns, self.is_empty = text_columns, layout.is_empty
+        text_columns.update(
+            options.text_columns, (name for name, c in self._columns.items() if c.kind == "text")
         )
-        self.sample, self._table.origin, self._table.locate = self._table, path, lambda row: path
+        hint = " (if that is several cells, use cf.csv(path, sep=...))" * (len(layout.columns) == 1)
+        self._stores = {
+            c: Store(f"text, such as {c.example!r:.40}{hint}" if c.kind == "text" else NUMBERS)
+            for c in layout.columns
+        }
+        names = None if layout.columns[0].name is None else [column.name for column in layout.columns]
+        self.sample = FrameTable(names, [(store, 0) for store in self._stores.values()], 0)
+        self.sample.origin, self.sample.locate = path, functools.partial(_anywhere_in, path)
 
-    def pieces(self, wanted: list[Wanted], model: Table, threads: int | None) -> Pieces:
-        assert isinstance(model, FrameTable)
-        layout, columns = self._layout, dict[Store, Column]()
-        for each in wanted:
-            store, like = self._stores[each.position], model.places[each.model][0]
-            assert isinstance(like, _Unread)
-            kind: Kind = like.column.label_kind if each.label else "real"
-            if each.number:  # whole numbers are kept whole only where they also serve as labels
-                kind = "truth" if store.column.kind == "truth" else "integer" if kind == "integer" else "real"
-            columns[store] = store.column._replace(kind=kind)
-        parser = _Parser(self._path, layout, list(columns.values()), self._options.keep_empty_rows)
+    @property
+    def revision(self) -> int:  # type: ignore[override]
+        return len(self._text_columns)
 
-        def as_piece(passage: Passage, rows: int, arrays: list[Any]) -> Table:
-            stores = dict(zip(columns, map(open_arrow_column, arrays), strict=True))
-            piece = self._table.refilled(stores, rows)
-            piece.decoded_bytes = sum(array.get_total_buffer_size() for array in arrays)
-            if has_row_per_line(passage, rows):  # then an error can name its line without the text
-                piece.locate = place_in(self._path, "line", passage.first_line)
-            else:
-                piece.locate = functools.partial(parser.locate, passage)
-                piece.decoded_bytes += len(passage.text)
+    def pieces(self, needs: Needs, threads: int | None) -> Pieces:
+        layout, options, numbers = self._layout, self._options, set(needs.numbers)
+        wanted = {name: column for name, column in self._columns.items() if name in needs.columns}
+        numbers |= {name for name in needs.kept if name in wanted and wanted[name].has_fractions}
+        labels = {name for name, column in wanted.items() if name not in numbers and column.kind != "truth"}
+        parser = _Parser(
+            self._path, layout, options, [(column, name in labels) for name, column in wanted.items()]
+        )
+
+        def as_piece(passage: Passage, parsed: _Parsed) -> Table:
+            stores = {}
+            for (name, column), array in zip(wanted.items(), parsed.arrays, strict=True):
+                if name in labels and column.kind != "text" and name not in options.text_columns:
+                    array = typed_labels(array, layout.spelling, as_text=name in self._text_columns)
+                    self._text_columns.update([name] * (array.type == pa.string()))
+                stores[self._stores[column]] = open_arrow_column(array)
+            piece = self.sample.refilled(stores, parsed.rows)
+            piece.decoded_bytes = sum(array.get_total_buffer_size() for array in parsed.arrays)
+            piece.skipped_row = parsed.skipped and f"{self._path}, line {parsed.skipped}"
+            piece.locate = functools.partial(parser.locate, passage.first_line, len(passage.text))
             return piece
 
         def read(passage: Passage) -> list[Table]:
             return list(itertools.starmap(as_piece, parser.parse(passage)))
 
-        size = self._passage_bytes()
-        with contextlib.closing(read_passages(self._path, layout.encoding, layout.skip, size)) as passages:
-            body = without_footer(self._path, passages, self._options.footer)
+        with contextlib.closing(
+            read_passages(self._path, layout.encoding, layout.skip, self._passage_bytes())
+        ) as passages:
+            ends_in_rows = parser.width == 1 and bool(options.keep_empty_rows)  # as Polars writes last nulls
+            body = without_footer(
+                self._path, passages, layout.sep, parser.width, options.footer, ends_in_rows
+            )
             with contextlib.closing(
                 map_in_order(read, body, min(thread_count(threads), _MOST_THREADS))
             ) as lists:
@@ -96,131 +119,184 @@ class CsvFile(File):
 
     def _passage_bytes(self) -> int:
         """Less for a short file, so that several threads have a share, and more for long lines."""
-        size = min(max(self._bytes // 4, _BLOCK_BYTES), _PASSAGE_BYTES)
+        size = min(max(os.path.getsize(self._path) // 4, _BLOCK_BYTES), _PASSAGE_BYTES)
         return min(max(size, _LEAST_LINES * self._layout.line_bytes), _MOST_PASSAGE_BYTES)
 
 
+def _anywhere_in(path: str, row: int) -> str:
+    return path
+
+
+class _Parsed(NamedTuple):
+    rows: int
+    arrays: list[Any]  # Arrow's, one for each column
+    skipped: Any = None  # the first line that was left out, and yet may be a row of missing values
+
+
 class _Parser:
-    """Reads some of the columns of a passage, each as its `kind`."""
+    """Reads some of the columns of a passage, each as numbers or as the text of labels."""
 
-    def __init__(self, path: str, layout: Layout, columns: list[Column], keep_empty_rows: bool) -> None:
-        self.path, self.layout, self.columns, self.spelling = path, layout, columns, layout.spelling
-        types = {str(column.field): _TYPES[column.kind] for column in columns}
-        types |= {str(field): pa.null() for field in layout.blanks}
-        self._block_bytes = min(max(_BLOCK_BYTES, _LEAST_LINES * layout.line_bytes), 1 << 30)
-        self._names = [str(field) for field in range(layout.fields)]
-        self._conversion = arrow_csv.ConvertOptions(
-            column_types=types,
-            include_columns=list(types),
-            null_values=[pad + word for word in self.spelling.missing_numbers for pad in ("", " ")],
-            decimal_point=self.spelling.decimal or "\a",  # if it is unknown, only whole numbers are tidy
+    def __init__(
+        self, path: str, layout: Layout, options: CsvFiles, columns: list[tuple[Column, bool]]
+    ) -> None:
+        self.path, self.layout, self.spelling, self._keeps = (
+            path,
+            layout,
+            layout.spelling,
+            options.keep_empty_rows,
         )
-        self._width = layout.columns[-1].field + 1
-        self._kept_width = self._width if keep_empty_rows else sys.maxsize  # of a line with no text
-        fill = b"" if keep_empty_rows else re.escape(layout.sep).encode()
-        self._empty_line = re.compile(rb'[\r\n][ \t"%b]+(?:[\r\n]|\Z)' % fill)
+        self.width = layout.columns[-1].field + 1
+        self.columns = [
+            c._replace(kind="text" if is_label else "real" if c.kind == "text" else c.kind)
+            for c, is_label in columns
+        ]
+        self._marks = {
+            c.field: self.spelling.missing_labels(c.kind != "text") for c, is_label in columns if is_label
+        }
+        self._types = {str(column.field): _TYPES[column.kind] for column in self.columns}
+        self._types |= {str(field): pa.null() for field in layout.blanks}
 
-    def parse(self, passage: Passage) -> Iterator[tuple[Passage, int, list[Any]]]:
-        """Parts of the passage, each with its number of rows and an Arrow array for each column."""
-        parsed = self._parse_tidy(passage)
-        if parsed is None and len(passage.text) > _UNTIDY_BYTES and (parts := halves(passage)):
-            for part in parts:  # so that one odd line slows only its neighbours
-                yield from self.parse(part)
-            return
-        rows, arrays = parsed or self._parse_cells(passage)
-        yield passage, rows, [self._without_marks(array) for array in arrays]
+    def parse(self, passage: Passage) -> Iterator[tuple[Passage, _Parsed]]:
+        """Parts of the passage, each with its columns."""
+        if not (parsed := self._parse_tidy(passage)) and len(passage.text) > _UNTIDY_BYTES:
+            parts = list(cut_passages(io.BytesIO(passage.text), passage.first_line, len(passage.text) // 2))
+            if len(parts) > 1:  # so that one odd line slows only its neighbours
+                yield from itertools.chain.from_iterable(map(self.parse, parts))
+                return
+        parsed = parsed or self._parse_cells(passage)
+        yield passage, parsed._replace(arrays=list(map(self._without_numeric_marks, parsed.arrays)))
 
-    def locate(self, passage: Passage, row: int) -> str:
-        rows = split_rows(self.path, passage, self.layout.sep, self._kept_width, strict=False)
-        found = next(itertools.islice(rows, row, None))
-        return f"line {found.line} of {self.path}"
+    def locate(self, first_line: int, size: int, row: int) -> str:
+        """Where a row of a passage is. That is read again, as only an error asks."""
+        with contextlib.closing(
+            read_passages(self.path, self.layout.encoding, first_line - 1, size)
+        ) as passages:
+            rows = filter(self._counts, split_rows(self.path, next(passages), self.layout.sep, strict=False))
+            return f"line {next(itertools.islice(rows, row, None)).line} of {self.path}"
 
-    def _parse_tidy(self, passage: Passage) -> tuple[int, list[Any]] | None:
-        text, sep, quoted = passage.text, self.layout.sep, b'"' in passage.text
-        if sep == " " or (quoted and (text.startswith(b' "') or f'{sep} "'.encode() in text)):
+    def _may_count(self, row: Row) -> bool:
+        return not is_empty(row) or max(len(row.cells), 1) >= self.width
+
+    def _counts(self, row: Row) -> bool:
+        return self._may_count(row) if self._keeps else not is_empty(row)
+
+    def _parse_tidy(self, passage: Passage) -> _Parsed | None:
+        sep, layout = self.layout.sep, self.layout
+        text = single_spaced(passage.text) if sep == " " else passage.text
+        quoted = b'"' in text
+        if quoted and sep != " " and (text.startswith(b' "') or f'{sep} "'.encode() in text):
             return None
+        if quoted and any(
+            f'"{mark}"'.encode() in text for _, marks in self._marks.values() for mark in marks
+        ):
+            return None
+        block_bytes = min(max(_BLOCK_BYTES, _LEAST_LINES * layout.line_bytes), 1 << 30)
+        names, types = list(map(str, range(layout.fields))), self._types or {"0": pa.string()}
         try:
             table = arrow_csv.read_csv(
                 pa.BufferReader(text),
-                arrow_csv.ReadOptions(
-                    use_threads=False, block_size=self._block_bytes, column_names=self._names
-                ),
+                arrow_csv.ReadOptions(use_threads=False, block_size=block_bytes, column_names=names),
                 arrow_csv.ParseOptions(delimiter=sep),
-                self._conversion,
+                arrow_csv.ConvertOptions(
+                    column_types=types,
+                    include_columns=list(types),
+                    null_values=[pad + word for word in self.spelling.missing_numbers for pad in ("", " ")],
+                    decimal_point=self.spelling.decimal
+                    or "\a",  # if it is unknown, only whole numbers are tidy
+                ),
             )
         except pa.ArrowInvalid:
             return None
-        if quoted and table.num_rows != passage.lines:  # a stray quote may have swallowed rows
+        if (quoted or self.width == 1) and table.num_rows != passage.lines:  # a stray quote, or a blank line
             return None
         arrays = table.combine_chunks().columns[: len(self.columns)]
-        may_be_empty = all(array.null_count or array.type == pa.string() for array in arrays)
-        if may_be_empty and self._empty_line.search(b"\n" + text):  # PyArrow takes it for missing values
-            return None
-        return table.num_rows, arrays
+        if all(array.null_count or array.type == pa.string() for array in arrays):  # PyArrow keeps empty rows
+            filler = b"" if self._keeps and self.width > 1 else re.escape(sep).encode()
+            if re.search(rb'[\r\n][ \t"%b]+(?:[\r\n]|\Z)' % filler, b"\n" + text):
+                return None
+        return _Parsed(table.num_rows, list(map(self._without_marks, self.columns, arrays)))
 
-    def _parse_cells(self, passage: Passage) -> tuple[int, list[Any]]:
-        layout, columns = self.layout, [list[Any]() for _ in self.columns]
-        least, count = self._width, 0
-        for row in split_rows(self.path, passage, layout.sep, self._kept_width):
-            cells, count = row.cells, count + 1
-            spare = [cells[field] for field in layout.blanks if field < len(cells)] + cells[least:]
-            if len(cells) < least or any(spare):
-                raise ValueError(f"{self.path}, line {row.line} has {self._misfit(len(cells), least)}.")
+    def _parse_cells(self, passage: Passage) -> _Parsed:
+        layout, columns, count, skipped = self.layout, [list[Any]() for _ in self.columns], 0, None
+        for row in split_rows(self.path, passage, layout.sep):
+            if not self._counts(row):
+                skipped = skipped or (self._keeps is None and self._may_count(row) and row.line)
+                continue
+            row, count = row if row.cells else row._replace(cells=[""]), count + 1
+            spare = [row.cells[field] for field in layout.blanks if field < len(row.cells)] + row.cells[
+                self.width :
+            ]
+            if len(row.cells) == layout.fields and any(spare):
+                raise ValueError(
+                    f"{self.path}, line {row.line} has a value in a column that has no name and began empty."
+                )
+            if len(row.cells) < self.width or any(spare):
+                raise ValueError(misfit(self.path, row, self.width))
             for values, column in zip(columns, self.columns, strict=True):
-                values.append(self._value(row, column))
-        kinds = [c.kind for c in self.columns]
-        return count, [
-            pa.array(values, _TYPES["real" if kind == "integer" and float in map(type, values) else kind])
-            for kind, values in zip(kinds, columns, strict=True)
-        ]
+                values.append(
+                    self._label(row, column) if column.kind == "text" else self._number(row, column)
+                )
+        return _Parsed(count, list(map(_as_array, self.columns, columns)), skipped)
 
-    def _misfit(self, cells: int, least: int) -> str:
-        if cells == self.layout.fields:
-            return "a value in a column that has no name and began empty"
-        return (
-            f"{cells} cell{'s' * (cells != 1)}, but the table has {least}: the file is ragged or cut short. "
-            "To leave out notes at its end, use cf.csv(path, footer=...)"
+    def _label(self, row: Row, column: Column) -> str | None:
+        cell, (always, unless_quoted) = row.cells[column.field], self._marks[column.field]
+        if cell in unless_quoted:
+            sep = re.escape(self.layout.sep)
+            quotes = re.findall(rf'(?:^|{sep})\s*("?){re.escape(cell)}\1 *(?={sep}|\r?$)', row.text)
+            return cell if any(quotes[row.cells[: column.field].count(cell) :][:1]) else None
+        if not cell.isascii() and re.search("[\udc80-\udcff]", cell):
+            self._refuse(
+                row, column, 'is not UTF-8. Name the encoding, as in cf.csv(path, encoding="cp1252")'
+            )
+        return None if cell in always else cell
+
+    def _number(self, row: Row, column: Column) -> Any:
+        if self.spelling.is_missing(cell := row.cells[column.field]):
+            return None
+        if column.kind == "truth":
+            if (truth := {**TRUTHS, "1": True, "0": False}.get(cell.lower())) is None:
+                self._refuse(row, column, "is neither true nor false")
+            return truth
+        if (plain := self.spelling.plain(cell)) is not None:
+            return (
+                int(plain)
+                if column.kind == "long" and plain.lstrip("+-").isdecimal() and len(plain) < 38
+                else float(plain)
+            )
+        if decimal_marks(cell):
+            self._refuse(
+                row, column, 'leaves the decimal mark in doubt. Use cf.csv(path, decimal=",") or decimal="."'
+            )
+        self._refuse(
+            row,
+            column,
+            f"is not a number. If it marks a missing value, use cf.csv(path, na_values=[{cell!r:.40}])",
         )
 
-    def _value(self, row: Row, column: Column) -> Any:
-        cell = row.cells[column.field]
-        if column.kind == "text":
-            if cell.isascii() or not re.search("[\udc80-\udcff]", cell):
-                return cell
-            problem = 'is not UTF-8. Name the encoding, as in cf.csv(path, encoding="cp1252")'
-        elif self.spelling.is_missing(cell):
-            return None
-        elif column.kind == "truth":
-            if (truth := {**TRUTHS, "1": True, "0": False}.get(cell.lower())) is not None:
-                return truth
-            problem = "is neither true nor false"
-        elif (plain := self.spelling.plain(cell)) is None:
-            problem = (
-                f"is not a number. If it marks a missing value, use cf.csv(path, na_values=[{cell!r:.40}])"
-            )
-            if decimal_marks(cell):
-                problem = 'leaves the decimal mark in doubt. Use cf.csv(path, decimal=",") or decimal="."'
-            elif row.line == self.layout.skip + 1:
-                problem += ". If the header is not the line above, use skip="
-        elif column.kind == "real" or not plain.lstrip("+-").isdecimal():
-            return float(plain)
-        elif len(plain) < 21 and abs(int(plain)) < 2**63:
-            return int(plain)
-        else:
-            problem = "has too many digits for a label that began as a column of integers"
+    def _refuse(self, row: Row, column: Column, problem: str) -> NoReturn:
         name = column.field - self.layout.columns[0].field if column.name is None else column.name
-        raise ValueError(f"{self.path}, line {row.line}, column {name!r}: {cell!r:.40} {problem}.")
+        raise ValueError(
+            f"{self.path}, line {row.line}, column {name!r}: {row.cells[column.field]!r:.40} {problem}."
+        )
 
-    def _without_marks(self, array: Any) -> Any:
-        """Nulls for the marks that PyArrow's reader cannot match: padded words, and numbers."""
-        is_text = array.type == pa.string()
-        if not is_text and (array.type == pa.bool_() or not self.spelling.missing_values):
+    def _without_marks(self, column: Column, array: Any) -> Any:
+        """Labels without their padding, and with nulls for the missing ones."""
+        if column.kind != "text":
             return array
         compute = require("pyarrow.compute", "files")  # slow to import
-        if is_text:
-            array = compute.utf8_trim_whitespace(array)
-            marked = compute.is_in(array, pa.array(sorted(self.spelling.missing_labels)))
-        else:
-            numbers = compute.add(array.cast(pa.float64(), safe=False), 0.0)  # which makes -0.0 match 0
-            marked = compute.is_in(numbers, pa.array(self.spelling.missing_values))
+        array, marks = compute.utf8_trim_whitespace(array), set.union(*self._marks[column.field])
+        return compute.if_else(
+            compute.is_in(array, pa.array(sorted(marks))), pa.scalar(None, array.type), array
+        )
+
+    def _without_numeric_marks(self, array: Any) -> Any:
+        if not self.spelling.missing_values or array.type in (pa.string(), pa.bool_()):
+            return array
+        compute = require("pyarrow.compute", "files")
+        numbers = compute.add(array.cast(pa.float64(), safe=False), 0.0)  # which makes -0.0 match 0
+        marked = compute.is_in(numbers, pa.array(self.spelling.missing_values))
         return compute.if_else(marked, pa.scalar(None, array.type), array)
+
+
+def _as_array(column: Column, values: list[Any]) -> Any:
+    return number_array(values) if column.kind == "long" else pa.array(values, _TYPES[column.kind])

@@ -1,7 +1,7 @@
 """Running a task on the GPU that holds X, and on the host wherever the GPU declines."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from chanford.sources.chunk import Chunk, as_floats
 from chanford.sources.cuda_tables import CudaTable
 from chanford.sources.local import Span
 from chanford.sources.table import Table
-
-Result = TypeVar("Result")
 
 FEW_VALUES = 1 << 15  # copying these takes less time than launching kernels
 _MOST_VALUES = 1 << 30  # in a chunk on the device
@@ -31,7 +29,7 @@ class _Shape(NamedTuple):
         return self.shape[0]
 
 
-def run_on_device(
+def run_on_device[Result](
     task: Callable[[Chunk], Result], pieces: Iterable[Span], most_rows: int | None, threads: int | None
 ) -> Generator[tuple[int, Result], None, None]:
     """The number of rows and the task's result for each chunk of some whole pieces, in order."""
@@ -39,7 +37,7 @@ def run_on_device(
         yield from _run_piece(task, aligned, offset, most_rows, threads)
 
 
-def _run_piece(
+def _run_piece[Result](
     task: Callable[[Chunk], Result], aligned: Aligned, offset: int, most_rows: int | None, threads: int | None
 ) -> Iterator[tuple[int, Result]]:
     """Rows that the device declines are halved, until they are few enough for the host.
@@ -78,7 +76,7 @@ def _is_beside(table: Table, data: Table) -> bool:
     return table.on_device and cast(CudaTable, table).device == cast(CudaTable, data).device
 
 
-def _attempt(
+def _attempt[Result](
     task: Callable[[Chunk], Result], aligned: Aligned, start: int, stop: int, offset: int
 ) -> tuple[Result] | None:
     data, y, uploads = cast(CudaTable, aligned.data), aligned.y, []

@@ -3,17 +3,15 @@
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chanford.kernels.layout import BFLOAT16
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
-
-def reads_devices(function: _Function) -> _Function:
+def reads_devices[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a function of a chunk as able to work on `Chunk.device`. Any other gets copies on the host."""
     vars(function)["reads_devices"] = True
     return function
@@ -50,7 +48,9 @@ def to_host(data: Any) -> NDArray[Any]:
     elif hasattr(data, "toarray"):  # sparse
         data = data.toarray()
     array = np.asanyarray(data)
-    return array.view(BFLOAT16) if array.dtype.name == "bfloat16" else array
+    if array.dtype.type.__module__ != "ml_dtypes":
+        return array
+    return array.view(BFLOAT16) if array.dtype.name == "bfloat16" else array.astype(np.float32)
 
 
 def _from_tensor(tensor: Any) -> NDArray[Any]:

@@ -3,7 +3,7 @@
 import bisect
 import copy
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -32,6 +32,9 @@ class Store:
     def factor(self, start: int, stop: int, column: int) -> Factor:
         return factorise(self.numbers(start, stop)[:, column])
 
+    def storage(self) -> list[NDArray[Any]]:
+        return []
+
     def labels(self, start: int, stop: int, column: int) -> NDArray[Any]:
         return self.factor(start, stop, column).values()
 
@@ -50,6 +53,9 @@ class ArrayStore(Store):
     def numbers(self, start: int, stop: int) -> NDArray[Any]:
         return self.array[start:stop]
 
+    def storage(self) -> list[NDArray[Any]]:
+        return [self.array]
+
     def labels(self, start: int, stop: int, column: int) -> NDArray[Any]:
         return self.numbers(start, stop)[:, column]
 
@@ -63,6 +69,9 @@ class PiecedStore(ArrayStore):
     def __init__(self, arrays: list[NDArray[Any]]) -> None:
         self._arrays, self._starts = arrays, [0, *itertools.accumulate(map(len, arrays[:-1]))]
         self.breaks = self._starts[1:]
+
+    def storage(self) -> list[NDArray[Any]]:
+        return self._arrays
 
     def numbers(self, start: int, stop: int) -> NDArray[Any]:
         first = bisect.bisect_right(self._starts, start) - 1
@@ -121,7 +130,23 @@ class FrameTable(Table):
         """The same columns with other rows, whose stores take the place of these."""
         table = copy.copy(self)
         table.places, table.rows = [(stores.get(store, store), k) for store, k in self.places], rows
+        table.spare = {name: stores.get(store, store) for name, store in self.spare.items()}
         return table
+
+    def including(self, names: Collection[Name]) -> Table:
+        found = {name: store for name, store in self.spare.items() if name in names}
+        return self.extended(found) if found else self
+
+    def extended(self, stores: Mapping[Name, Store]) -> Self:
+        """The table with further columns, which are then not spare."""
+        table, names = copy.copy(self), (*(self.schema.names or ()), *stores)
+        table.places = [*self.places, *((store, 0) for store in stores.values())]
+        table.schema = self.schema._replace(shape=(len(names),), names=names)
+        table.spare = {name: store for name, store in self.spare.items() if name not in stores}
+        return table
+
+    def storage(self) -> list[NDArray[Any]]:
+        return [array for store in dict(self.places) for array in store.storage()]
 
     def select(self, columns: Sequence[int]) -> Table:
         part = self._with_columns(columns)

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Set
@@ -11,8 +12,10 @@ import numpy as np
 
 from chanford.sources.arrays import ArrayTable, as_array
 from chanford.sources.devices import is_cuda, is_viewable, to_host
-from chanford.sources.iterators import IteratorStream, is_pair
+from chanford.sources.formats import format_of
+from chanford.sources.iterators import ChunkList, IteratorStream, is_pair
 from chanford.sources.optional import require
+from chanford.sources.schema import as_names
 from chanford.sources.streams import SlicedStream, Stream
 from chanford.sources.table import Table
 
@@ -20,28 +23,43 @@ from chanford.sources.table import Table
 def open_input(data: Any, argument: str) -> Table | Stream:
     if isinstance(data, np.ndarray):
         return _open_array(data, argument)
-    if isinstance(data, Stream):
+    if isinstance(data, (Stream, Table)):
         return data
     if is_files(data):
-        from chanford.sources.files import open_files
+        from chanford.sources.file_opening import open_files
 
         return open_files(data)
     if isinstance(data, (list, tuple)) and data and _is_chunk(data[0]):
         return open_chunk_list(data, argument)
-    if table := _open_frame(data, argument) or _open_cuda(data):
+    if table := _open_frame(data) or _open_cuda(data):
         return table
     return _open_stream(data, argument) or open_table(data, argument)
 
 
 def open_table(data: Any, argument: str) -> Table:
     """Data that is all in memory, or is to be brought there."""
-    if table := None if isinstance(data, np.ndarray) else _open_frame(data, argument) or _open_cuda(data):
+    if table := None if isinstance(data, np.ndarray) else _open_frame(data) or _open_cuda(data):
         return table
-    return _open_array(to_host(data) if hasattr(data, "shape") else as_array(data, argument), argument)
+    table = _open_array(to_host(data) if hasattr(data, "shape") else as_array(data, argument), argument)
+    return _with_coordinates(table, data) if _is_from(data, "xarray", "DataArray") else table
+
+
+def _with_coordinates(table: Table, array: Any) -> Table:
+    """xarray's coordinates label the rows and columns, as those of pandas do. A stack's are tuples."""
+    table.index, *across = (array.indexes.get(dim) for dim in array.dims)
+    if any(labels is not None for labels in across):
+        axes = [
+            range(size) if labels is None else labels.tolist()
+            for labels, size in zip(across, array.shape[1:], strict=True)
+        ]
+        table.schema = table.schema._replace(
+            names=as_names(itertools.product(*axes) if len(axes) > 1 else axes[0])
+        )
+    return table
 
 
 def open_chunk_list(chunks: list[Any] | tuple[Any, ...], argument: str) -> Stream:
-    return IteratorStream(lambda: chunks, open_table, argument, borrowed=False)
+    return ChunkList(chunks, open_table, argument)
 
 
 def is_files(data: Any) -> bool:
@@ -54,9 +72,7 @@ def is_files(data: Any) -> bool:
 def is_file_name(text: Any) -> bool:
     if not isinstance(text, str):
         return type(text).__name__ == "CsvFiles"
-    from chanford.sources.paths import format_of
-
-    return format_of(text) is not None or (os.sep in text and os.path.isdir(text))
+    return format_of(text) is not None or (any(sep in text for sep in {os.sep, "/"}) and os.path.isdir(text))
 
 
 def is_dask(data: Any) -> bool:
@@ -77,9 +93,20 @@ def _open_array(array: Any, argument: str) -> Table:
                 f"{argument} must be an array, a frame, a path or chunks; got {array.item()!r:.60}"
             )
         raise ValueError(f"{argument} must have rows, but is the single number {array}")
-    if not array.size and 0 in array.shape[1:]:
-        raise ValueError(f"{argument} has no columns: its shape is {array.shape}")
+    if array.dtype.type.__module__ == "ml_dtypes" and array.dtype.name != "bfloat16":
+        return _WidenedTable(array)
     return ArrayTable(to_host(array) if array.dtype.kind == "V" else array)
+
+
+class _WidenedTable(ArrayTable):
+    """An array of 8-bit floats or the like, which is converted a chunk at a time."""
+
+    def __init__(self, array: Any) -> None:
+        super().__init__(to_host(array[:0]))
+        self._narrow, self.rows, self.copies = array, len(array), True
+
+    def _stored(self, start: int, stop: int) -> Any:
+        return to_host(self._narrow[start:stop])
 
 
 def _open_cuda(data: Any) -> Table | None:
@@ -90,27 +117,22 @@ def _open_cuda(data: Any) -> Table | None:
     return open_cuda(data)
 
 
-def _open_frame(data: Any, argument: str) -> Table | None:
-    table: Table
+def _open_frame(data: Any) -> Table | None:
     if _is_from(data, "pandas", "DataFrame", "Series", "Index") or _is_from(
         data, "pandas.api.extensions", "ExtensionArray"
     ):
         from chanford.sources.pandas_frames import open_pandas
 
-        table = open_pandas(data)
-    elif _is_from(data, "polars", "DataFrame", "Series"):
+        return open_pandas(data)
+    if _is_from(data, "polars", "DataFrame", "Series"):
         from chanford.sources.polars_frames import open_polars
 
-        table = open_polars(data)
-    elif _is_from(data, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray"):
+        return open_polars(data)
+    if _is_from(data, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray"):
         from chanford.sources.arrow_frames import open_arrow
 
-        table = open_arrow(data)
-    else:
-        return None
-    if not table.schema.width:
-        raise ValueError(f"{argument} has no columns")
-    return table
+        return open_arrow(data)
+    return None
 
 
 def _is_from(data: Any, module: str, *classes: str) -> bool:
@@ -121,6 +143,7 @@ def _is_from(data: Any, module: str, *classes: str) -> bool:
 def _open_stream(data: Any, argument: str) -> Stream | None:
     if isinstance(data, (list, tuple, range, np.generic)) or is_viewable(data):
         return None
+    data = data.tocsr() if hasattr(data, "tocsr") else data
     if isinstance(data, (Mapping, Set, bytes, io.IOBase)):
         raise TypeError(
             f"{argument} must be an array, a frame, a path or chunks, not a {type(data).__name__}"
@@ -128,14 +151,19 @@ def _open_stream(data: Any, argument: str) -> Stream | None:
     if _is_from(data, "polars", "LazyFrame"):
         raise TypeError(f"{argument} is a LazyFrame: pass frame.collect(), or frame.collect_batches uncalled")
     if is_dask(data):  # beside data that is not Dask's
-        from chanford.sources.partitions import partitions_of
+        from chanford.sources.partitions import partitions_of, require_one_order
 
-        return IteratorStream(lambda: (part.compute() for part in partitions_of(data)), open_table, argument)
+        parts = partitions_of({argument: data})
+        require_one_order({"the data": None, argument: data}, parts)
+        return IteratorStream(lambda: (part.compute() for part in parts[argument]), open_table, argument)
+    if _is_from(data, "pyarrow.dataset", "Dataset"):
+        from chanford.sources.arrow_datasets import DatasetStream
+
+        return DatasetStream(data)
     if isinstance(data, Iterator) or _is_from(data, "pyarrow", "RecordBatchReader"):
         return IteratorStream(lambda: data, open_table, argument, repeatable=False)
     if hasattr(data, "columns") and (frames := _open_other_frame(data, argument)):
         return frames
-    data = data.tocsr() if hasattr(data, "tocsr") else data
     if hasattr(data, "shape") and hasattr(data, "__getitem__"):
         return SlicedStream(data, functools.partial(open_table, argument=argument)) if data.shape else None
     if callable(data):
@@ -160,5 +188,11 @@ def _open_other_frame(data: Any, argument: str) -> Stream | None:
         return SlicedStream(frame, lambda rows: open_table(rows.to_arrow(), argument))
     if hasattr(data, "__arrow_c_stream__"):
         reader = require("pyarrow", "files").RecordBatchReader
+        if argument != "the data":  # and starting one query may end another on the same connection
+            raise TypeError(
+                f"{argument} cannot be a query of its own, since nothing keeps its rows in the order of "
+                "the data's. "
+                "Select it in the same query, and pass its column's name."
+            )
         return IteratorStream(lambda: reader.from_stream(data), open_table, argument, borrowed=False)
     return None

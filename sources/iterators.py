@@ -1,10 +1,12 @@
 """Iterators and re-iterables of chunks, or of (X, y) chunks."""
 
+import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chanford.sources.devices import is_tensor
 from chanford.sources.streams import Needs, Pieces, Stream
@@ -14,6 +16,8 @@ from chanford.sources.tiny_chunks import Item, join_tiny
 
 class IteratorStream(Stream):
     """The first chunk is read on first use, for its columns, and then serves in the first pass."""
+
+    may_change = True
 
     def __init__(
         self,
@@ -72,6 +76,18 @@ class IteratorStream(Stream):
                     f"in chunk {number}, y has length {table.paired.rows}, but X has {table.rows} rows"
                 )
         return table
+
+
+class ChunkList(IteratorStream):
+    def __init__(self, chunks: Sequence[Any], open_piece: Callable[[Any, str], Table], argument: str) -> None:
+        super().__init__(functools.partial(iter, chunks), open_piece, argument, borrowed=False)
+        self._chunks = chunks
+
+    def storage(self) -> list[NDArray[Any]]:
+        arrays = (
+            array for chunk in self._chunks for array in (chunk if isinstance(chunk, tuple) else [chunk])
+        )
+        return [array for array in arrays if isinstance(array, np.ndarray)]
 
 
 def is_pair(item: tuple[Any, ...] | list[Any]) -> bool:

@@ -1,6 +1,5 @@
 """Columns that label rows: the keys of groups, clusters and folds, and the factors of a regression."""
 
-import contextlib
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from chanford.kernels.jit import Integers
 from chanford.kernels.keys import number_distinct
+from chanford.sources.label_types import text_array
 
 
 class Factor(NamedTuple):
@@ -19,6 +19,8 @@ class Factor(NamedTuple):
     codes: NDArray[Any]  # positions in `levels`, and -1 for a null
     levels: NDArray[Any]
     declared: bool = False  # whether the dtype put the levels in this order; if not, they are to be sorted
+    zone: str | None = None  # that of levels which are times, and so in UTC
+    base: Any = None  # the level that the caller chose to come first
 
     def values(self) -> NDArray[Any]:
         """Each row's level, and None for a null."""
@@ -49,10 +51,7 @@ def checked_keys(labels: NDArray[Any]) -> NDArray[Any]:
 def factorise(labels: NDArray[Any]) -> Factor:
     rows: Any = slice(None)
     if _starts_with_text(labels):  # Python objects are slow to check and convert, so do each text once
-        with contextlib.suppress(TypeError):  # what cannot be hashed is refused below
-            seen = defaultdict[Any, int](itertools.count().__next__)
-            rows = np.fromiter(map(seen.__getitem__, labels.tolist()), np.int64, len(labels))
-            labels = np.fromiter(seen, object, len(seen))
+        labels, rows = _without_repeated_objects(labels)
     present, codes = ~_is_missing(labels), np.full(len(labels), -1)
     levels, codes[present] = number_keys(comparable(labels[present]))
     return Factor(codes[rows], levels)
@@ -85,6 +84,8 @@ def _order(keys: NDArray[Any]) -> Integers:
 def _without_repeats(keys: NDArray[Any]) -> tuple[NDArray[Any], Integers | slice]:
     """Fewer keys to sort, and what indexes those to give these. It gives up if repeats are rare."""
     kind, words = keys.dtype.kind, -(-keys.itemsize // 8)
+    if _starts_with_text(keys):
+        return _without_repeated_objects(keys)
     if keys.dtype.hasobject or (words > 1 and kind not in "SU"):  # equal keys can differ in their bytes
         return keys, slice(None)
     padded = {"U": f"U{2 * words}", "S": f"S{8 * words}", "f": "f8"}.get(kind, "i8")
@@ -98,6 +99,15 @@ def _without_repeats(keys: NDArray[Any]) -> tuple[NDArray[Any], Integers | slice
     return distinct[:count].view(whole.dtype)[:, 0].astype(keys.dtype), codes
 
 
+def _without_repeated_objects(labels: NDArray[Any]) -> tuple[NDArray[Any], Integers | slice]:
+    seen = defaultdict[Any, int](itertools.count().__next__)
+    try:
+        rows = np.fromiter(map(seen.__getitem__, labels.tolist()), np.int64, len(labels))
+    except TypeError:  # what cannot be hashed is refused later
+        return labels, slice(None)
+    return np.fromiter(seen, object, len(seen)), rows
+
+
 def comparable(labels: NDArray[Any]) -> NDArray[Any]:
     """Labels, none of them missing, in a NumPy dtype if there is one. Every library's then compare alike."""
     if labels.ndim != 1 or labels.dtype.kind in "cV":
@@ -108,11 +118,13 @@ def comparable(labels: NDArray[Any]) -> NDArray[Any]:
     kinds = set(map(type, values))
     is_text = [issubclass(kind, str) for kind in kinds]
     if all(is_text):
-        return np.array(values, str)
+        return text_array(values)
     if any(is_text):
         raise TypeError("labels that mix text with other values cannot be put in order: make them all text")
     if all(issubclass(kind, (int, float, np.number, np.bool_)) for kind in kinds):
         return exact_array(values)
+    if any(issubclass(kind, (list, dict, set, np.ndarray)) for kind in kinds):
+        raise TypeError("labels must be single values, such as integers, text or categories")
     return labels
 
 
@@ -138,9 +150,19 @@ def _is_missing(labels: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def is_null(value: Any) -> bool:
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+    return (
+        value is None
+        or type(value).__name__ == "NAType"
+        or (not hasattr(value, "__len__") and bool(value != value))
+    )
+
+
+class MissingLabel(BadRow):
+    pass
 
 
 def _refuse_missing(missing: NDArray[np.bool_]) -> None:
     if missing.any():
-        raise BadRow(int(missing.argmax()), "a missing label", "Give those rows a label, or leave them out")
+        raise MissingLabel(
+            int(missing.argmax()), "a missing label", "Give those rows a label, or leave them out"
+        )

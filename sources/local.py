@@ -4,16 +4,17 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable, Generator, Iterator
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from chanford.sources.aligned import LEAST_ROWS, MOST_VALUES, Aligned
 from chanford.sources.chunk import Chunk
 from chanford.sources.devices import can_read_devices, reads_devices
-from chanford.sources.output import OUT_ADVICE, Output, protect_inputs
+from chanford.sources.fingerprints import Fingerprint
+from chanford.sources.output import Inputs, Output
 from chanford.sources.progress import Progress
-from chanford.sources.source import Part, Parts, Result, Source
+from chanford.sources.source import Part, Parts, Reduction, Source
 from chanford.sources.threads import map_in_order, thread_count
 
 Span = tuple[Aligned, int, int, int]  # a chunk's start and stop in some aligned tables, and its offset
@@ -25,34 +26,35 @@ _UNMERGED_ROWS = 1024  # at least, in a chunk whose results need no merge
 class LocalSource(Source):
     """Every argument is one table."""
 
+    in_memory = True
+
     @property
     def index(self) -> Any:
         return self._first.index
 
-    def reduce(
-        self,
-        summarise: Callable[[Chunk], Result],
-        merge: Callable[[Result, Result], Result],
-        least_rows: int = LEAST_ROWS,
-        split: Literal["rows", "columns"] = "rows",
-        numbered: bool = False,
-    ) -> Result:
+    @property
+    def _on_device(self) -> bool:
+        return self._first.data.on_device
+
+    def _inputs(self) -> Inputs:
+        return Inputs.of((), [array for table in self._first.tables() for array in table.storage()])
+
+    def _reduce(self, reduction: Reduction) -> Any:
+        summarise, merge, least_rows, split, _, ordered = reduction
         if chunk := self._only_chunk(least_rows, 1 if split == "rows" else self.threads):
             return summarise(chunk)
-        with contextlib.closing(self._run(summarise, least_rows, None, split == "columns")) as summaries:
+        with contextlib.closing(
+            self._run(summarise, least_rows, None, split == "columns", ordered)
+        ) as summaries:
             return functools.reduce(merge, summaries)
 
-    def map(
-        self,
-        function: Callable[[Chunk, Any], object],
-        shape: tuple[int, ...] = (),
-        out: Any = None,
-        lazy: bool = True,
+    def _map(
+        self, function: Callable[[Chunk, Any], object], shape: tuple[int, ...], out: Any, lazy: bool
     ) -> Any:
-        output = Output(out, self.rows, shape)
+        output = self._output(out, shape)
         if output.direct and (chunk := self._only_chunk(_UNMERGED_ROWS, 1)):
-            function(chunk, np.asarray(output.out))
-            return output.out
+            function(chunk, output.array)
+            return output.result()
 
         def fill(chunk: Chunk) -> Part:
             function(chunk, part := output.part(chunk.offset, chunk.rows))
@@ -60,24 +62,13 @@ class LocalSource(Source):
 
         return self._fill(output, reads_devices(fill) if can_read_devices(function) else fill, in_turn=False)
 
-    def scan(self, step: Callable[[Result, Chunk], Result], carry: Result) -> Result:
-        with contextlib.closing(self._run(lambda chunk: chunk, LEAST_ROWS, None, in_turn=True)) as chunks:
-            return functools.reduce(step, chunks, carry)
-
-    def scan_into(
-        self,
-        step: Callable[[Result, Chunk, Any], Result],
-        carry: Result,
-        shape: tuple[int, ...],
-        out: Any = None,
-        every: int = 1,
-        advice: str = OUT_ADVICE,
-        lazy: bool = True,
+    def _scan(
+        self, step: Callable[..., Any], carry: Any, shape: tuple[int, ...], out: Any, every: int, advice: str
     ) -> Any:
-        output = Output(out, self.rows, shape, every, advice)
+        output = self._output(out, shape, every, advice)
         if output.direct and (chunk := self._only_chunk(LEAST_ROWS, self.threads)):
-            step(carry, chunk, np.asarray(output.out))
-            return output.out
+            step(carry, chunk, output.array)
+            return output.result()
 
         def fill(chunk: Chunk) -> Part:
             nonlocal carry
@@ -89,12 +80,14 @@ class LocalSource(Source):
     def _only_chunk(self, least_rows: int, threads: int | None) -> Chunk | None:
         """All the rows, if they make one chunk. That spares a small call the machinery of `_run`."""
         first = self._first
-        if type(self) is LocalSource and not (self.progress or first.data.on_device):
-            return first.chunk(0, first.data.rows, 0, threads) if len(first.bounds(least_rows)) == 1 else None
-        return None
+        if not self.in_memory or self.progress or first.data.on_device or len(first.bounds(least_rows)) > 1:
+            return None
+        chunk = first.chunk(0, first.data.rows, 0, threads)
+        if self.history.watching:
+            self.history.record([Fingerprint.of(chunk, 0)], ordered=True)
+        return chunk
 
     def _fill(self, output: Output, fill: Callable[[Chunk], Part], in_turn: bool) -> Any:
-        protect_inputs(output.out, self.paths)
         least_rows = LEAST_ROWS if in_turn else _UNMERGED_ROWS
         most_rows = None if output.direct else _rows_in_part(output.shape) * output.every
         with contextlib.closing(self._run(fill, least_rows, most_rows, in_turn)) as parts:
@@ -107,31 +100,44 @@ class LocalSource(Source):
 
         return self._run(fill, LEAST_ROWS, _rows_in_part(shape))
 
-    def _run(
-        self, task: Callable[[Chunk], Result], least_rows: int, most_rows: int | None, in_turn: bool = False
+    def _run[Result](
+        self,
+        task: Callable[[Chunk], Result],
+        least_rows: int,
+        most_rows: int | None,
+        in_turn: bool = False,
+        ordered: bool = True,
     ) -> Generator[Result, None, None]:
         """The task's result for every chunk, in order. If chunks run `in_turn`, each gets the threads."""
+        watching, threads, seen = self.history.watching, self.threads if in_turn else 1, list[Fingerprint]()
 
         def run(span: Span) -> tuple[int, Result]:
             aligned, start, stop, offset = span
-            return stop - start, task(aligned.chunk(start, stop, offset, self.threads if in_turn else 1))
+            chunk = aligned.chunk(start, stop, offset, threads)
+            if watching:
+                seen.append(Fingerprint.of(chunk, offset))
+            return stop - start, task(chunk)
 
-        on_device = self._first.data.on_device and can_read_devices(task)
+        # Only the host takes fingerprints.
+        on_device = self._on_device and can_read_devices(task) and not watching
         with Progress(self.progress, self._began, self.rows) as progress:
-            for spans in self._rounds(least_rows, most_rows, whole=on_device):
+            for spans in self._rounds(least_rows, most_rows, on_device, ordered):
                 alone = in_turn or (isinstance(spans, list) and len(spans) == 1)
                 if on_device:
                     from chanford.sources.cuda_passes import run_on_device
 
-                    results = run_on_device(task, spans, most_rows, self.threads if in_turn else 1)
+                    results = run_on_device(task, spans, most_rows, threads)
                 else:
                     results = map_in_order(run, spans, 1 if alone else thread_count(self.threads))
                 with contextlib.closing(results):
                     for rows, result in results:
                         yield result
                         progress.advance(rows)
+                seen[:] = [functools.reduce(Fingerprint.plus, seen, Fingerprint())]
+        if watching:
+            self.history.record(seen, ordered)
 
-    def _rounds(self, least_rows: int, most_rows: int | None, whole: bool) -> Rounds:
+    def _rounds(self, least_rows: int, most_rows: int | None, whole: bool, ordered: bool) -> Rounds:
         """The chunks, or the `whole` pieces, in groups. Each group is finished before the next is read."""
         bounds = [(0, self._first.data.rows)] if whole else self._first.bounds(least_rows, most_rows)
         yield [(self._first, start, stop, start) for start, stop in bounds]

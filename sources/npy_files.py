@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.sources.arrays import ArrayTable
-from chanford.sources.files import File, Wanted, naming, place_in
-from chanford.sources.streams import Pieces
-from chanford.sources.table import Table
+from chanford.sources.files import File, naming, place_in
+from chanford.sources.streams import Needs, Pieces
 
 
 class NpyFile(File):
@@ -20,7 +19,7 @@ class NpyFile(File):
         self.rows = self._table.rows
         self.is_empty = not self._table.rows
 
-    def pieces(self, wanted: list[Wanted], model: Table, threads: int | None) -> Pieces:
+    def pieces(self, needs: Needs, threads: int | None) -> Pieces:
         yield self._table
 
 
@@ -30,8 +29,8 @@ class _NpyTable(ArrayTable):
     def __init__(self, path: str) -> None:
         with naming(path, "a .npy file of numbers", ValueError, SyntaxError, tokenize.TokenError):
             mapped = np.lib.format.open_memmap(path, "r")  # checks the header and the size; never touched
-        if not mapped.ndim or 0 in mapped.shape[1:]:
-            raise ValueError(f"{path} must have rows and columns, but has shape {mapped.shape}")
+        if not mapped.ndim:
+            raise ValueError(f"{path} must have rows, but holds a single number")
         super().__init__(np.empty((0, *mapped.shape[1:]), mapped.dtype))
         self.rows, self.copies, self.locate = len(mapped), True, place_in(path)
         self.origin = self._path = path
@@ -49,4 +48,6 @@ class _NpyTable(ArrayTable):
                 file.seek(self._header + size * (start * width if self._by_row else j * self._length + start))
                 if file.readinto(run.view(np.uint8).data) != run.nbytes:
                     raise EOFError("it became shorter while it was read")
-        return runs.reshape(-1, *shape) if self._by_row else runs.reshape(*shape[::-1], -1).T
+        return (
+            runs.reshape(stop - start, *shape) if self._by_row else runs.reshape(*shape[::-1], stop - start).T
+        )

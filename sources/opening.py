@@ -1,7 +1,7 @@
 """From the arguments of a call to a source."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from chanford.sources.inputs import is_dask, is_file_name, open_chunk_list, open_input, open_table
@@ -18,6 +18,12 @@ from chanford.sources.threads import check_threads
 
 Data = Any  # anything that `open_input` takes, or a Dask collection
 NanPolicy = Literal["raise", "omit"]
+
+_SEVERAL_KEYS = "To go by several, first combine them into one column."
+_SEVERAL_CLUSTERS = (
+    "There are no multiway errors, and one column that joins them would understate the errors. "
+    "If one is nested in the other, pass the coarser."
+)
 
 
 def check_nan_policy(nan_policy: str) -> None:
@@ -37,7 +43,9 @@ def open_source(
     categorical: Sequence[Name] | None = None,
     keep: Sequence[Name] | None = None,
     like: Schema | None = None,
+    remembered: Mapping[str, Any] | None = None,
     needs_y: bool = False,
+    may_be_empty: bool = False,
     nan_policy: str = "raise",
     threads: int | None = None,
     progress: bool | None = None,
@@ -48,37 +56,77 @@ def open_source(
     Only enough is read to learn the columns. Errors call the keys `keys_argument`.
 
     - `categorical`: if not None, these columns and all of categorical dtype come as `Chunk.factors`.
+      A mapping gives each its base level.
     - `keep`: columns of any type that come as `Chunk.kept`.
     - `like`: the columns must be those of earlier data, and named ones are put in its order. Others
       are an error, unless `like.chosen`.
+    - `remembered`: the columns that were y and the weights in earlier data, for those not given now.
+    - `may_be_empty`: X may have no columns, as it always may with `needs_y`.
     - `needs_y`: without `y`, the data must be chunks that are (X, y) pairs.
-    - `passes`: a job that makes several says so, so that an iterator is refused unread, and a small
-      file is decoded only once.
+    - `passes`: a job that makes several says so, so that an iterator is refused unread, a small
+      file is decoded only once, and rows that change are noticed.
     """
     check_nan_policy(nan_policy)
     check_threads(threads)
-    roles = Roles(nan_policy == "omit", {}, columns, like, categorical, keep, keys_argument, needs_y)
+    roles = Roles(
+        nan_policy == "omit",
+        {},
+        columns,
+        like,
+        categorical,
+        keep,
+        keys_argument,
+        needs_y,
+        needs_y or may_be_empty,
+    )
+    if categorical is not None and isinstance(categorical, Mapping):
+        roles.categorical, roles.bases = list(categorical), categorical
     beside = {}
     if not (y is None and fweights is None and aweights is None and keys is None):
         given = {"y": y, "fweights": fweights, "aweights": aweights, "keys": keys}
         beside = {role: value for role, value in given.items() if value is not None}
-    if is_dask(data):
-        from chanford.sources.dask_source import DaskSource
-        from chanford.sources.partitions import sample_of
+    source = (_open_dask if is_dask(data) else _open_here)(
+        data, beside, remembered, roles, threads, progress, passes
+    )
+    if passes > 1:
+        source.watch()
+    return source
 
-        beside = _take_references(beside, sample_of(data, "the data"), roles)
-        return DaskSource({DATA: data, **beside}, roles, progress)
 
+def _open_dask(
+    data: Data,
+    beside: dict[str, Any],
+    remembered: Mapping[str, Any] | None,
+    roles: Roles,
+    threads: int | None,
+    progress: bool | None,
+    passes: int,
+) -> Source:
+    from chanford.sources.dask_source import DaskSource
+    from chanford.sources.partitions import sample_of
+
+    beside = _take_references(beside, remembered, sample_of(data, "the data"), roles)
+    return DaskSource({DATA: data, **beside}, roles, progress)
+
+
+def _open_here(
+    data: Data,
+    beside: dict[str, Any],
+    remembered: Mapping[str, Any] | None,
+    roles: Roles,
+    threads: int | None,
+    progress: bool | None,
+    passes: int,
+) -> Source:
     main = open_input(data, "the data")
     inputs: dict[str, Any] = {DATA: main}
     if streamed := isinstance(main, Stream):
         _check_passes(main, "the data", passes)
         if isinstance(main, IteratorStream):
-            main.wants_pairs = needs_y and y is None
-    if beside:
-        for role, value in _take_references(
-            beside, main.sample if isinstance(main, Stream) else main, roles
-        ).items():
+            main.wants_pairs = roles.needs_y and "y" not in beside
+    if beside or remembered:
+        table = main.sample if isinstance(main, Stream) else main
+        for role, value in _take_references(beside, remembered, table, roles).items():
             inputs[role] = each = _open_beside(value, role, roles.name_of(role), data if streamed else None)
             _check_passes(each, roles.name_of(role), passes)
         streamed = any(isinstance(each, Stream) for each in inputs.values())
@@ -94,40 +142,63 @@ def _check_passes(each: Table | Stream, argument: str, passes: int) -> None:
         each.expect_rereading()
 
 
-def _take_references(beside: dict[str, Any], table: Table, roles: Roles) -> dict[str, Any]:
+def _take_references(
+    beside: dict[str, Any], remembered: Mapping[str, Any] | None, table: Table, roles: Roles
+) -> dict[str, Any]:
     """Record the arguments that name columns of `table`, and return the others."""
     for role, value in beside.items():
         if isinstance(value, str):
             if names_column(table, value) or not is_file_name(value):
                 roles.references[role] = value
-        elif names_column(table, value) or (isinstance(value, numbers.Integral) and _by_position(table)):
+        elif _is_reference(table, value):
             roles.references[role] = value
-        elif role == "y" and table.schema.names is not None and _is_name_list(value):
+        elif role == "y" and table.schema.names is not None and _is_name_list(table, value):
             roles.references[role] = list(value)
         elif role == "keys" and _lists_columns(table, value):
+            advice = _SEVERAL_CLUSTERS if roles.keys_argument == "cluster" else _SEVERAL_KEYS
             raise TypeError(
-                f"{roles.keys_argument} takes the name of one column, not the list {value!r:.60}. "
-                "To go by several, first combine them into one column."
+                f"{roles.keys_argument} takes the name of one column, not the list {value!r:.60}. {advice}"
             )
+    for role, name in (remembered or {}).items():
+        if role in beside or (role == "y" and table.paired):
+            continue
+        if not all(_is_reference(table, each) for each in (name if isinstance(name, list) else [name])):
+            raise ValueError(
+                f"earlier rows had their {role} in a column, but the data has no column {name!r}. "
+                f"Add it, or pass {role}=."
+            )
+        roles.references[role] = name
     return {role: value for role, value in beside.items() if role not in roles.references}
 
 
+def _is_reference(table: Table, value: Any) -> bool:
+    if isinstance(value, str) and value in table.lists:
+        return True
+    return names_column(table, value) or (isinstance(value, numbers.Integral) and _by_position(table))
+
+
 def _by_position(table: Table) -> bool:
-    """A file without names has no other way to say which column is y. Beside an array it would be a slip."""
+    """A file without names has no other way to say which column is y. An array can be sliced instead."""
     return table.schema.names is None and table.locate is not None
 
 
 def _lists_columns(table: Table, value: Any) -> bool:
     """Whether this is a list of column names that cannot be a label for each row."""
-    if not isinstance(value, list) or not 0 < len(value) <= table.schema.width or len(value) == table.rows:
+    if (
+        not isinstance(value, (list, tuple))
+        or not 0 < len(value) <= table.schema.width
+        or len(value) == table.rows
+    ):
         return False
     return all(isinstance(name, str) and names_column(table, name) for name in value)
 
 
-def _is_name_list(value: Any) -> bool:
+def _is_name_list(table: Table, value: Any) -> bool:
     if not (isinstance(value, (list, tuple)) or type(value).__name__ == "Index"):
         return False
-    return len(value) > 0 and all(isinstance(name, str) and not is_file_name(name) for name in value)
+    return len(value) > 0 and all(
+        isinstance(name, str) and (names_column(table, name) or not is_file_name(name)) for name in value
+    )
 
 
 def _are_numbers(values: Sequence[Any]) -> bool:

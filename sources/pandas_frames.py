@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from chanford.sources.arrays import ArrayTable, with_nan
 from chanford.sources.frames import ArrayStore, FrameTable, Place, Store, uneven_list
 from chanford.sources.labels import BadRow, Factor, comparable
-from chanford.sources.schema import Schema
+from chanford.sources.long_numbers import LONG, with_gaps, with_remainders
+from chanford.sources.schema import Schema, as_name, as_names
 from chanford.sources.table import CATEGORIES, NUMBERS, Table
 
 _NUMBER = (numbers.Real, np.bool_, Decimal)
@@ -24,15 +25,16 @@ def open_pandas(data: Any) -> Table:
     if isinstance(data, pd.DataFrame):
         table = _open_frame(data)
     elif isinstance(data, pd.Series):
-        table = FrameTable.of_series(data.name, _open_column(data), len(data), pandas=True)
+        table = FrameTable.of_series(as_name(data.name), _open_column(data), len(data), pandas=True)
     else:  # an Index, a Categorical or another array, none of which has an index to match
+        data = data.to_flat_index() if isinstance(data, pd.MultiIndex) else data
         return FrameTable.of_series(None, _open_column(pd.Series(data, copy=False)), len(data))
     table.index = data.index
     return table
 
 
 def _open_frame(frame: Any) -> Table:
-    names, places = tuple(frame.columns.tolist()), dict[int, Place]()
+    names, places = as_names(frame.columns.tolist()), dict[int, Place]()
     # pandas keeps columns of one dtype in 2-D blocks. No public method shows them, and both public
     # ways round cost more than the statistic: to_numpy() may copy, and a Series takes 10 us to make.
     for block in frame._mgr.blocks:
@@ -72,7 +74,8 @@ class _Extension(Store):
         self.holds = NUMBERS if kind in "fiub" else other
 
     def numbers(self, start: int, stop: int) -> NDArray[Any]:
-        return self.array[start:stop].to_numpy(with_nan(self.array.dtype.type), na_value=np.nan)[:, None]
+        part, dtype = self.array[start:stop], np.dtype(self.array.dtype.type)
+        return with_gaps(part.to_numpy(dtype, na_value=0), np.asarray(part.isna()))[:, None]
 
     def factor(self, start: int, stop: int, column: int) -> Factor:
         if self.length:
@@ -104,7 +107,11 @@ class _Objects(_Extension):
                     raise BadRow(int(rows[k // values.shape[1]]), f"{value!r:.40}", kind=TypeError)
         result = np.full((len(cells), self.length or 1), np.nan, with_nan(values.dtype))
         result[rows] = values
-        return result
+        if not (abs(result) >= LONG).any():
+            return result
+        objects = np.zeros(result.shape, object)
+        objects[rows] = np.array(cells[rows].tolist(), object).reshape(values.shape)
+        return with_remainders(result, objects)
 
     def _stack(self, cells: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
         assert self.length

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from chanford.sources.arrow_frames import is_list, open_arrow_column, pa, stored_index
-from chanford.sources.files import File, Wanted, naming, place_in
+from chanford.sources.arrow_frames import frame_of, is_list, open_arrow_column, open_field, pa, pandas_kinds
+from chanford.sources.files import File, naming, place_in
 from chanford.sources.frames import FrameTable, Store
 from chanford.sources.optional import require
-from chanford.sources.streams import Pieces
-from chanford.sources.table import NUMBERS, Table
+from chanford.sources.streams import Needs, Pieces
+from chanford.sources.table import NUMBERS
 from chanford.sources.threads import thread_count
 
 parquet = require("pyarrow.parquet", "files")
@@ -23,17 +23,16 @@ class ParquetFile(File):
         self._path = path
         with self._naming(), self._open() as file:
             schema, self.rows = file.schema_arrow, file.metadata.num_rows
-            index = stored_index(schema)
-            self._fields = {
-                self._store(file, field): field.name for field in schema if field.name not in index
-            }
-        if not self._fields:
-            raise ValueError(f"{path} has no columns")
-        self.sample = FrameTable(list(self._fields.values()), [(store, 0) for store in self._fields], 0)
+            self._kinds = pandas_kinds(schema)
+            self._fields = {self._store(file, field): field.name for field in schema}
+        self.sample = frame_of([(name, store) for store, name in self._fields.items()], self._kinds, 0)
         self.sample.origin, self.is_empty = path, not self.rows
 
-    def pieces(self, wanted: list[Wanted], model: Table, threads: int | None) -> Pieces:
-        stores = {store: self._fields[store] for store in (self.sample.places[w.position][0] for w in wanted)}
+    def pieces(self, needs: Needs, threads: int | None) -> Pieces:
+        wanted = needs.columns
+        table: Any = self.sample.including(wanted)
+        places = zip(table.schema.names, table.places, strict=True)
+        stores = {store: self._fields[store] for name, (store, _) in places if name in wanted}
         width = sum(store.length or 1 for store in stores)
         rows, done = max(_BATCH_VALUES // max(width, 1), _LEAST_BATCH_ROWS), 0
         with self._naming(), self._open() as file:
@@ -41,7 +40,7 @@ class ParquetFile(File):
                 rows, columns=list(stores.values()), use_threads=thread_count(threads) > 1
             ):
                 read = {
-                    store: open_arrow_column(batch.column(name), store.length)
+                    store: open_field(batch.column(name), self._kinds.get(name), store.length)
                     for store, name in stores.items()
                 }
                 piece = self.sample.refilled(read, batch.num_rows)
@@ -52,7 +51,7 @@ class ParquetFile(File):
 
     def _store(self, file: Any, field: Any) -> Store:
         """What a column holds. The length of its lists may take reading some."""
-        column = open_arrow_column(pa.nulls(0, field.type))
+        column = open_field(pa.nulls(0, field.type), self._kinds.get(field.name))
         if is_list(field.type) and column.holds != NUMBERS:
             batches = (
                 batch.column(0) for batch in file.iter_batches(_LEAST_BATCH_ROWS, columns=[field.name])

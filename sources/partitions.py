@@ -1,10 +1,11 @@
 """The arguments of a call on Dask data, cut into partitions that hold the same rows."""
 
 import bisect
+import copy
 import itertools
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import dask
 import numpy as np
@@ -34,13 +35,46 @@ def is_frame(data: Any) -> bool:
     return hasattr(data, "map_partitions")
 
 
-def partitions_of(data: Any) -> list[Any]:
-    """Delayed runs of whole rows."""
-    if is_frame(data):
-        return list(data.to_delayed())
-    if math.prod(data.numblocks[1:]) > 1:
-        data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
-    return list(data.to_delayed().ravel())
+def partitions_of(collections: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """Delayed runs of whole rows for each collection.
+
+    Frames are optimised together. Apart, each would get a shuffle of its own, and so another order of rows.
+    """
+    frames = {role: each for role, each in collections.items() if is_frame(each)}
+    parts = {}
+    if frames:
+        from dask.dataframe.dask_expr import new_collection
+
+        together = dask.base.collections_to_expr(list(frames.values())).optimize()
+        for role, plan in zip(frames, together.operands, strict=True):
+            parts[role] = list(new_collection(plan).to_delayed(optimize_graph=False))
+    for role, array in collections.items():
+        if role not in frames:
+            wide = math.prod(array.numblocks[1:]) > 1
+            array = array.rechunk(dict.fromkeys(range(1, array.ndim), -1)) if wide else array
+            parts[role] = list(array.to_delayed().ravel())
+    return parts
+
+
+def require_one_order(arguments: Mapping[str, Any], parts: Mapping[str, list[Any]]) -> None:
+    """Refuse to pair rows by position where a shuffle on disk, whose order is chance, made only some of them.
+
+    `arguments` go by their names in messages, and `parts` are the partitions of those that are Dask's.
+    """
+    shuffles = {
+        name: {key for key in parts[name][0].dask if isinstance(key, str) and key.startswith("barrier-")}
+        if name in parts and not getattr(each, "known_divisions", False)  # a sorted index settles the order
+        else set()
+        for name, each in arguments.items()
+        if len(arguments) > 1
+    }
+    for first, second in itertools.pairwise(shuffles):
+        if shuffles[first] != shuffles[second]:
+            raise ValueError(
+                f"{first} and {second} do not come from one shuffle, so their rows may be in different "
+                "orders. "
+                "Pass the frame and the names of its columns, or persist() it before taking them."
+            )
 
 
 class Partitions:
@@ -48,7 +82,10 @@ class Partitions:
 
     def __init__(self, arguments: Mapping[str, Any], roles: Roles) -> None:
         self._name_of = roles.name_of
-        self._parts = {role: partitions_of(each) for role, each in arguments.items() if is_dask(each)}
+        self._parts = partitions_of({role: each for role, each in arguments.items() if is_dask(each)})
+        require_one_order(
+            *({roles.name_of(role): each[role] for role in each} for each in (arguments, self._parts))
+        )
         self._whole = {role: each for role, each in arguments.items() if role not in self._parts}
         self._lengths = {role: _known_lengths(arguments[role]) for role in self._parts}
         self.lengths: list[int] | None = None
@@ -92,6 +129,12 @@ class Partitions:
         ]
         self.lengths = [stop - start for start, stop in spans]
         return self.lengths
+
+    def persisted(self) -> Self:
+        """These partitions, computed once and held by the scheduler."""
+        twin = copy.copy(self)
+        (twin.tasks,) = dask.persist(self.tasks, optimize_graph=False)
+        return twin
 
     def _cut(self, role: str, starts: list[int], start: int, stop: int) -> Any:
         k = min(bisect.bisect_right(starts, start), len(starts) - 1) - 1

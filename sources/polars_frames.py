@@ -3,11 +3,13 @@
 import itertools
 from typing import Any
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from chanford.sources.frames import FrameTable, Store, has_few_pieces, store_of
-from chanford.sources.labels import Factor, comparable
+from chanford.sources.labels import Factor, comparable, factorise
+from chanford.sources.long_numbers import LONG, with_gaps, with_remainders
 from chanford.sources.table import CATEGORIES, NUMBERS
 
 _PLAIN = frozenset(
@@ -54,12 +56,23 @@ class _PolarsStore(Store):
             from chanford.sources.arrow_frames import ArrowStore
 
             return ArrowStore(part.to_arrow(), self.length).numbers(0, len(part))
-        return (part if self._plain or part.dtype.is_float() else part.cast(pl.Float64)).to_numpy()[:, None]
+        if part.dtype.is_float() or (self._plain and not part.null_count()):
+            return part.to_numpy()[:, None]
+        if self._plain:
+            return with_gaps(part.fill_null(0).to_numpy(), part.is_null().to_numpy())[:, None]
+        rounded = part.cast(pl.Float64).to_numpy()
+        if (abs(rounded) >= LONG).any():  # decimals, or integers of 128 bits
+            rounded = with_remainders(rounded, np.array(part.to_list(), object))
+        return rounded[:, None]
 
     def factor(self, start: int, stop: int, column: int) -> Factor:
         if self.length:
             return super().factor(start, stop, column)
         part = self.series.slice(start, stop - start)
+        if part.dtype.is_nested():
+            raise TypeError(f"labels must be single values, not {part.dtype}")
+        if part.dtype in (pl.Object, pl.Null) or (part.dtype.is_integer() and not self._plain):
+            return factorise(np.fromiter(part.to_list(), object, len(part)))
         if declared := isinstance(part.dtype, pl.Enum):
             codes, levels = part.to_physical().cast(pl.Int64), part.dtype.categories
         elif part.dtype in (pl.String, pl.Categorical):
@@ -68,4 +81,5 @@ class _PolarsStore(Store):
         else:
             part = part.fill_nan(None) if part.dtype.is_float() else part
             codes, levels = part.rank("dense").cast(pl.Int64) - 1, part.drop_nulls().unique().sort()
-        return Factor(codes.fill_null(-1).to_numpy(), comparable(levels.to_numpy()), declared)
+        zone = getattr(part.dtype, "time_zone", None)
+        return Factor(codes.fill_null(-1).to_numpy(), comparable(levels.to_numpy()), declared, zone)

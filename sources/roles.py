@@ -4,12 +4,12 @@ import dataclasses
 import functools
 import numbers
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from chanford.sources.aligned import Aligned
-from chanford.sources.schema import Name, Schema, difference, listing
+from chanford.sources.schema import Name, Schema, as_name, difference, listing
 from chanford.sources.streams import Needs
 from chanford.sources.table import CATEGORIES, Table
 
@@ -26,6 +26,8 @@ class Roles:
     keep: Sequence[Name] | None
     keys_argument: str
     needs_y: bool
+    may_be_empty: bool = False  # whether X may have no columns
+    bases: Mapping[Name, Any] | None = None  # the base levels of some of `categorical`
     targets: Schema | None = None  # as `like`, for y
     is_later: bool = False  # whether `like` is the first piece of the same call
 
@@ -36,6 +38,8 @@ class Roles:
     def select(self, tables: Mapping[str, Table]) -> Aligned:
         """Match up one table for each argument. They must hold the same rows."""
         table, like = tables[DATA], self.like
+        if table.spare:
+            table = table.including(self._names())
         if self.is_later and like and (like.names is None) != (table.schema.names is None):
             raise ValueError("the columns differ: some of the data has column names, and some has none")
         if self.columns is None and like and like.positions and table.schema.width == like.among:
@@ -46,7 +50,11 @@ class Roles:
             tables = {**beside, **tables}
         else:
             aligned = Aligned(table.as_numbers("the data"), self.omit)
-        aligned.index, schema = table.index, aligned.data.schema
+        aligned.index, schema = table.pandas_index, aligned.data.schema
+        if not (schema.width or aligned.factors or self.may_be_empty):
+            raise ValueError(
+                "the data has no columns" if self.columns is None else "columns= chooses no columns"
+            )
         if schema.names:
             _refuse_repeats(schema.names)
         if like is not None and (order := like.order_in(schema)):
@@ -57,6 +65,21 @@ class Roles:
             self._add_beside(aligned, {"y": table.paired, **tables} if table.paired else tables)
         return aligned
 
+    def _names(self) -> list[Name]:
+        """Every name that the call mentions."""
+        lists = (
+            self.columns,
+            self.categorical,
+            self.keep,
+            self.like and self.like.names,
+            *self.references.values(),
+        )
+        return [
+            name
+            for each in lists
+            for name in (each if isinstance(each, Collection) and not isinstance(each, str) else [each])
+        ]
+
     def following(self, first: Aligned) -> "Roles":
         """The roles for later pieces of the same call, which must match the `first`."""
         schema, targets = first.data.schema, first.y.schema if first.y else None
@@ -64,7 +87,13 @@ class Roles:
             return dataclasses.replace(self, like=schema, targets=targets, is_later=True)
         factors = None if self.categorical is None else list(first.factors or ())
         return dataclasses.replace(
-            self, columns=None, like=schema, categorical=factors, targets=targets, is_later=True
+            self,
+            columns=None,
+            like=schema,
+            categorical=factors,
+            bases=first.bases,
+            targets=targets,
+            is_later=True,
         )
 
     def _pick(self, table: Table) -> tuple[Aligned, dict[str, Table]]:
@@ -87,10 +116,9 @@ class Roles:
         if by_name and like and self.columns is None:
             numeric = finder.match(like, numeric)
             columns = sorted({*numeric, *factors})
-        if not columns:
-            raise ValueError(
-                "no columns are left for X" if self.columns is None else "columns= chooses no columns"
-            )
+        if not columns and self.columns is None and left_out and not (like and like.chosen):
+            advice = ". For the fit of the mean alone, pass columns=[]" if self.may_be_empty else ""
+            raise ValueError(f"no columns are left for X{advice}")
 
         whole = self.columns is None and numeric == list(range(table.schema.width))
         aligned = Aligned((table if whole else table.select(numeric)).as_numbers("the data"), self.omit)
@@ -98,11 +126,17 @@ class Roles:
             among = table.schema.width
             aligned.data.schema = aligned.data.schema._replace(positions=tuple(numeric), among=among)
         aligned.factors = {finder.names[j]: table.select([j]) for j in columns if j in factors}
+        bases = (self.bases or {}).items()
+        aligned.bases = {
+            finder.names[j]: base for name, base in bases for j in finder.find([name], "categorical")
+        }
         aligned.kept = {finder.names[j]: table.select([j]) for j in kept}
         aligned.order = tuple([finder.names[j] for j in columns]) if factors else None
+        numbers = numeric + [j for role, positions in referred.items() if role != "keys" for j in positions]
         aligned.needs = Needs(
-            numeric + [j for role, positions in referred.items() if role != "keys" for j in positions],
-            [*factors, *kept, *referred.get("keys", ())],
+            [finder.names[j] for j in numbers],
+            [finder.names[j] for j in (*factors, *referred.get("keys", ()))],
+            [finder.names[j] for j in kept],
             self.columns is not None or bool(like and like.chosen),
         )
         beside = {role: table.select(positions) for role, positions in referred.items()}
@@ -115,19 +149,22 @@ class Roles:
             raise TypeError(
                 "y is missing: pass its values or its column's name, or chunks that are (X, y) pairs"
             )
-        indexed = DATA
+        index, indexed = tables[DATA].index, DATA
         for role, table in tables.items():
             if role == DATA:
                 continue
             argument = self.name_of(role)
             check_length(argument, table.rows, aligned.data.rows)
-            if aligned.index is None:
-                aligned.index, indexed = table.index, role
-            elif table.index is not None and not table.index.equals(aligned.index):
+            aligned.index = table.pandas_index if aligned.index is None else aligned.index
+            if index is None:
+                index, indexed = table.index, role
+            elif table.index is not None and not table.index.equals(index):
                 raise ValueError(
                     f"{argument} and {self.name_of(indexed)} have different indexes. Align them, "
                     f"or pass {argument}.to_numpy() to match rows by position."
                 )
+            if not table.schema.width:
+                raise ValueError(f"{argument} has no columns")
             if role != "y" and table.schema.width != 1:
                 each = "label" if role == "keys" else "number"
                 raise ValueError(
@@ -155,6 +192,8 @@ class _Finder:
             return []
         if isinstance(names, Iterator):
             raise TypeError(f"{argument} must be a list, not an iterator")
+        if isinstance(names, Mapping) or (isinstance(names, (set, frozenset)) and argument == "columns"):
+            raise TypeError(f"{argument} must be a list of columns, in order, not a {type(names).__name__}")
         if not isinstance(names, Iterable) or isinstance(names, str) or names_column(self.table, names):
             names = [names]
         return [j for name in names for j in self._find_one(name, argument)]
@@ -172,7 +211,7 @@ class _Finder:
         width, named = len(self.names), self.table.schema.names is not None
         if isinstance(name, bool) or type(name).__name__ == "bool" or not isinstance(name, Hashable):
             raise TypeError(f"{argument} takes names or positions of columns; got {name!r:.40}")
-        if name in self.positions:
+        if (name := as_name(name)) in self.positions:
             if len(self.positions) < width:
                 _refuse_repeats([each for each in self.names if each == name])
             return [self.positions[name]]
@@ -193,7 +232,7 @@ def names_column(table: Table, value: Any) -> bool:
     if not isinstance(value, (str, numbers.Number, tuple)) or table.schema.names is None:
         return False
     return any(type(value) is not tuple or type(name) is tuple for name in table.schema.names[:1]) and (
-        value in table.schema.names
+        as_name(value) in table.schema.names or value in table.spare
     )
 
 

@@ -1,12 +1,41 @@
 """What is known about an input's columns, and labelling results to match."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 Name = Hashable
+
+
+class _MissingName(float):
+    """NaN as the name of a column, as `get_dummies` gives. Unlike other NaNs, it equals itself."""
+
+    def __new__(cls, *_: Any) -> "_MissingName":
+        return super().__new__(cls, "nan")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, float) and math.isnan(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return 0
+
+
+def as_name(name: Any) -> Name:
+    """A column's name, in a form that can be looked up."""
+    if type(name) is tuple:
+        return tuple(map(as_name, name))
+    is_missing = math.isnan(name) if isinstance(name, float) else type(name).__name__ == "NAType"
+    return _MissingName() if is_missing else name
+
+
+def as_names(names: Iterable[Any]) -> tuple[Name, ...]:
+    names = tuple(names)
+    return names if set(map(type, names)) <= {str, int} else tuple(map(as_name, names))
 
 
 class Schema(NamedTuple):
@@ -15,7 +44,7 @@ class Schema(NamedTuple):
     pandas: bool = False  # whether results carry pandas labels
     chosen: bool = False  # whether `columns=` picked these, so that later input may hold others too
     positions: tuple[int, ...] = ()  # where it picked them, if they have no names to be found by
-    among: int = 0  # the width of that table. Later ones as wide are picked from alike.
+    among: int = 0  # the width of that table. Later tables of the same width use the same positions.
 
     @property
     def width(self) -> int:

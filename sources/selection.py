@@ -3,10 +3,13 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
+from chanford.kernels import panels
+from chanford.kernels.blocks import MOST_ROWS
 from chanford.kernels.jit import Integers
-from chanford.sources.chunk import Chunk
+from chanford.sources.chunk import Chunk, as_floats
 
 
 def select_rows(chunk: Chunk, rows: slice | Integers) -> Chunk:
@@ -45,3 +48,18 @@ def select_columns(arrays: list[NDArray[Any]], start: int, stop: int) -> list[ND
             views.append(array[:, max(start, 0) : stop])
         start, stop = start - array.shape[1], stop - array.shape[1]
     return views
+
+
+def present_rows(chunk: Chunk) -> NDArray[np.bool_]:
+    """Whether each row counts: its weight is not zero, and it is not omitted."""
+    present = np.ones(chunk.rows, bool)
+    for weights in (chunk.fweights, chunk.aweights):
+        if weights is not None:
+            present &= as_floats(weights)[:, 0] > 0
+    if chunk.omit:
+        for factor in chunk.factors.values():
+            present &= factor.codes >= 0
+        if chunk.width:
+            panels.mark_incomplete_rows(chunk.layout(), MOST_ROWS, marks := np.ones(chunk.rows))
+            present &= marks == 1
+    return present

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -23,7 +23,9 @@ class Table(ABC):
     on_device = False  # whether the storage is on a GPU, so that `read` copies from there
     breaks: Sequence[int] = ()  # rows of the storage before which it is not contiguous
     lists: Mapping[Name, range] = MappingProxyType({})  # the columns that each list column became
-    index: Any = None  # the pandas index
+    index: Any = None  # the labels of the rows, from pandas or xarray
+    spare: Mapping[Name, Any] = MappingProxyType({})  # columns that count only if they are asked for by name
+    skipped_row: str | None = None  # where a file has an empty row that may have been meant as one of these
     paired: "Table | None" = None  # the y of an (X, y) pair
     origin: str | None = None  # the file, or the place in an iterator
     decoded_bytes = 0  # the memory that it holds, if it was decoded from a file
@@ -53,6 +55,18 @@ class Table(ABC):
 
     def holds(self, column: int) -> str:
         return NUMBERS
+
+    @property
+    def pandas_index(self) -> Any:
+        return self.index if self.schema.pandas else None
+
+    def including(self, names: Collection[Name]) -> "Table":
+        """The table with those of its spare columns that have these names."""
+        return self
+
+    def storage(self) -> list[NDArray[Any]]:
+        """The arrays that its rows are views of."""
+        return []
 
     def between(self, start: int, stop: int) -> Self:
         """Some of the rows, without copying them."""

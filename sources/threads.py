@@ -10,10 +10,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _VARIABLES = ("CHANFORD_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
 
@@ -52,7 +48,7 @@ if hasattr(os, "register_at_fork"):  # a child inherits the pools, but not their
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def map_in_order(
+def map_in_order[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Generator[Result, None, None]:
     """Like `map`, on `threads` threads. `items` is advanced on the calling one, a few ahead of the results.
@@ -88,14 +84,14 @@ def map_in_order(
         wait([future for future, _ in pending if not future.cancel()])
 
 
-def _until_error(items: Iterable[Item], errors: list[Exception]) -> Iterator[Item]:
+def _until_error[Item](items: Iterable[Item], errors: list[Exception]) -> Iterator[Item]:
     try:
         yield from items
     except Exception as error:  # it waits for the tasks before it, as it would on one thread
         errors.append(error)
 
 
-def _run_here(function: Callable[[Item], Result], item: Item) -> Future[Result]:
+def _run_here[Item, Result](function: Callable[[Item], Result], item: Item) -> Future[Result]:
     future = Future[Result]()
     try:
         future.set_result(function(item))

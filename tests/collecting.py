@@ -6,7 +6,7 @@ import numpy as np
 
 from chanford.sources import open_source
 from chanford.sources.chunk import as_floats
-from chanford.sources.files import open_files
+from chanford.sources.file_opening import open_files
 from chanford.sources.table import NUMBERS
 
 

@@ -63,3 +63,15 @@ def send(cupy, copied):
     """Moves an array to the device, from which no row may come back."""
     yield cupy.asarray
     assert not any(copied)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Writes text or bytes to a file in a new folder, and returns its path."""
+
+    def save(content, name="data.csv"):
+        (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save

@@ -117,11 +117,13 @@ def saved_table(rng):
             titles = [title for title in titles if "," not in title]
     elif rng.random() < 0.3:  # a spreadsheet fills them up to the table's width
         titles = [line([title] + [""] * (len(table[0]) - 1)) for title in titles]
-    if rng.random() < 0.2:
+    if rng.random() < 0.2 and len(table[0]) > 1:  # in a file of one column, a blank line is a missing value
         lines.insert(rng.randrange(1, len(lines) + 1), "")
-    lines += [sep * (len(table[0]) - 1)] * rng.choice([0, 0, 0, 3])
+    lines += [sep * (len(table[0]) - 1)] * rng.choice([0, 0, 0, 3 * (len(table[0]) > 1)])
     newline = rng.choice(["\n", "\n", "\r\n", "\r"])
-    text = newline.join([f"sep={sep}"] * (rng.random() < 0.05) + titles + lines) + newline * rng.randrange(3)
+    text = newline.join([f"sep={sep}"] * (rng.random() < 0.05) + titles + lines) + newline * rng.randrange(
+        3 if len(table[0]) > 1 else 2
+    )
     return text.encode(rng.choice(["utf-8", "utf-8", "utf-8-sig", "utf-16", "cp1252"])), names, values
 
 

@@ -103,7 +103,7 @@ def test_levels_of_absent_rows_do_not_count(frame):
     streamed = (
         cf.Regression(nan_policy="omit").update(frame[:3], "y", **options).update(frame[3:], "y", **options)
     )
-    streamed.update_one({"a": 0, "kind": None, "b": 0, "size": 4}, 0)
+    streamed.update_one({"a": 0, "kind": None, "b": 0, "size": 4, "w": 1}, 0)
     for fit, omitted in ((cf.ols(frame, "y", nan_policy="omit", **options), 2), (streamed.fit(), 3)):
         assert (fit.names, fit.n_omitted) == (NAMES, omitted)
         assert_matches(fit, frame[3:], weights=frame.w[3:])
@@ -162,7 +162,11 @@ def test_bad_levels_are_named_and_lose_nothing(frame):
         (lambda: regression.update(holed, "y"), ValueError, "missing level at row 7, column 'kind'"),
         (lambda: regression.update(frame.assign(b=np.inf), "y"), ValueError, "row 0, column 'b'"),
         (lambda: regression.update(frame.assign(kind=1), "y"), TypeError, "'kind' must be of one type"),
-        (lambda: regression.update_one([0, None, 0, 4], 0), ValueError, "missing level in column 'kind'"),
+        (
+            lambda: regression.update_one([0, None, 0, 4], 0),
+            ValueError,
+            "missing level at row 0, column 'kind'",
+        ),
         (lambda: regression.merge(cf.Regression().update(frame[["a", "b"]], frame.y)), ValueError, "differ"),
         (lambda: cf.ols(np.arange(1e6), np.ones(10**6), categorical=[0]), ValueError, "levels of column 0"),
     ]:

@@ -146,17 +146,17 @@ print(states[0, chan.MEAN])
         with ThreadPoolExecutor(8) as pool:
             means = pool.map(lambda dtype: python(script, dtype, NUMBA_CACHE_DIR=tmp_path), dtypes)
             assert list(means) == ["50.0"] * 8
-        written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")}
+        written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.kernel")}
         assert written
         assert python(script, *dtypes, NUMBA_CACHE_DIR=tmp_path).split() == ["50.0"] * 8
-        assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")} == written
+        assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.kernel")} == written
 
     def test_no_folder_is_writable(self, package, tmp_path):
         blocked = package / "kernels" / "__pycache__"
         blocked.touch()  # a file in the way stops even root, as permissions would not
         places = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], blocked / "cache")
         assert python(self.ONE_STEP, PYTHONPATH=tmp_path, **places) == "3.0"
-        assert not list(tmp_path.rglob("*.nbi"))
+        assert not list(tmp_path.rglob("*.kernel"))
 
     def test_an_edit_to_a_function_that_a_kernel_calls_is_never_stale(self, package, tmp_path):
         places = {"PYTHONPATH": tmp_path, "NUMBA_CACHE_DIR": tmp_path / "cache"}

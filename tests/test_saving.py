@@ -17,7 +17,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from saved.write import EXAMPLES, FOLDER, KEYS, X, y
+from saved.write import EXAMPLES, FOLDER, FRAME, KEYS, X, y
 
 import chanford as cf
 
@@ -42,7 +42,10 @@ def resumed(accumulator):
     options = {"by": KEYS[::-1]} if hasattr(type(accumulator), "keys") else {}
     named = "region" in (getattr(accumulator, "columns", None) or ())
     rows = pd.DataFrame({"x": X[:, 1], "region": ["east", *KEYS[1:]]}) if named else X + 0.1
-    accumulator.update(rows, *[y][: "Regression" in type(accumulator).__name__], **options)
+    rows = FRAME if getattr(accumulator, "columns", None) == ["a"] else rows
+    accumulator.update(
+        rows, *[y][: "Regression" in type(accumulator).__name__ and rows is not FRAME], **options
+    )
     accumulator = getattr(accumulator, "current", accumulator)
     if hasattr(accumulator, "fit"):
         return accumulator.count, accumulator.fit().params, accumulator.fit().bse
@@ -51,15 +54,15 @@ def resumed(accumulator):
     return accumulator.count, accumulator.mean(), getattr(accumulator, "cov", accumulator.var)()
 
 
-def taken_apart(path):
+def taken_apart(path, version=2):
     """The header and the arrays' bytes, read by the documented layout alone."""
     content = path.read_bytes()
-    magic, version, length = struct.unpack_from("<8sIQ", content)
-    assert (magic, version, content[-32:]) == (b"CHANFORD", 1, hashlib.sha256(content[:-32]).digest())
+    magic, found, length = struct.unpack_from("<8sIQ", content)
+    assert (magic, found, content[-32:]) == (b"CHANFORD", version, hashlib.sha256(content[:-32]).digest())
     return json.loads(content[20 : 20 + length]), content[20 + length : -32]
 
 
-def put_together(path, header, arrays, version=1):
+def put_together(path, header, arrays, version=2):
     text = json.dumps(header).encode()
     content = struct.pack("<8sIQ", b"CHANFORD", version, len(text)) + text + arrays
     path.write_bytes(content + hashlib.sha256(content).digest())
@@ -81,12 +84,35 @@ def test_nothing_is_lost_and_resuming_changes_no_bit(name, path):
 
 
 @every_example
-def test_files_of_format_1_still_load_and_are_still_what_is_written(name, path):
+def test_files_of_the_current_format_load_and_are_still_what_is_written(name, path):
     loaded = cf.load(FOLDER / f"{name}.cf")
     loaded.save(path)
     assert path.read_bytes() == (FOLDER / f"{name}.cf").read_bytes()
     for found, expected in zip(resumed(loaded), resumed(EXAMPLES[name]()), strict=True):
         assert_allclose(found, expected, rtol=1e-12)  # the last bits depend on the processor
+
+
+@pytest.mark.parametrize("old", sorted(FOLDER.with_name("format-1").iterdir()), ids=lambda old: old.stem)
+def test_files_of_format_1_open_whole(old, path):
+    cf.load(old).save(path)
+    (before, arrays), (after, _) = taken_apart(old, version=1), taken_apart(path)
+    assert before["state"].keys() <= after["state"].keys()
+    assert arrays[-64:] in path.read_bytes()
+    for found, expected in zip(resumed(cf.load(path)), resumed(EXAMPLES[old.stem]()), strict=True):
+        assert_allclose(found, expected, rtol=1e-12)
+
+
+def test_a_fit_of_format_1_gains_what_it_lacked():
+    migrated, fresh = (
+        cf.load(FOLDER.with_name("format-1") / "regression-named.cf"),
+        EXAMPLES["regression-named"](),
+    )
+    assert_allclose(*(each.update(FRAME).fit().bse for each in (migrated, fresh)), rtol=1e-12)
+    migrated, fresh = (
+        cf.load(FOLDER.with_name("format-1") / "regression-halflife.cf").fit(),
+        EXAMPLES["regression-halflife"]().fit(),
+    )
+    assert_allclose([migrated.rmse, migrated.llf], [fresh.rmse, fresh.llf], rtol=1e-12)
 
 
 def test_every_kind_of_accumulator_has_an_example():
@@ -213,8 +239,8 @@ def test_files_that_are_not_states_are_named(path):
 
 
 def test_a_newer_file_says_to_upgrade(path):
-    put_together(path, {}, b"", version=2)
-    with pytest.raises(ValueError, match=r"state\.cf has format 2.*Upgrade"):
+    put_together(path, {}, b"", version=3)
+    with pytest.raises(ValueError, match=r"state\.cf has format 3.*Upgrade"):
         cf.load(path)
     put_together(path, {"arrays": [], "state": {"kind": "Skewness"}}, b"")
     with pytest.raises(ValueError, match=r"state\.cf holds a 'Skewness'.*Upgrade"):

@@ -15,21 +15,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import chanford as cf
-from chanford.sources import csv_reading, csv_text, open_source
+from chanford.sources import csv_reading, open_source
 
 nan = np.nan
 CLEAN = "größe,b,c\n1.5,2,-3.25\n4,5.5,6\n7,8,9e-3\n"
 VALUES = [[1.5, 2, -3.25], [4, 5.5, 6], [7, 8, 9e-3]]
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(content, name="data.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return save
 
 
 def quoted(text, sep=",", gap=""):
@@ -134,7 +125,8 @@ def test_no_row_is_dropped_or_rounded(saved, text, values):
             {"footer": 2},
             [[1, 2], [3, 4]],
         ),
-        ("a  b\n 1  2\n", r"holds text, such as '1  2'.*sep=", {"sep": " "}, [[1, 2]]),
+        ("a:b\n1:2\n", r"holds text, such as '1:2'.*sep=", {"sep": ":"}, [[1, 2]]),
+        ("a b\n1 234\n2 345\n", r"1 234 may be two numbers or one.*sep=", {"sep": " "}, [[1, 234], [2, 345]]),
     ],
 )
 def test_what_is_ambiguous_names_the_option(saved, text, message, options, values):
@@ -186,7 +178,7 @@ def test_files_that_are_not_csv(saved):
         (bytes(range(256)), "binary.csv", "binary.csv is not"),
         (gzip.compress(CLEAN.encode() * 99)[:-20], "cut.csv.gz", "cut.csv.gz is truncated"),
         ("a,b\n", "header.csv", "no rows"),
-        (CLEAN, "notes.txt", r"notes.txt does not end in.*cf.csv"),
+        (CLEAN, "notes.log", r"notes.log does not end in.*cf.csv"),
     ]:
         with pytest.raises(ValueError, match=message):
             cf.cov(saved(content, name))
@@ -266,9 +258,7 @@ def test_a_row_of_separators_is_skipped_or_kept_as_missing_values(tmp_path, sep)
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("title", ["", '5" nails\n'])
-@pytest.mark.parametrize("look_ahead", [8, 64])
-def test_no_passage_ends_within_a_cell(saved, monkeypatch, title, newline, look_ahead):
-    monkeypatch.setattr(csv_text, "_SAMPLE_BYTES", look_ahead)
+def test_no_passage_ends_within_a_cell(saved, monkeypatch, title, newline):
     monkeypatch.setattr(csv_reading, "_MOST_PASSAGE_BYTES", 50)
     text = title + "x,note\n" + "".join(f'{k},"two|lines"\n' for k in range(40))
     path = saved(text.strip().replace("\n", newline).replace("|", "\n"))

@@ -110,11 +110,10 @@ def test_results_for_each_row_stay_lazy(frame, tmp_path):
 
 def test_scans_are_chains(X):
     source, expected = open_source(da.from_array(X, ((3, 2, 95, 100), 2))), X.cumsum(axis=0)[::7]
-    totals = source.scan_into(running_total, np.zeros(4), (4,), every=7)
+    totals = source.scan(running_total, np.zeros(4), (4,), every=7)
     assert_allclose(totals.compute(), expected)
     assert_allclose(totals.compute(), expected)
-    assert_allclose(source.scan_into(running_total, np.zeros(4), (4,), np.empty((29, 4)), 7), expected)
-    assert source.scan(lambda seen, chunk: [*seen, chunk.offset], []) == [0, 3, 5, 100]
+    assert_allclose(source.scan(running_total, np.zeros(4), (4,), np.empty((29, 4)), 7), expected)
 
 
 def test_the_bar(X, capsys):

@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import chanford as cf
 from chanford.sources import files, open_source, parquet_files
+from chanford.sources.file_opening import open_files
 
 SAVERS = {
     "npy": lambda frame, path: np.save(path, frame.to_numpy()),
@@ -99,7 +100,7 @@ def test_decoded_rows_are_kept_if_few(tmp_path, frame, monkeypatch, kind, few, m
     monkeypatch.setattr(files, "_KEPT_BYTES", most)
     for k in (0, 60):
         SAVERS[kind](frame[k : k + 60], tmp_path / f"{k}.{kind}")
-    stream = files.open_files(tmp_path)
+    stream = open_files(tmp_path)
     stream.files[0].pieces = decode = Mock(wraps=stream.files[0].pieces)
     source = open_source(stream, passes=passes)
     for _ in range(4):
@@ -111,7 +112,7 @@ def test_decoded_rows_are_kept_if_few(tmp_path, frame, monkeypatch, kind, few, m
 def test_kept_rows_serve_only_whole_and_for_the_same_columns(tmp_path, frame, kind):
     for k in (0, 60):
         SAVERS[kind](frame[k : k + 60], tmp_path / f"{k}.{kind}")
-    stream = files.open_files(tmp_path)
+    stream = open_files(tmp_path)
     with pytest.raises(ZeroDivisionError):
         collect(open_source(stream, threads=1), lambda chunk: 1 / 0)
     for columns in (None, ["a"], ["y"], None):

@@ -188,12 +188,9 @@ def test_scans_and_outputs(tmp_path, X, form):
         np.empty(expected.shape),
         np.empty(expected.shape, "f4", order="F"),
     ):
-        assert_array_equal(open_source(form(X)).scan_into(running_total, 0, (3,), out, every=7), expected)
+        assert_array_equal(open_source(form(X)).scan(running_total, 0, (3,), out, every=7), expected)
     assert_array_equal(np.load(tmp_path / "out.npy"), expected)
     assert_array_equal(open_source(form(X)).map(row_numbers), np.arange(len(X)))
-    assert open_source(form(X)).scan(
-        lambda done, chunk: done + chunk.rows * (chunk.offset == done), 0
-    ) == len(X)
     for length in (5, len(X) + 1):
         with pytest.raises(ValueError, match="out has shape"):
             open_source(form(X)).map(row_numbers, out=np.empty(length))
@@ -201,7 +198,7 @@ def test_scans_and_outputs(tmp_path, X, form):
 
 def test_an_output_too_large_is_refused_at_once(tmp_path, X):
     with pytest.raises(MemoryError, match="Try less"):
-        open_source(X).scan_into(None, None, (10**4, 10**4), advice="Try less.")
+        open_source(X).scan(None, None, (10**4, 10**4), advice="Try less.")
     with pytest.raises(ValueError, match="its disk has"):
         open_source(X).map(None, (10**5, 10**5), out=tmp_path / "out.npy")
 

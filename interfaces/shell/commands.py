@@ -1,5 +1,6 @@
 """The commands, and how their errors reach the user."""
 
+import itertools
 import os
 import re
 import warnings
@@ -27,8 +28,11 @@ _SHELL_WORDS = {
     r"\bcov_type=": "--cov-type ",
     r"\bheader=True": "--header",
     r"\bheader=False": "--no-header",
+    r"\bkeep_empty_rows=True": "--keep-empty-rows",
+    r"\bkeep_empty_rows=False": "--no-keep-empty-rows",
+    r"\btext_columns=\[\.\.\.\]": "--text-columns NAME",
     r"\bna_values=\[(.*)\]": r"--na-values \1",
-    r'\b(sep|decimal|skip|footer|encoding)=(?=["\d])': r"--\1 ",
+    r'\b(sep|decimal|skip|subheaders|footer|encoding)=(?=["\d])': r"--\1 ",
     r"\b(sep|decimal|skip|footer|encoding|columns|categorical|maxlags|cluster)=(\.\.\.)?": r"--\1",
 }
 
@@ -233,11 +237,30 @@ def _in_shell_words(message: str) -> str:
     return message
 
 
+def _refuse_repeats(arguments: list[str]) -> None:
+    """The parser would let the last of a repeated option win."""
+    commands: Any = typer.main.get_command(app)
+    if not arguments or (command := commands.commands.get(arguments[0])) is None:
+        return
+    options = {
+        name: each for each in command.params for name in (*each.opts, *each.secondary_opts) if name[0] == "-"
+    }
+    seen, words = set(), itertools.takewhile("--".__ne__, arguments[1:])
+    for word in words:
+        if option := options.get(word.partition("=")[0]):
+            if option.name in seen and not option.multiple:
+                raise typer.BadParameter(f"{option.opts[0]} is given more than once, but takes one value")
+            seen.add(option.name)
+            if not (option.is_flag or "=" in word):
+                next(words, None)
+
+
 def run(arguments: list[str]) -> int:
     """Run a command line. Returns the exit status: 1 for bad input, and 2 for a bad command line."""
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
         try:
+            _refuse_repeats(arguments)
             return app(arguments, prog_name="chanford", standalone_mode=False) or 0
         except typer.TyperException as error:
             note(error.format_message())

@@ -14,8 +14,10 @@ from typer import Argument, BadParameter, Option
 import chanford as cf
 from chanford.shell.tables import Format, note
 from chanford.sources import Name, Schema
-from chanford.sources.files import FileStream, open_files
-from chanford.sources.paths import format_of
+from chanford.sources.file_opening import open_files
+from chanford.sources.files import FileStream
+from chanford.sources.formats import format_of
+from chanford.sources.paths import refuse_logs
 from chanford.sources.schema import listing
 from chanford.sources.streams import Needs, Pieces, Stream
 from chanford.sources.table import NUMBERS, Table
@@ -29,7 +31,10 @@ def check_folder(path: str | None) -> str | None:
 
 
 def _check_state(path: str | None) -> str | None:
-    if path is not None and format_of(path):  # `--save *.csv` would destroy the first of them
+    if path is not None and format_of(path) not in (
+        None,
+        "text",
+    ):  # `--save *.csv` would destroy the first of them
         raise BadParameter(f"{path} is named like a data file. Use a name such as totals.cf")
     return check_folder(path)
 
@@ -69,8 +74,12 @@ class Input:
     sep: Annotated[str | None, _csv(r"What separates fields; \t for a tab.", "CHAR")] = None
     decimal: Annotated[str | None, _csv("The decimal mark.", "CHAR")] = None
     skip: Annotated[int | None, _csv("Lines before the header.", "N")] = None
+    subheaders: Annotated[int | None, _csv("Rows of units or further headings below the header.", "N")] = None
     footer: Annotated[int | None, _csv("Lines of totals or notes at the end.", "N")] = None
-    keep_empty_rows: Annotated[bool | None, _csv("Read rows of separators as missing values.")] = None
+    keep_empty_rows: Annotated[bool | None, _csv("Whether an empty row is a row of missing values.")] = None
+    text_columns: Annotated[
+        list[str] | None, _csv("A column whose labels are text. May be repeated.", "NAME")
+    ] = None
     na_values: Annotated[
         list[str] | None, _csv("A further way to write missing. May be repeated.", "TEXT")
     ] = None
@@ -85,11 +94,23 @@ class Input:
     def _stream(self) -> FileStream:
         given = {
             name: getattr(self, name)
-            for name in ("sep", "decimal", "skip", "footer", "encoding", "header", "keep_empty_rows")
+            for name in (
+                "sep",
+                "decimal",
+                "skip",
+                "subheaders",
+                "footer",
+                "encoding",
+                "header",
+                "keep_empty_rows",
+                "text_columns",
+            )
         }
         if self.na_values:
-            given["na_values"] = [_as_number(text) for text in self.na_values]
+            given["na_values"] = [_as_number(text) for text in self.na_values if text]
         options = {name: value for name, value in given.items() if value is not None}
+        if len(self.files) > 1:  # the shell has expanded a glob, so these are not files that a log chose
+            refuse_logs({os.path.dirname(path) or "." for path in self.files})
         return open_files(cf.csv(self.files, **options) if options else self.files)
 
     @property
@@ -117,12 +138,11 @@ class Input:
 
     def _numeric_columns(self, taken: set[Name], factors: Sequence[Name]) -> list[Name]:
         first = self._stream.sample
-        for file in self._stream.files:  # once columns are chosen, the library overlooks any others
+        for sample in self._stream.samples:  # once columns are chosen, the library overlooks any others
             try:
-                if not file.is_empty:
-                    first.schema.order_in(file.sample.schema)
+                first.schema.order_in(sample.schema)
             except ValueError as error:
-                raise ValueError(f"{file.sample.origin} is unlike {first.origin}: {error}") from None
+                raise ValueError(f"{sample.origin} is unlike {first.origin}: {error}") from None
         free = {name: first.holds(j) == NUMBERS for j, name in enumerate(self._known) if name not in taken}
         free.update(dict.fromkeys(factors, True))
         if not any(free.values()):
@@ -143,7 +163,10 @@ class _Numbered(Stream):
         self._stream.expect_rereading()
 
     def pieces(self, needs: Needs, threads: int | None) -> Pieces:
-        with contextlib.closing(self._stream.pieces(needs, threads)) as pieces:
+        numbers, labels, kept = ([int(str(name)) for name in names] for names in needs[:3])
+        with contextlib.closing(
+            self._stream.pieces(Needs(numbers, labels, kept, needs.chosen), threads)
+        ) as pieces:
             yield from map(self._named, pieces)
 
     @staticmethod

@@ -1,6 +1,7 @@
 """Results as aligned text, CSV or JSON. Text from a user's file stays text in each."""
 
 import csv
+import io
 import json
 import math
 import re
@@ -40,8 +41,7 @@ def _as_list(column: Any) -> list[Any]:
 
 def show(result: Result, form: Format) -> None:
     if form == "csv":
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerows(map(_for_csv, row) for row in (result.header, *result.rows))
+        print(*map(_csv_line, (result.header, *result.rows)), sep="\n")
     elif form == "json":
         print(json.dumps(_for_json(result.document or result.records()), default=str, allow_nan=False))
     else:
@@ -74,6 +74,13 @@ def _for_people(value: Any) -> str:
     if not isinstance(value, float):
         return "" if value is None else str(value)
     return "NaN" if math.isnan(value) else f"{value:.0f}" if 1e5 <= abs(value) < 1e16 else f"{value:.6g}"
+
+
+def _csv_line(row: Sequence[Any]) -> str:
+    """The writer quotes only those line breaks that are in its own line ending, so that has to hold both."""
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\r\n").writerow(map(_for_csv, row))
+    return line.getvalue().removesuffix("\r\n")
 
 
 def _for_csv(value: Any) -> Any:

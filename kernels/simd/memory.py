@@ -5,6 +5,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
 
 from chanford.kernels.simd.primitive import (
     DOUBLE,
@@ -71,6 +73,9 @@ def scratch(builder: Builder, like: Value, count: Value) -> Value:
 def allocate(builder: Builder, count: Value) -> Value:
     """`count` zeros that start at a cache line. Pass them to `release` afterwards."""
     raw = call(builder, "calloc", _BYTES, builder.add(count, I64(LINE // 8 + 1)), I64(8))
+    with cgutils.if_unlikely(builder, cgutils.is_null(builder, raw)):
+        calls = cpu_target.target_context.call_conv
+        calls.return_user_exc(builder, MemoryError, ("no memory is left for a kernel's work space",))
     start = builder.and_(builder.add(builder.ptrtoint(raw, I64), I64(LINE)), I64(-LINE))
     builder.store(raw, builder.inttoptr(builder.sub(start, I64(8)), _BYTES.as_pointer()))
     return builder.inttoptr(start, DOUBLE.as_pointer())

@@ -6,14 +6,16 @@ The files stand for what users have on disk, so none is ever rewritten: a new fo
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import chanford as cf
 
-FOLDER = Path(__file__).parent / "format-1"
+FOLDER = Path(__file__).parent / "format-2"
 
 X = np.array([[(3 * i * i + i) % 7, (5 * i) % 11 / 4] for i in range(12)]) + np.array([1e9, 0])
 y = np.arange(12) % 5 / 8
 KEYS = np.array(["north", "süd"] * 6)
+FRAME = pd.DataFrame({"a": X[:, 1], "y": y, "w": 1 + y})
 
 
 def _named():
@@ -46,6 +48,8 @@ EXAMPLES = {
     "covariance-removed": lambda: cf.Covariance().update(X).remove(X[:3]),
     "regression": lambda: cf.Regression().update(X, y.astype(np.float32), aweights=1 + y),
     "regression-categorical": _categorical,
+    "regression-named": lambda: cf.Regression().update(FRAME, "y", columns=["a"], aweights="w"),
+    "regression-halflife": lambda: cf.Regression(halflife=3).update(X, y),
     "leverage": lambda: cf.Leverage(intercept=False).update(X),
     "window": _window,
     "grouped-covariance": lambda: cf.GroupedCovariance().update(X, by=KEYS),
