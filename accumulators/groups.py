@@ -186,9 +186,7 @@ class MomentGroups(Groups[Moments]):
 
     @staticmethod
     def _blank_for(chunk: Chunk) -> Moments:
-        return Moments(
-            scatter.new_stack(1, chunk.width), resolution=resolution_of(chunk) if chunk.width > 1 else None
-        )
+        return Moments(scatter.new_stack(1, chunk.width), resolution=resolution_of(chunk))
 
 
 class TriangleGroups(Groups[Triangle]):

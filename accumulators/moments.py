@@ -37,7 +37,7 @@ class Moments(Summary):
         states[:, COUNT:MEAN] = totals[:, COUNT:MEAN]
         states[:, MEAN : MEAN + width] = mean
         states[:, MEAN + 2 * width :][:, : upper.shape[1]] = upper
-        return cls(states, resolution=np.full(width, EXACT) if width > 1 else None)
+        return cls(states, resolution=np.full(width, EXACT) if count == 1 else None)
 
     def copy(self) -> Self:
         return type(self)(self.states.copy(), self.rounding, self.resolution)
@@ -62,7 +62,7 @@ class Moments(Summary):
     def has_seen(self, dtype: np.dtype[Any]) -> bool:
         """Whether rows of this dtype would leave the resolution as it is."""
         known = FLOAT64_RESOLUTION if self.resolution is None else self.resolution[0]
-        return resolution_of_dtype(dtype) <= known or self.width == 1
+        return resolution_of_dtype(dtype) <= known or len(self.states) > 1  # variances have no rank
 
     def relative_noise(self) -> Floats:
         """How much of each column's spread may be the rounding that its values came with."""
@@ -78,7 +78,7 @@ class Moments(Summary):
     def take(self, columns: list[int]) -> Self:
         rounding, width = self.rounding and self.rounding.take(columns), self.width
         if width == 1:
-            return type(self)(self.states[columns], rounding)
+            return type(self)(self.states[columns], rounding, self.resolution)
         kept, states = np.array(columns), scatter.new_stack(1, len(columns))
         down, across = (kept[side] for side in np.triu_indices(len(kept)))
         entries = self._position(np.minimum(down, across), np.maximum(down, across))
@@ -154,7 +154,13 @@ class Moments(Summary):
         """Whether the scatter is positive semidefinite, to the digits that removal keeps."""
         if self.width == 1:
             return True
-        correlations = np.nan_to_num(self.correlation())
+        spreads = np.sqrt(np.maximum(self.squares(), 0))
+        scales = 1 / np.where(spreads > 0, spreads, np.inf)
+        rows, columns = np.triu_indices(self.width)
+        correlations = np.zeros((self.width, self.width))  # not `correlation`, which clips them to 1
+        correlations[columns, rows] = (
+            self.states[0, self._position(rows, columns)] * scales[rows] * scales[columns]
+        )
         np.fill_diagonal(correlations, 1 + 1e-7 * self.width)
         try:
             np.linalg.cholesky(correlations)

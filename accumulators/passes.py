@@ -135,7 +135,7 @@ def reduce_scatter[Result](
 def resolved_moments(chunk: Chunk) -> Moments:
     """`chunk_moments` with the resolution of its columns, which only a rank needs."""
     moments = chunk_moments(chunk)
-    if chunk.width > 1 and any(array.dtype != np.float64 for array in chunk.arrays):
+    if any(array.dtype != np.float64 for array in chunk.arrays):
         moments.resolution = resolution_of(chunk)
     return moments
 

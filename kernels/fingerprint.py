@@ -6,7 +6,6 @@ rounding barely moves it. It is not linear, so that a value which changes rows m
 
 from typing import Annotated, Any
 
-import numpy as np
 from numba import types
 
 from chanford.kernels.blocks import load_block, new_block
@@ -23,7 +22,7 @@ _GOLDEN = 0x9E3779B97F4A7C15 - (1 << 64)  # 2^64 / phi (Knuth)
 @inline
 def _random_bits(number: int, count: int) -> int:
     bits = (number + 1) * _GOLDEN
-    return np.int64(np.uint64((bits ^ (bits >> 32)) * _GOLDEN) >> np.uint64(64 - count))
+    return ((bits ^ (bits >> 32)) * _GOLDEN >> (64 - count)) & ((1 << count) - 1)
 
 
 @entry

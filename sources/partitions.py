@@ -62,7 +62,7 @@ def require_one_order(arguments: Mapping[str, Any], parts: Mapping[str, list[Any
     `arguments` go by their names in messages, and `parts` are the partitions of those that are Dask's.
     """
     shuffles = {
-        name: {key for key in parts[name][0].dask if isinstance(key, str) and key.startswith("barrier-")}
+        name: {key[0] for key in parts[name][0].dask if dask.utils.key_split(key) == "diskshuffle"}
         if name in parts and not getattr(each, "known_divisions", False)  # a sorted index settles the order
         else set()
         for name, each in arguments.items()
@@ -72,8 +72,7 @@ def require_one_order(arguments: Mapping[str, Any], parts: Mapping[str, list[Any
         if shuffles[first] != shuffles[second]:
             raise ValueError(
                 f"{first} and {second} do not come from one shuffle, so their rows may be in different "
-                "orders. "
-                "Pass the frame and the names of its columns, or persist() it before taking them."
+                "orders. Pass the frame and the names of its columns, or persist() it before taking them."
             )
 
 

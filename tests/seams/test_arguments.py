@@ -143,10 +143,13 @@ def test_a_masked_out_is_unmasked():
 
 
 def test_an_arrow_tensor_is_read_in_its_logical_order(rng):
-    logical = rng.normal(size=(5, 4, 3, 2)).transpose(0, 2, 3, 1)
-    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(logical)
-    assert tensors.type.permutation
-    assert_allclose(cf.mean(tensors), tensors.to_numpy_ndarray().mean(axis=0).ravel())
+    # As in Arrow's format: logical dimension i is physical dimension permutation[i].
+    stored = rng.normal(size=(5, 4, 3, 2))
+    kind = pa.fixed_shape_tensor(pa.float64(), (4, 3, 2), permutation=[2, 0, 1])
+    tensors = pa.ExtensionArray.from_storage(kind, pa.FixedSizeListArray.from_arrays(stored.ravel(), 24))
+    assert_allclose(cf.mean(tensors), np.einsum("nijk->kij", stored).ravel() / 5)
+    turned = stored[..., 0].copy().transpose(0, 2, 1)
+    assert_allclose(cf.mean(pa.FixedShapeTensorArray.from_numpy_ndarray(turned)), turned.mean(axis=0).ravel())
 
 
 def test_a_stored_index_can_be_asked_for_by_name(frame, tmp_path):

@@ -160,6 +160,6 @@ def test_sparse_rows_in_every_form(rng):
 
 def test_two_queries_are_refused_and_one_works():
     rows = duckdb.connect().sql("select range as x, 1 + 2 * range as y from range(9)")
-    with pytest.raises(TypeError, match="y cannot be a query of its own.*same query"):
+    with pytest.raises(TypeError, match=r"y cannot be a query of its own.*same query"):
         cf.ols(rows.select("x"), rows.select("y"))
     assert_allclose(cf.ols(rows, "y").params, [1, 2])

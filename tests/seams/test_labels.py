@@ -116,7 +116,7 @@ def test_a_pandas_categorical_survives_its_parquet_file(rng, tmp_path, column):
 @pytest.mark.parametrize("labels", [list("pqr"), [1.0, 2.0, 3.0]])
 def test_a_missing_cluster_or_fold_omits_its_row(rng, labels):
     frame = pd.DataFrame({"x": rng.normal(size=30), "y": rng.normal(size=30), "g": [None] * 3 + labels * 9})
-    with pytest.raises(ValueError, match='missing label at row 0. Pass nan_policy="omit"'):
+    with pytest.raises(ValueError, match=r'missing label at row 0. Pass nan_policy="omit"'):
         cf.ols(frame, "y", cluster="g")
     for data in (frame, [frame[:2], frame[2:]]):
         fit = cf.ols(data, "y", cluster="g", nan_policy="omit")

@@ -153,7 +153,7 @@ def test_blank_lines_of_a_single_column_keep_their_place_on_request(saved):
         cf.ols(x, y)
     fit = cf.ols(cf.csv(x, keep_empty_rows=True), cf.csv(y, keep_empty_rows=True), nan_policy="omit")
     assert (fit.nobs, fit.n_omitted) == (2, 2)
-    assert_allclose(fit.params, [0, 2], atol=1e-14)
+    assert_allclose(fit.params.ravel(), [0, 2], atol=1e-14)
 
 
 def test_a_row_of_separators_is_refused_only_where_places_matter(saved):
