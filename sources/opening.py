@@ -88,8 +88,8 @@ def open_source(
     source = (_open_dask if is_dask(data) else _open_here)(
         data, beside, remembered, roles, threads, progress, passes
     )
-    if passes > 1:
-        source.watch()
+    if passes > 1:  # a list gives the same chunks each time, so those on a GPU can stay there
+        source.watch(surely=not isinstance(data, (list, tuple)))
     return source
 
 
