@@ -143,7 +143,7 @@ class Accumulator[S: Summary](Mergeable):
         details = [f"{name}={value!r}" for name, value in self._settings().items()]
         details += [f"halflife={self.halflife:g}"] if self.halflife else []
         if held := self._held:
-            rows, width = held.summary.states[:, COUNT].max(), held.schema.width
+            rows, width = held.summary.heads[:, COUNT].max(), held.schema.width
             details.insert(
                 0, f"{rows:,.15g} row{'s' * int(rows != 1)} x {width:,} column{'s' * (width != 1)}"
             )
@@ -163,7 +163,7 @@ class Accumulator[S: Summary](Mergeable):
                 raise ValueError(f"cannot combine {name}={value!r} with {name}={theirs!r}")
 
     def _total(self, field: int, whole: bool) -> Any:
-        total = float(self._held.summary.states[0, field]) if self._held else 0.0
+        total = float(self._held.summary.heads[0, field]) if self._held else 0.0
         return int(total) if whole and total.is_integer() else total
 
     def _read(self) -> Held[S]:

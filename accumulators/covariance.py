@@ -15,6 +15,7 @@ from chanford.kernels.chan import COUNT, DIVISOR, MEAN, WEIGHT
 from chanford.kernels.jit import Matrix
 from chanford.sources import Data, Name, NanPolicy, Schema, Source
 from chanford.sources.arrays import as_real_array
+from chanford.sources.devices import is_cuda
 from chanford.sources.schema import as_names
 
 
@@ -36,10 +37,23 @@ class _MomentAccumulator(Accumulator[Moments]):
         given as a column's name come from that column in later updates too. With a halflife,
         each row is one unit of time after the last, unless all come together after `elapsed` units.
         """
+        if fweights is aweights is elapsed is columns is threads is None and not progress and self._shelve(X):
+            return self
         source = self._open(
             X, columns=columns, fweights=fweights, aweights=aweights, threads=threads, progress=progress
         )
         return self._add(source, elapsed)
+
+    def _shelve(self, X: Data) -> bool:
+        """Try to take X as a batch on a GPU. If this returns False, `update` has to take or refuse it."""
+        if type(X) is np.ndarray or self.halflife or self._references or not is_cuda(X):
+            return False
+        from chanford.accumulators.cuda_moments import with_batch
+
+        with self._lock:
+            held = self._held and with_batch(self._held, X)
+            self._held = held or self._held
+            return held is not None
 
     def update_one(
         self, row: Any, fweights: Any = None, aweights: Any = None, *, elapsed: float | None = None

@@ -29,7 +29,7 @@ class Omissions:
     def warn_if_most(self, summary: Summary, advice: str = "") -> bool:
         """Warn if the summary of the source omitted most of its rows, and say whether it did."""
         rows = self.source.rows or 0
-        if not self.source.omit or (omitted := summary.states[:, OMITTED].sum()) < max(
+        if not self.source.omit or (omitted := summary.heads[:, OMITTED].sum()) < max(
             _LEAST_ROWS, rows // 2 + 1
         ):
             return False

@@ -144,9 +144,10 @@ def resolved_moments(chunk: Chunk) -> Moments:
 @keeping_digits
 def chunk_moments(chunk: Chunk, split: int = 0) -> Moments:
     if chunk.device:
+        from chanford.accumulators.cuda_moments import DeviceMoments
         from chanford.kernels.cuda.gram import scatter_states
 
-        return Moments(scatter_states(chunk.device, split))
+        return DeviceMoments.of(scatter_states(chunk.device, split))
     width = chunk.width
     if width == 1 and chunk.is_plain:
         return column_moments(chunk)

@@ -33,6 +33,11 @@ class Summary(ABC):
         self.states = states
 
     @property
+    def heads(self) -> Matrix:
+        """The states at least as far as their means, which spares fetching a body from a GPU."""
+        return self.states
+
+    @property
     def width(self) -> int:
         """The number of columns in each state."""
         return int(self.states[0, WIDTH])

@@ -1,12 +1,13 @@
 """Running a task on the GPU that holds X, and on the host wherever the GPU declines."""
 
+import contextlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from chanford.kernels.cuda.layout import NO_WEIGHTS, Columns, Layout, describe
-from chanford.kernels.cuda.runtime import Declined, cupy
+from chanford.kernels.cuda.runtime import Declined, Working, cupy
 from chanford.sources.aligned import MOST_VALUES, Aligned
 from chanford.sources.chunk import Chunk, as_floats
 from chanford.sources.cuda_tables import CudaTable
@@ -91,14 +92,14 @@ def _attempt[Result](
             runs.append((describe(copy.data.ptr, copy.shape, copy.strides, copy.dtype), array.dtype))
         return runs
 
-    with cupy.cuda.Device(data.device):
-        try:
-            runs = locate(data) + (locate(y) if y else [])
-            weights = [locate(w)[0][0] if w else NO_WEIGHTS for w in (aligned.fweights, aligned.aweights)]
-            layout = Layout(np.vstack(weights + [columns for columns, _ in runs]), stop - start, aligned.omit)
-            shapes: list[Any] = [_Shape((stop - start, len(columns)), dtype) for columns, dtype in runs]
-            chunk = Chunk(shapes, data.schema, y.schema if y else None, omit=aligned.omit, device=layout)
-            chunk.offset = offset + start
-            return (task(chunk),)
-        except (Declined, cupy.cuda.memory.OutOfMemoryError):
-            return None
+    with contextlib.suppress(Declined), Working(data.device):
+        runs = locate(data) + (locate(y) if y else [])
+        weights = [locate(w)[0][0] if w else NO_WEIGHTS for w in (aligned.fweights, aligned.aweights)]
+        layout = Layout(
+            np.concatenate(weights + [columns for columns, _ in runs]), stop - start, aligned.omit
+        )
+        shapes: list[Any] = [_Shape((stop - start, len(columns)), dtype) for columns, dtype in runs]
+        chunk = Chunk(shapes, data.schema, y.schema if y else None, omit=aligned.omit, device=layout)
+        chunk.offset = offset + start
+        return (task(chunk),)
+    return None

@@ -57,7 +57,7 @@ class LocalSource(Source):
             return output.result()
 
         def fill(chunk: Chunk) -> Part:
-            function(chunk, part := output.part(chunk.offset, chunk.rows))
+            function(chunk, part := output.part(chunk))
             return part
 
         return self._fill(output, reads_devices(fill) if can_read_devices(function) else fill, in_turn=False)
@@ -72,7 +72,7 @@ class LocalSource(Source):
 
         def fill(chunk: Chunk) -> Part:
             nonlocal carry
-            carry = step(carry, chunk, part := output.part(chunk.offset, chunk.rows))
+            carry = step(carry, chunk, part := output.part(chunk))
             return part
 
         return self._fill(output, fill, in_turn=True)

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.sources.atomic import Path, replacing
+from chanford.sources.chunk import Chunk
+from chanford.sources.devices import is_cuda
 from chanford.sources.memory import NEVER_REFUSED, TooLargeError, require_memory
 
 OUT_ADVICE = "Pass a memmap or a .npy path as out=."
@@ -20,10 +22,12 @@ class Inputs(NamedTuple):
 
     paths: list[str]
     arrays: list[NDArray[Any]]
+    on_devices: Sequence[Any] = ()
 
     @classmethod
-    def of(cls, paths: Sequence[str], arrays: list[NDArray[Any]]) -> "Inputs":
-        return cls([*paths, *filter(None, map(_file_of, arrays))], arrays)
+    def of(cls, paths: Sequence[str], arrays: list[Any]) -> "Inputs":
+        here = [array for array in arrays if isinstance(array, np.ndarray)]
+        return cls([*paths, *filter(None, map(_file_of, here))], here, [*filter(is_cuda, arrays)])
 
 
 class Spill(NamedTuple):
@@ -56,21 +60,27 @@ class Output:
             self._check_path(out)
             protect_inputs(out, inputs.paths if inputs else ())
         elif out is not None:
-            self._check_array(out)
-            # Results that are to replace an input wait until all of it has been read, and found sound.
-            self._is_draft = inputs is not None and _overlaps(out, inputs)
-            self.array = np.empty(out.shape) if self._is_draft else np.asarray(out)
+            self._adopt(out, inputs or Inputs([], []))
         elif self.length is not None:
             self._require_memory(self.length)
             self.out = self.array = np.empty((self.length, *shape))
         array = self.array  # tasks write straight into it if it is `direct`
         self.direct = (
-            array is not None and self._spill is None and array.dtype == np.float64 and array.flags.carray
+            isinstance(array, np.ndarray)
+            and self._spill is None
+            and array.dtype == np.float64
+            and array.flags.carray
         )
 
-    def part(self, offset: int, rows: int) -> NDArray[np.float64]:
+    def _adopt(self, out: Any, inputs: Inputs) -> None:
+        self._check_array(out)
+        # Results that are to replace an input wait until all of it has been read, and found sound.
+        self._is_draft = _overlaps(out, inputs)
+        self.array = np.empty(out.shape) if self._is_draft else np.asarray(out)
+
+    def part(self, chunk: Chunk) -> NDArray[np.float64]:
         """Contiguous room for the results of a chunk."""
-        start, stop = -(-offset // self.every), -(-(offset + rows) // self.every)
+        start, stop = -(-chunk.offset // self.every), -(-(chunk.offset + chunk.rows) // self.every)
         if self.direct and stop <= len(self.array):
             return self.array[start:stop]
         return np.empty((stop - start, *self.shape))
@@ -87,13 +97,13 @@ class Output:
         done = 0
         for part in parts:
             if done + len(part) > len(self.out):
-                raise ValueError(f"out has shape {self.out.shape}, but the result has more rows")
+                raise ValueError(f"out has shape {tuple(self.out.shape)}, but the result has more rows")
             if foreign or not self.direct:
                 self.array[done : done + len(part)] = part
             done += len(part)
         if done != len(self.out):
             raise ValueError(
-                f"out has shape {self.out.shape}, but the result has shape {(done, *self._stored)}"
+                f"out has shape {tuple(self.out.shape)}, but the result has shape {(done, *self._stored)}"
             )
         return self.result()
 
@@ -136,13 +146,16 @@ class Output:
             raise TypeError("out must be an array of floats, a memmap or a .npy path")
         if not out.flags.writeable:
             raise ValueError("out is read-only")
-        if not out.ndim or out.shape[1:] != self._stored or self.length not in (None, len(out)):
+        self._check_shape(out.shape)
+
+    def _check_shape(self, shape: tuple[int, ...]) -> None:
+        if not shape or shape[1:] != self._stored or self.length not in (None, shape[0]):
             wanted = (
                 f"rows of shape {self._stored}"
                 if self.length is None
                 else f"shape {(self.length, *self._stored)}"
             )
-            raise ValueError(f"out has shape {out.shape}, but the result has {wanted}")
+            raise ValueError(f"out has shape {shape}, but the result has {wanted}")
 
 
 def _without_last(parts: Iterable[NDArray[np.float64]], last: list[Any]) -> Iterator[NDArray[np.float64]]:
