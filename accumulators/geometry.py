@@ -15,6 +15,7 @@ from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.long_numbers import EXACT
 from chanford.kernels.scatter import row_start
 from chanford.sources import Chunk, Data
+from chanford.sources.devices import reads_devices
 from chanford.sources.schema import listing
 
 
@@ -143,6 +144,7 @@ def _whitener(held: Held[Moments], ddof: float) -> Matrix:
     )
 
 
+@reads_devices
 def _fill_distances(projection: Projection, chunk: Chunk, out: Floats) -> None:
     projection.squares(chunk, out)
     np.sqrt(out, out=out)

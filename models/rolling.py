@@ -19,6 +19,7 @@ from chanford.kernels.triangle import triangle_size
 from chanford.models.sliding import Statistic, check_rows, slide
 from chanford.models.sliding_moments import slide_matrices
 from chanford.sources import Chunk, Data, Name, NanPolicy, open_source
+from chanford.sources.devices import is_cuda
 from chanford.sources.output import Spill
 
 
@@ -149,6 +150,8 @@ def rolling_ols(
         table_shape(schema, targets, intercept, ridge),
         fit_work_size(width),
     )
+    if is_cuda(out):
+        raise TypeError("the fits are read on the host, so out cannot be on a GPU")
     spill = Spill(out, [np.empty((0, *targets.shape))]) if ridge and out is not None else None  # for df_resid
     table = slide(
         source, statistic, window=window, halflife=None, min_periods=least, step=step, out=spill or out

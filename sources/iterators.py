@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.sources.devices import is_tensor
+from chanford.sources.devices import is_cuda, is_tensor
 from chanford.sources.streams import Needs, Pieces, Stream
 from chanford.sources.table import Table
 from chanford.sources.tiny_chunks import Item, join_tiny
@@ -87,7 +87,7 @@ class ChunkList(IteratorStream):
         arrays = (
             array for chunk in self._chunks for array in (chunk if isinstance(chunk, tuple) else [chunk])
         )
-        return [array for array in arrays if isinstance(array, np.ndarray)]
+        return [array for array in arrays if isinstance(array, np.ndarray) or is_cuda(array)]
 
 
 def is_pair(item: tuple[Any, ...] | list[Any]) -> bool:

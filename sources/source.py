@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from chanford.sources.aligned import LEAST_ROWS, Aligned
 from chanford.sources.atomic import Path
 from chanford.sources.chunk import Chunk
-from chanford.sources.devices import can_read_devices, reads_devices
+from chanford.sources.devices import can_read_devices, is_cuda, reads_devices
 from chanford.sources.fingerprints import History
 from chanford.sources.labels import BadRow
 from chanford.sources.output import OUT_ADVICE, Inputs, Output, protect_inputs
@@ -221,7 +221,7 @@ class Source(ABC):
     def label_rows(self, values: Any, columns: list[Name] | None = None, name: Name = None) -> Any:
         """The result of `map`, with the input's index if that was pandas."""
         index = self.index
-        return values if index is None else with_index(values, index, columns, name)
+        return values if index is None or is_cuda(values) else with_index(values, index, columns, name)
 
     def _on_pieces(self, function: Callable[[Chunk, Any], object]) -> Callable[[Chunk, Any], object]:
         for transform in reversed(self._transforms):
@@ -229,7 +229,12 @@ class Source(ABC):
         return function
 
     def _output(self, out: Any, shape: tuple[int, ...], every: int = 1, advice: str = OUT_ADVICE) -> Output:
-        return Output(out, self.rows, shape, every, advice, None if out is None else self._inputs())
+        kind = Output
+        if out is not None and is_cuda(out):
+            from chanford.sources.cuda_output import DeviceOutput
+
+            kind = DeviceOutput
+        return kind(out, self.rows, shape, every, advice, None if out is None else self._inputs())
 
     @abstractmethod
     def _inputs(self) -> Inputs:
