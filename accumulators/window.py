@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
-from chanford.accumulators.base import Accumulator, Mergeable
+from chanford.accumulators.core.accumulator import Accumulator, Mergeable
 
 
 class _Stack(NamedTuple):

@@ -14,7 +14,7 @@ __all__ = sorted(name for name, module in _HOME.items() if module != __name__)
 def __getattr__(name: str) -> Any:
     if _HOME.get(name) == __name__:
         return importlib.import_module(f"{__name__}.{name}")
-    from chanford.accumulators.hints import missing_name, with_hints
+    from chanford.accumulators.core.hints import missing_name, with_hints
 
     if name not in _HOME:
         raise missing_name(name)

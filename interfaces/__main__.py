@@ -8,7 +8,7 @@ def main() -> None:
     # The imports make some 150,000 objects that live to the end. Searching them for cycles again and again,
     # and once more on exit, would take much of a short run.
     gc.set_threshold(100_000)
-    from chanford.sources.optional import require
+    from chanford.sources.system.optional import require
 
     try:
         require("typer", "shell")

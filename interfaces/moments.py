@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from chanford.accumulators.base import NO_ROWS, as_number
-from chanford.accumulators.covariance import check_ddof, require_table
-from chanford.accumulators.moments import Moments
-from chanford.accumulators.omissions import Omissions
-from chanford.accumulators.passes import summarise_covariance, summarise_variances
+from chanford.accumulators.core.accumulator import NO_ROWS, as_number
+from chanford.accumulators.core.omissions import Omissions
+from chanford.accumulators.covariance.accumulators import check_ddof, require_table
+from chanford.accumulators.covariance.moments import Moments
+from chanford.accumulators.covariance.passes import summarise_covariance, summarise_variances
 from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
-from chanford.sources.arrays import as_real_array
-from chanford.sources.chunk import OMIT_ADVICE
+from chanford.sources.chunks.chunk import OMIT_ADVICE
+from chanford.sources.tables.arrays import as_real_array
 
 if TYPE_CHECKING:
-    from chanford.accumulators.pairwise import Pairs
+    from chanford.accumulators.covariance.pairwise import Pairs
 
 _PAIRWISE_ADVICE = (
     'Pass nan_policy="pairwise" to use, for each pair of columns, the rows that have both, '
@@ -232,7 +232,7 @@ def _listwise(source: Source) -> Moments:
 
 
 def _pairs(source: Source) -> "Pairs":
-    from chanford.accumulators.pairwise import summarise_pairs  # other calls need not load its kernels
+    from chanford.accumulators.covariance.pairwise import summarise_pairs
 
     return summarise_pairs(source, _joint_schema(source).width)
 

@@ -5,14 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from chanford.accumulators.covariance import Covariance
-from chanford.accumulators.fit import Fit
-from chanford.accumulators.hints import with_hints
+from chanford.accumulators.core.hints import with_hints
+from chanford.accumulators.covariance.accumulators import Covariance
+from chanford.accumulators.results.fit import Fit
 from chanford.kernels.jit import Floats
-from chanford.models.sketches import COOKS, GRID, LEVERAGE, PAIRS, STANDARDIZED, Sketch, sketch_of
+from chanford.models.least_squares.sketches import (
+    COOKS,
+    GRID,
+    LEVERAGE,
+    PAIRS,
+    STANDARDIZED,
+    Sketch,
+    sketch_of,
+)
 from chanford.sources import Data
-from chanford.sources.arrays import as_real_array
-from chanford.sources.optional import require
+from chanford.sources.system.optional import require
+from chanford.sources.tables.arrays import as_real_array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

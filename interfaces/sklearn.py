@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.accumulators.covariance import Covariance
-from chanford.accumulators.regression import Regression
-from chanford.accumulators.roots import dependent_columns
+from chanford.accumulators.covariance.accumulators import Covariance
+from chanford.accumulators.covariance.roots import dependent_columns
+from chanford.accumulators.regression.regression import Regression
 from chanford.sources import Data, NanPolicy
-from chanford.sources.optional import require
+from chanford.sources.system.optional import require
 
 require("sklearn", "sklearn")
 

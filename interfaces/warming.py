@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from chanford import kernels
+from chanford.kernels.blocks.layout import describe
 from chanford.kernels.jit import ENTRIES
-from chanford.kernels.layout import describe
 from chanford.kernels.simd.target import LANES
 
 
@@ -27,8 +27,9 @@ def warmup(dtypes: Iterable[DTypeLike] = ("float64", "float32")) -> None:
     ]
     if others := [str(element) for element in elements if element.kind not in "fiub" or element.itemsize > 8]:
         raise TypeError(f"dtypes must be real, and of at most 64 bits; got {others}")
-    for module in pkgutil.iter_modules(kernels.__path__):
-        importlib.import_module(f"{kernels.__name__}.{module.name}")
+    for module in pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}."):
+        if ".cuda." not in module.name:
+            importlib.import_module(module.name)
     for compile_entry in ENTRIES:
         compile_entry()
     for element in elements:

@@ -8,7 +8,7 @@ with False or NaN, and then change nothing.
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from chanford.kernels.library import *  # noqa: F403
+    from chanford.kernels.public.library import *  # noqa: F403
 
 if __name__ != "chanford.kernels":
     # Numba's cache records module names, so a second name would poison it.
@@ -33,7 +33,9 @@ __all__ = [  # noqa: F405
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'chanford.kernels' has no attribute {name!r}")
-    from chanford.kernels import library  # on first use, since every kernel's import passes through here
+    from chanford.kernels.public import (
+        library,  # on first use, since every kernel's import passes through here
+    )
 
     return getattr(library, name)
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from chanford.accumulators.base import NO_ROWS
-from chanford.accumulators.geometry import shrink
-from chanford.accumulators.moments import Moments
-from chanford.accumulators.omissions import Omissions
-from chanford.accumulators.passes import summarise_covariance
-from chanford.kernels.blocks import block_rows
-from chanford.kernels.chan import WEIGHT
+from chanford.accumulators.core.accumulator import NO_ROWS
+from chanford.accumulators.core.omissions import Omissions
+from chanford.accumulators.covariance.geometry import shrink
+from chanford.accumulators.covariance.moments import Moments
+from chanford.accumulators.covariance.passes import summarise_covariance
+from chanford.kernels.blocks.block import block_rows
+from chanford.kernels.covariance.fourth_powers import sum_fourth_powers
 from chanford.kernels.jit import Matrix
-from chanford.kernels.lengths import sum_fourth_powers
+from chanford.kernels.states.chan import WEIGHT
 from chanford.sources import Chunk, Data, Name, NanPolicy, Source, open_source
-from chanford.sources.long_numbers import about
+from chanford.sources.chunks.long_numbers import about
 
 
 def ledoit_wolf(

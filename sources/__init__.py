@@ -1,11 +1,11 @@
 """Any input as checked chunks, and the passes that run work over them. No statistics live here."""
 
-from chanford.sources.chunk import Chunk
-from chanford.sources.labels import Factor
-from chanford.sources.memory import require_memory
+from chanford.sources.chunks.chunk import Chunk
+from chanford.sources.columns.labels import Factor
+from chanford.sources.columns.schema import Name, Schema
 from chanford.sources.opening import Data, NanPolicy, check_nan_policy, open_source
-from chanford.sources.schema import Name, Schema
-from chanford.sources.source import Source
+from chanford.sources.passes.source import Source
+from chanford.sources.system.memory import require_memory
 
 __all__ = [
     "Chunk",

@@ -4,17 +4,17 @@ import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from chanford.sources.inputs import is_dask, is_file_name, open_chunk_list, open_input, open_table
-from chanford.sources.iterators import IteratorStream, second_pass
-from chanford.sources.labels import exact_array
-from chanford.sources.local import LocalSource
-from chanford.sources.roles import DATA, Roles, names_column
-from chanford.sources.schema import Name, Schema
-from chanford.sources.source import Source
-from chanford.sources.stream_source import StreamSource
-from chanford.sources.streams import Stream
-from chanford.sources.table import Table
-from chanford.sources.threads import check_threads
+from chanford.sources.arguments.inputs import is_dask, is_file_name, open_chunk_list, open_input, open_table
+from chanford.sources.arguments.picking import DATA, Roles, names_column
+from chanford.sources.columns.labels import exact_array
+from chanford.sources.columns.schema import Name, Schema
+from chanford.sources.passes.in_memory import LocalSource
+from chanford.sources.passes.source import Source
+from chanford.sources.passes.streamed import StreamSource
+from chanford.sources.streams.iterators import IteratorStream, second_pass
+from chanford.sources.streams.stream import Stream
+from chanford.sources.system.threads import check_threads
+from chanford.sources.tables.table import Table
 
 Data = Any  # anything that `open_input` takes, or a Dask collection
 NanPolicy = Literal["raise", "omit"]
@@ -102,8 +102,8 @@ def _open_dask(
     progress: bool | None,
     passes: int,
 ) -> Source:
-    from chanford.sources.dask_source import DaskSource
-    from chanford.sources.partitions import sample_of
+    from chanford.sources.passes.dask_partitions import sample_of
+    from chanford.sources.passes.on_dask import DaskSource
 
     beside = _take_references(beside, remembered, sample_of(data, "the data"), roles)
     return DaskSource({DATA: data, **beside}, roles, progress)

@@ -5,9 +5,9 @@ import operator
 import numpy as np
 
 from chanford.sources import open_source
-from chanford.sources.chunk import as_floats
-from chanford.sources.file_opening import open_files
-from chanford.sources.table import NUMBERS
+from chanford.sources.chunks.chunk import as_floats
+from chanford.sources.files.opening import open_files
+from chanford.sources.tables.table import NUMBERS
 
 
 def cells(chunk):

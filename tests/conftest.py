@@ -5,7 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from chanford.kernels.cuda import runtime
-from chanford.sources import cuda_passes, cuda_tables
+from chanford.sources.passes import on_device as cuda_passes
+from chanford.sources.tables import cuda_arrays as cuda_tables
 
 # No deadline, since a first example may compile a kernel. `--hypothesis-profile=thorough` searches afresh.
 _PATIENT = {"deadline": None, "suppress_health_check": [HealthCheck.too_slow], "database": None}

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import chanford as cf
-from chanford.accumulators import encoding, factors
+from chanford.accumulators.columns import encoding
+from chanford.accumulators.least_squares import factor_triangle as factors
 
 
 @pytest.fixture

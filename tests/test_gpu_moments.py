@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import chanford as cf
 from chanford.kernels.cuda import layout, plans
-from chanford.sources import cuda_passes
+from chanford.sources.passes import on_device as cuda_passes
 from oracles import covariance_error, exact_moments, small_integer_covariance
 
 TOLERANCE = 1e-14

@@ -5,8 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import chanford as cf
-from chanford.sources import cuda_output, cuda_passes
-from chanford.sources.devices import to_host
+from chanford.sources.output import cuda_destination as cuda_output
+from chanford.sources.passes import on_device as cuda_passes
+from chanford.sources.tables.other_arrays import to_host
 
 
 @pytest.fixture

@@ -9,11 +9,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import chanford as cf
-from chanford.accumulators import cuda_backlog, cuda_moments
+from chanford.accumulators.covariance import cuda_backlog, cuda_moments
 from chanford.kernels.cuda import shelf
 from chanford.kernels.cuda.runtime import Declined
-from chanford.sources import cuda_output, cuda_tables, inputs
-from chanford.sources.chunk import as_floats
+from chanford.sources.arguments import inputs
+from chanford.sources.chunks.chunk import as_floats
+from chanford.sources.output import cuda_destination as cuda_output
+from chanford.sources.tables import cuda_arrays as cuda_tables
 from oracles import covariance_error, exact_moments
 
 

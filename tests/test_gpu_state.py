@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import chanford as cf
-from chanford.accumulators import cuda_backlog, cuda_moments
+from chanford.accumulators.covariance import cuda_backlog, cuda_moments
 from chanford.kernels.cuda import gram, scatter
 from oracles import covariance_error, exact_moments
 

@@ -4,8 +4,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from chanford.accumulators.keyed import Keyed, Pile, add_at, sort_rows
-from chanford.sources.labels import number_keys
+from chanford.accumulators.core.keyed import Keyed, Pile, add_at, sort_rows
+from chanford.sources.columns.labels import number_keys
 
 
 def tally(keys):

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 import chanford as cf
 from chanford import plot
-from chanford.models.sketches import sketch_of
+from chanford.models.least_squares.sketches import sketch_of
 
 matplotlib.use("Agg")
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse, stats
 
 import chanford as cf
-from chanford.models.vectors import quantile
+from chanford.models.robust.vectors import quantile
 
 FITS = [cf.huber, cf.quantreg]
 

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import chanford as cf
-from chanford.sources import csv_reading, open_source
+from chanford.sources import open_source
+from chanford.sources.files.csv import reading as csv_reading
 
 nan = np.nan
 CLEAN = "größe,b,c\n1.5,2,-3.25\n4,5.5,6\n7,8,9e-3\n"

@@ -15,8 +15,10 @@ from collecting import cells, collect, list_columns, row_numbers, values_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 import chanford as cf
-from chanford.sources import files, open_source, parquet_files
-from chanford.sources.file_opening import open_files
+from chanford.sources import open_source
+from chanford.sources.files import file_stream as files
+from chanford.sources.files import parquet as parquet_files
+from chanford.sources.files.opening import open_files
 
 SAVERS = {
     "npy": lambda frame, path: np.save(path, frame.to_numpy()),

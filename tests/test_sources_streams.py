@@ -15,7 +15,8 @@ from collecting import cells, collect, row_numbers, values_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 import chanford as cf
-from chanford.sources import open_source, progress
+from chanford.sources import open_source
+from chanford.sources.system import progress
 
 
 @pytest.fixture

@@ -14,9 +14,9 @@ import chanford as cf
 from chanford.shell import results
 from chanford.shell.options import Formatted, Input, Plot, Save, check_folder, with_input
 from chanford.shell.tables import Format, note, show
-from chanford.sources.atomic import replacing
-from chanford.sources.optional import require
-from chanford.sources.output import protect_inputs
+from chanford.sources.output.destination import protect_inputs
+from chanford.sources.system.atomic_write import replacing
+from chanford.sources.system.optional import require
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 

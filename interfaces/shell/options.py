@@ -14,13 +14,13 @@ from typer import Argument, BadParameter, Option
 import chanford as cf
 from chanford.shell.tables import Format, note
 from chanford.sources import Name, Schema
-from chanford.sources.file_opening import open_files
-from chanford.sources.files import FileStream
-from chanford.sources.formats import format_of
-from chanford.sources.paths import refuse_logs
-from chanford.sources.schema import listing
-from chanford.sources.streams import Needs, Pieces, Stream
-from chanford.sources.table import NUMBERS, Table
+from chanford.sources.columns.schema import listing
+from chanford.sources.files.file_stream import FileStream
+from chanford.sources.files.formats import format_of
+from chanford.sources.files.opening import open_files
+from chanford.sources.files.paths import refuse_logs
+from chanford.sources.streams.stream import Needs, Pieces, Stream
+from chanford.sources.tables.table import NUMBERS, Table
 
 
 def check_folder(path: str | None) -> str | None:

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from rich.cells import cell_len
 
-from chanford.sources.writers import as_text
+from chanford.sources.output.writers import as_text
 
 Format = Literal["table", "csv", "json"]
 

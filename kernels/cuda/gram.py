@@ -6,14 +6,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from chanford.kernels.chan import MEAN, OMITTED, WIDTH
 from chanford.kernels.cuda.layout import Layout
 from chanford.kernels.cuda.plans import Plan, plans_for, waves
 from chanford.kernels.cuda.runtime import THREADS, Declined, Macros, ceiling, cupy, kernel, power_of_two
 from chanford.kernels.cuda.scatter import DeviceState, States, on_host
 from chanford.kernels.cuda.sums import about_the_mean, guess_means, weigh
 from chanford.kernels.jit import Matrix
-from chanford.kernels.scatter import entry_count, new_stack, row_start
+from chanford.kernels.states.chan import MEAN, OMITTED, WIDTH
+from chanford.kernels.states.scatter import entry_count, new_stack, row_start
 
 _SCATTER = 3  # as in gram.cu: the shifts, offsets and squares come first
 _FEW_COLUMNS = 48  # whose scatter comes back in less time than a second copy takes to start

@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from chanford.kernels.blocks.layout import BFLOAT16
 from chanford.kernels.cuda.runtime import (
     BATCH,
     THREADS,
@@ -19,7 +20,6 @@ from chanford.kernels.cuda.runtime import (
     limits_of,
     power_of_two,
 )
-from chanford.kernels.layout import BFLOAT16
 
 ADDRESS, STRIDE, TYPE = range(3)
 Columns = NDArray[np.int64]  # (columns, 3)

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from chanford.kernels.chan import MEAN, two_sum
-from chanford.kernels.cholesky import factor_stack
 from chanford.kernels.cuda.gram import scatter_states
 from chanford.kernels.cuda.layout import Layout
 from chanford.kernels.cuda.runtime import BATCH, THREADS, Declined, DeviceArray, ceiling, cupy, kernel
 from chanford.kernels.cuda.scatter import on_host
 from chanford.kernels.cuda.sums import finite, weigh
 from chanford.kernels.jit import Floats, Matrix
-from chanford.kernels.triangle import CHAIN, new_triangles, triangle_start
+from chanford.kernels.least_squares.cholesky import factor_stack
+from chanford.kernels.states.chan import MEAN, two_sum
+from chanford.kernels.states.triangle import CHAIN, new_triangles, triangle_start
 
 _PIECE_VALUES = 1 << 22  # in a float64 copy of some rows
 _DEPTH, _MOST_COLUMNS = 32, 384  # of householder.cu, whose threads have 168 registers each

@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chanford.kernels import scatter
-from chanford.kernels.chan import MEAN, WIDTH, combine
 from chanford.kernels.cuda.runtime import (
     NO_CELLS,
     THREADS,
@@ -19,6 +17,8 @@ from chanford.kernels.cuda.runtime import (
 )
 from chanford.kernels.jit import Floats, Matrix, entry
 from chanford.kernels.simd.memory import address
+from chanford.kernels.states import scatter
+from chanford.kernels.states.chan import MEAN, WIDTH, combine
 
 _LARGEST = 1e300  # sums beyond this are left to the host, which tells whether they overflow
 

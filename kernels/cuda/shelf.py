@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from chanford.kernels.blocks.layout import BFLOAT16
 from chanford.kernels.cuda.layout import NO_WEIGHTS, Layout, describe
 from chanford.kernels.cuda.runtime import BATCH, NO_CELLS, THREADS, Working, ceiling, cupy, kernel
-from chanford.kernels.layout import BFLOAT16
 
 LARGEST = 2.0**256  # no sum of squares of smaller values can overflow
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chanford.kernels.chan import COUNT, DIVISOR, MEAN, OMITTED, WEIGHT, all_finite, two_sum
 from chanford.kernels.cuda.layout import Layout
 from chanford.kernels.cuda.runtime import Declined, DeviceArray, ceiling, cupy
 from chanford.kernels.jit import Floats, Matrix, entry
-from chanford.kernels.scatter import new_stack
 from chanford.kernels.simd.memory import address
+from chanford.kernels.states.chan import COUNT, DIVISOR, MEAN, OMITTED, WEIGHT, all_finite, two_sum
+from chanford.kernels.states.scatter import new_stack
 
 _SAMPLE = 1024  # rows, whose mean is about 1/32 of a spread from that of all
 _MOST_PASSES = 4  # each gains the shift 16 digits

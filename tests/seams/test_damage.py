@@ -135,8 +135,8 @@ def test_running_without_the_compiler_is_refused_by_name():
 
 
 def test_a_kernel_that_gets_no_memory_raises():
-    from chanford.kernels.fingerprint import hash_rows
-    from chanford.kernels.layout import COLUMNS, describe
+    from chanford.kernels.blocks.fingerprint import hash_rows
+    from chanford.kernels.blocks.layout import COLUMNS, describe
 
     layout = describe([np.zeros((1, 1))])
     layout[COLUMNS] = 1 << 50

@@ -1,0 +1,1 @@
+"""Running kernels on one chunk. `choice` picks those that suit it."""

@@ -1,0 +1,1 @@
+"""Which columns a fit has, and how categorical ones become dummies."""

@@ -1,0 +1,109 @@
+"""Passes in which each row's precision halves with every `halflife` rows that follow it."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chanford.accumulators.core.summary import Summary
+from chanford.kernels.jit import Floats
+from chanford.kernels.states.forgetting import MOST_HALVINGS
+from chanford.sources import Chunk, Source
+from chanford.sources.chunks.chunk import as_floats
+from chanford.sources.chunks.selection import present_rows, select_rows
+
+
+class Faded(NamedTuple):
+    """Sums over rows of frequency f and precision a, whose weights have faded by the factors d."""
+
+    rows: float = 0.0  # sum f d
+    squares: float = 0.0  # sum f d^2
+    log_precision: float = 0.0  # sum f d log a
+
+
+class Clock(NamedTuple):
+    """What a halflife adds to a summary. Only a fit needs `faded`."""
+
+    span: Floats  # the time that the rows cover: for all states, or for each
+    faded: Faded = Faded()
+
+    def followed_by(self, later: "Clock", passed: Floats, halflife: float) -> "Clock":
+        """The clock of both, once the earlier rows have aged by the time that `passed`."""
+        if not self.faded.rows:
+            return Clock(self.span + passed, later.faded)
+        decay, (rows, squares, logs) = 0.5 ** (float(passed[0]) / halflife), later.faded
+        ours = self.faded
+        faded = Faded(
+            decay * ours.rows + rows, decay**2 * ours.squares + squares, decay * ours.log_precision + logs
+        )
+        return Clock(self.span + passed, faded)
+
+
+STOPPED = Clock(np.zeros(1))
+
+
+class Fading:
+    """A source whose `reduce` forgets, so that no statistic needs a pass of its own for that."""
+
+    has_aweights = True
+
+    def __init__(self, source: Source, halflife: float, counts: bool) -> None:
+        """`counts` asks for `Clock.faded`."""
+        self._source, self._halflife, self._counts = source, halflife, counts
+        self.clock = STOPPED  # that of the last pass
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._source, name)
+
+    def reduce[S: Summary](
+        self, summarise: Callable[[Chunk], S], merge: Callable[[S, S], S], *more: Any
+    ) -> S:
+        follow = functools.partial(_follow, merge, self._halflife)
+        fade = functools.partial(_summarise_fading, summarise, follow, self._halflife, self._counts)
+        summary, self.clock = self._source.reduce(fade, follow, *more, ordered=True)  # type: ignore[misc]
+        return summary
+
+
+type _Stretch = tuple[Any, Clock]  # a summary as of its last row
+
+
+def _follow(
+    merge: Callable[[Any, Any], Any], halflife: float, earlier: _Stretch, later: _Stretch
+) -> _Stretch:
+    passed = earlier[0].make_way(later[0], later[1].span, halflife)
+    return merge(earlier[0], later[0]), earlier[1].followed_by(later[1], passed, halflife)
+
+
+def _summarise_fading(
+    summarise: Callable[[Chunk], Any],
+    follow: Callable[[_Stretch, _Stretch], _Stretch],
+    halflife: float,
+    counts: bool,
+    chunk: Chunk,
+) -> _Stretch:
+    length = int(min(MOST_HALVINGS * halflife + 1, chunk.rows or 1))
+    decays = np.exp2(np.arange(1.0 - length, 1.0) / halflife)[:, None]
+
+    def stretch(start: int) -> _Stretch:
+        run = select_rows(chunk, slice(start, start + length))
+        given, latest = run.aweights, decays[length - run.rows :]
+        run.aweights = latest if given is None else latest * as_floats(given)
+        try:
+            summary = summarise(run)
+        except ValueError:
+            run.aweights = given  # so that the message quotes the caller's own weight
+            run.check()
+            raise
+        run.aweights = given
+        return summary, Clock(np.array([float(run.rows)]), _faded(run, latest[:, 0]) if counts else Faded())
+
+    return functools.reduce(follow, map(stretch, range(0, chunk.rows or 1, length)))
+
+
+def _faded(chunk: Chunk, decays: Floats) -> Faded:
+    rows = slice(None) if chunk.is_plain else present_rows(chunk)
+    decays = decays[rows]
+    counts = decays if chunk.fweights is None else decays * as_floats(chunk.fweights)[rows, 0]
+    logs = 0.0 if chunk.aweights is None else (counts * np.log(as_floats(chunk.aweights)[rows, 0])).sum()
+    return Faded(float(counts.sum()), float((counts * decays).sum()), float(logs))

@@ -1,0 +1,65 @@
+"""Warning when `nan_policy="omit"` leaves out most of the rows."""
+
+import operator
+import warnings
+from collections import Counter
+
+import numpy as np
+
+from chanford.accumulators.core.hints import stack_level
+from chanford.accumulators.core.summary import Summary
+from chanford.kernels.states.chan import OMITTED
+from chanford.sources import Chunk, Source
+from chanford.sources.chunks.chunk import as_floats
+from chanford.sources.chunks.selection import select_rows
+from chanford.sources.tables.other_arrays import reads_devices
+
+_LEAST_ROWS = 10  # omitted, before it is worth a warning
+_SAMPLE_VALUES = 1 << 14  # of a chunk
+
+
+class Omissions:
+    """Passes over `source` note which columns have gaps. Data in memory is looked at only if need be."""
+
+    def __init__(self, source: Source) -> None:
+        self._gaps: list[Counter[str]] = []
+        observe = source.omit and not source.in_memory
+        self.source = source.observed(_count_gaps, operator.iadd, self._gaps.append) if observe else source
+
+    def warn_if_most(self, summary: Summary, advice: str = "") -> bool:
+        """Warn if the summary of the source omitted most of its rows, and say whether it did."""
+        rows = self.source.rows or 0
+        if not self.source.omit or (omitted := summary.heads[:, OMITTED].sum()) < max(
+            _LEAST_ROWS, rows // 2 + 1
+        ):
+            return False
+        gaps = self._gaps[0] if self._gaps else self.source.reduce(_count_gaps, operator.iadd)
+        worst = [name for name, count in gaps.most_common() if 10 * count >= max(gaps.values())]
+        named = ", ".join(worst[:12]) + f" and {len(worst) - 12:,} more" * (len(worst) > 12)
+        cause = f" Most gaps are in {named}: consider leaving some of those out." if worst else ""
+        warnings.warn(
+            f'nan_policy="omit" left out {omitted:,.0f} of {rows:,} rows.{cause}{advice}',
+            stacklevel=stack_level(),
+        )
+        return True
+
+
+@reads_devices
+def _count_gaps(chunk: Chunk) -> Counter[str]:
+    """About how many values each column lacks. Rows on a device are not fetched for that."""
+    if chunk.device:
+        return Counter()
+    step = chunk.rows * chunk.width // _SAMPLE_VALUES | 1
+    sample, width = select_rows(chunk, np.arange(0, chunk.rows, step)), chunk.schema.width
+    counts, gaps = (
+        np.hstack([np.isnan(as_floats(array)).sum(axis=0) for array in sample.arrays]),
+        Counter[str](),
+    )
+    for j in np.flatnonzero(counts).tolist():
+        gaps[f"column {chunk.schema.name_of(j)}" if j < width else "y"] += step * int(counts[j])
+    for name, factor in sample.factors.items():
+        gaps[f"column {name!r}"] += step * int((factor.codes < 0).sum())
+    for name, weights in (("fweights", sample.fweights), ("aweights", sample.aweights)):
+        if weights is not None and chunk.keys is None:  # a missing key is marked in the weights too
+            gaps[name] += step * int(np.isnan(as_floats(weights)).sum())
+    return +gaps

@@ -1,0 +1,1 @@
+"""Means, variances and covariance matrices, and what is read from them."""

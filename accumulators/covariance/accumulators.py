@@ -1,0 +1,290 @@
+"""`Variance` and `Covariance`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from chanford.accumulators.core.accumulator import Accumulator, Held, as_counts, as_number
+from chanford.accumulators.core.single_rows import as_column, as_table, by_name, plain_values, plain_weight
+from chanford.accumulators.covariance.geometry import Geometry
+from chanford.accumulators.covariance.moments import Moments
+from chanford.accumulators.covariance.passes import summarise_covariance, summarise_variances
+from chanford.kernels.jit import Matrix
+from chanford.kernels.states.chan import COUNT, DIVISOR, MEAN, WEIGHT
+from chanford.sources import Data, Name, NanPolicy, Schema, Source
+from chanford.sources.columns.schema import as_names
+from chanford.sources.tables.arrays import as_real_array
+from chanford.sources.tables.other_arrays import is_cuda
+
+
+class _MomentAccumulator(Accumulator[Moments]):
+    def update(
+        self,
+        X: Data,
+        fweights: Data = None,
+        aweights: Data = None,
+        *,
+        elapsed: float | None = None,
+        columns: Sequence[Name] | None = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """Add the rows of X, shape (n, d), with optional weights, shape (n,). Returns this accumulator.
+
+        `fweights` repeat a row. `aweights` are precisions, so only their ratios matter. Weights that were
+        given as a column's name come from that column in later updates too. With a halflife,
+        each row is one unit of time after the last, unless all come together after `elapsed` units.
+        """
+        if fweights is aweights is elapsed is columns is threads is None and not progress and self._shelve(X):
+            return self
+        source = self._open(
+            X, columns=columns, fweights=fweights, aweights=aweights, threads=threads, progress=progress
+        )
+        return self._add(source, elapsed)
+
+    def _shelve(self, X: Data) -> bool:
+        """Try to take X as a batch on a GPU. If this returns False, `update` has to take or refuse it."""
+        if type(X) is np.ndarray or self.halflife or self._references or not is_cuda(X):
+            return False
+        from chanford.accumulators.covariance.cuda_moments import with_batch
+
+        with self._lock:
+            held = self._held and with_batch(self._held, X)
+            self._held = held or self._held
+            return held is not None
+
+    def update_one(
+        self, row: Any, fweights: Any = None, aweights: Any = None, *, elapsed: float | None = None
+    ) -> Self:
+        """Add one row: shape (d,), or a mapping from names to values. Returns this accumulator.
+
+        Each weight is a number, or the name of an entry of the mapping.
+        """
+        row, known = by_name(row, self.columns) if hasattr(row, "_fields") else row, self._references
+        if (held := self._held) and not (isinstance(fweights, str) or isinstance(aweights, str)):
+            f = plain_weight(fweights, row, known.get("fweights"), "fweights")
+            a = plain_weight(aweights, row, known.get("aweights"), "aweights")
+            values = plain_values(row, held.schema, held.summary, len(known))
+            if values is not None and self._step(held, values, f, a, elapsed):
+                return self
+        return self.update(
+            as_table(row, "the row", flat=self._omits_rows),
+            as_column(fweights, row, known.get("fweights"), "fweights"),
+            as_column(aweights, row, known.get("aweights"), "aweights"),
+            elapsed=elapsed,
+        )
+
+    def remove(
+        self,
+        X: Data,
+        fweights: Data = None,
+        aweights: Data = None,
+        *,
+        columns: Sequence[Name] | None = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """Take back rows that were added with these weights. Returns this accumulator.
+
+        Raises `PrecisionError`, and changes nothing, if under 8 digits would be left.
+        """
+        self._check_removable()
+        source = self._open(
+            X, columns=columns, fweights=fweights, aweights=aweights, threads=threads, progress=progress
+        )
+        return self._subtract(Held(self._summarise(source), source.schema))
+
+    def __isub__(self, other: Self) -> Self:
+        self._check_alike(other)
+        self._check_removable()
+        return self._subtract(other._held) if other._held else self
+
+    def __sub__(self, other: Self) -> Self:
+        return self.copy().__isub__(other)
+
+    def var(self, ddof: float = 1) -> Any:
+        """The variance of each column, in the shape of one row. NaN if there are too few rows."""
+        summary, schema, _ = self._read()
+        return schema.vector(summary.variances(check_ddof(ddof)))
+
+    def std(self, ddof: float = 1) -> Any:
+        """The standard deviation of each column, in the shape of one row."""
+        summary, schema, _ = self._read()
+        return schema.vector(np.sqrt(summary.variances(check_ddof(ddof))))
+
+    def _read(self) -> Held[Moments]:
+        held = super()._read()
+        held.summary.check_precision()
+        return held
+
+    def _check_removable(self) -> None:
+        if self.halflife:
+            raise ValueError(
+                "cannot remove rows under a halflife, since their weights have changed. Use cf.Window."
+            )
+
+    def _subtract(self, removed: Held[Moments]) -> Self:
+        if self._held is not None:
+            self._absorb(removed, Moments.without)
+        elif not removed.summary.is_empty():
+            raise ValueError("cannot remove more rows than were added")
+        return self
+
+    def _hold_group(
+        self, count: Any, means: Matrix, covariances: np.ndarray, ddof: float, schema: Schema
+    ) -> Self:
+        """Start from each state's count, mean (k, d) and covariance (k, d, d)."""
+        counts = np.broadcast_to(as_real_array(count, "count").astype(float).ravel(), len(means))
+        if not (np.isfinite(counts) & (counts >= 0)).all():
+            raise ValueError(f"count must be a finite number, at least 0; got {count}")
+        divisors = counts - check_ddof(ddof)
+        if ((counts > 1) & (divisors <= 0)).any():
+            raise ValueError(f"a variance with ddof={ddof} says nothing about {count} rows")
+        totals = np.zeros((len(means), MEAN))
+        totals[:, COUNT], totals[:, WEIGHT], totals[:, DIVISOR] = counts, counts, (counts - 1) * (counts > 0)
+        means = np.where(counts[:, None] > 0, means, 0.0)
+        with np.errstate(over="ignore", invalid="ignore"):  # one row has no variance, so NaN is fine there
+            scatters = np.where(divisors[:, None, None] > 0, covariances * divisors[:, None, None], 0.0)
+        if not (np.isfinite(means).all() and np.isfinite(scatters).all()):
+            raise ValueError("a summary's mean and variances must be finite, and not overflow when summed")
+        if (np.diagonal(scatters, axis1=1, axis2=2) < 0).any():
+            raise ValueError("a summary's variances cannot be negative")
+        self._held = Held(Moments.from_scatter(totals, means, scatters), schema)
+        return self
+
+
+class Variance(_MomentAccumulator):
+    """The mean and variance of each column, in O(d) memory.
+
+    Takes a 1-D array as one variable, and stacks of shape (n, ...) such as images. With
+    `nan_policy="omit"` only the missing cell is dropped, so `count`, `weight` and `n_omitted` have
+    one value for each column. With a `halflife`, a row's weight halves over that many later rows.
+
+    >>> import chanford as cf
+    >>> v = cf.Variance().update([1.0, 2.0]).update([3.0])
+    >>> v.count, v.mean(), v.var()
+    (3, 2.0, 1.0)
+    """
+
+    _omits_rows = False
+
+    @classmethod
+    def from_summary(
+        cls, count: Any, mean: Any, var: Any, ddof: float = 1, *, nan_policy: NanPolicy = "raise"
+    ) -> Self:
+        """A group known only by its count, and by a mean and variance of the same shape.
+
+        >>> import chanford as cf
+        >>> cf.Variance.from_summary(2, mean=1.5, var=0.5).update([3.0]).var()
+        1.0
+        """
+        schema, means = _open_mean(mean)
+        variances = as_real_array(_in_order(var, schema), "var").astype(float)
+        if variances.shape != schema.shape:
+            raise ValueError(f"var has shape {variances.shape}, but mean has shape {schema.shape}")
+        counts = _in_order(count, schema)
+        return cls(nan_policy)._hold_group(counts, means[:, None], variances.reshape(-1, 1, 1), ddof, schema)
+
+    def _summarise(self, source: Source) -> Moments:
+        return summarise_variances(source)
+
+    def _total(self, field: int, whole: bool) -> Any:
+        if held := self._held:
+            totals = held.summary.states[:, field]
+            if self.nan_policy == "omit" or (totals != totals[0]).any():
+                return held.schema.vector(as_counts(totals, whole))
+        return super()._total(field, whole)
+
+
+class Covariance(_MomentAccumulator, Geometry):
+    """The mean and covariance matrix of d columns, in O(d^2) memory.
+
+    With a `halflife`, a row's weight halves over that many later rows.
+
+    >>> import chanford as cf
+    >>> a = cf.Covariance().update([[1, 3], [2, 1]])
+    >>> b = cf.Covariance().update([[3, 2]])
+    >>> (a + b).cov()
+    array([[ 1. , -0.5],
+           [-0.5,  1. ]])
+    """
+
+    @classmethod
+    def from_summary(
+        cls, count: float, mean: Any, cov: Any, ddof: float = 1, *, nan_policy: NanPolicy = "raise"
+    ) -> Self:
+        """A group known only by its count, its mean (d,) and its covariance (d, d).
+
+        >>> import chanford as cf
+        >>> cf.Covariance.from_summary(3, [0, 0], [[4, 1], [1, 1]]).corr()
+        array([[1. , 0.5],
+               [0.5, 1. ]])
+        """
+        schema, means = _open_mean(mean)
+        matrix = as_real_array(_in_order(cov, schema), "cov").astype(float)
+        if len(schema.shape) != 1 or matrix.shape != schema.shape * 2:
+            raise ValueError(
+                f"mean and cov must have shapes (d,) and (d, d); got {schema.shape} and {matrix.shape}"
+            )
+        self = cls(nan_policy)._hold_group(as_number(count, "count"), means[None], matrix[None], ddof, schema)
+        with np.errstate(invalid="ignore"):
+            spread = np.sqrt(matrix.diagonal())
+            bound = np.outer(spread, spread)  # the slack allows for float32, or for printed digits
+            if (abs(matrix - matrix.T) > 1e-5 * bound).any() or (abs(matrix) > 1.001 * bound).any():
+                raise ValueError("cov is not a covariance: it is not symmetric, or has a correlation above 1")
+        return self
+
+    def cov(self, ddof: float = 1) -> Any:
+        """The covariance matrix, shape (d, d). NaN if there are too few rows."""
+        summary, schema, _ = self._read()
+        return schema.matrix(summary.covariance(check_ddof(ddof)))
+
+    def corr(self) -> Any:
+        """The correlation matrix, shape (d, d). NaN in the row and column of a constant."""
+        summary, schema, _ = self._read()
+        return schema.matrix(summary.correlation())
+
+    def _summarise(self, source: Source) -> Moments:
+        require_table(source.schema)
+        return summarise_covariance(source, resolved=True)
+
+
+def require_table(schema: Schema) -> None:
+    if not schema.shape:
+        raise ValueError(
+            "1-D data could be one row or one column. For one row use update_one(x) or x[None, :]; "
+            "for one column use x[:, None] or x.reshape(-1, 1)."
+        )
+    if len(schema.shape) > 1:
+        raise ValueError(
+            f"the data must be 2-D, but its rows have shape {schema.shape}. If only the last axis holds "
+            f"variables, as in (batch, tokens, width), use X.reshape(-1, {schema.shape[-1]}). If every "
+            "cell is a "
+            "variable, as the pixels of images are, use X.reshape(len(X), -1)."
+        )
+
+
+def check_ddof(ddof: float) -> float:
+    value = as_number(ddof, "ddof")
+    if not math.isfinite(value):
+        raise ValueError(f"ddof must be finite; got {ddof}")
+    return value
+
+
+def _open_mean(mean: Any) -> tuple[Schema, np.ndarray]:
+    values = as_real_array(mean, "mean").astype(float)
+    if not values.size:
+        raise ValueError("mean has no columns")
+    names = as_names(mean.index) if hasattr(mean, "iloc") else None
+    return Schema(values.shape, names, pandas=names is not None), values.ravel()
+
+
+def _in_order(values: Any, schema: Schema) -> Any:
+    """pandas values in the order of the schema's names."""
+    if schema.names is None or not hasattr(values, "iloc"):
+        return values
+    for labels in values.axes:
+        schema.order_in(Schema((len(labels),), as_names(labels)))
+    return values.loc[(list(schema.names),) * values.ndim]

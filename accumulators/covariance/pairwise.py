@@ -1,0 +1,73 @@
+"""Covariance and correlation in which each pair of columns uses every row that has both."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from chanford.accumulators.core.accumulator import NO_ROWS
+from chanford.accumulators.core.summary import add_to_means
+from chanford.accumulators.covariance.moments import Moments
+from chanford.kernels.blocks.block import block_rows
+from chanford.kernels.covariance import gram
+from chanford.kernels.covariance import pairwise as pairs
+from chanford.kernels.jit import Matrix
+from chanford.kernels.states import scatter
+from chanford.sources import Chunk, Source, require_memory
+from chanford.sources.chunks.long_numbers import less, origin_of
+
+_STRIP = 48  # columns on each side of a patch of pairs
+_WIDE = 4 * _STRIP  # beyond this many columns, threads share the pairs and not the rows
+
+
+class Pairs(NamedTuple):
+    states: Matrix  # of two columns each, for the upper triangle row by row
+    width: int
+
+    def covariance(self, ddof: float, min_periods: float) -> Matrix:
+        return self._matrix(ddof, False, min_periods)
+
+    def correlation(self, min_periods: float) -> Matrix:
+        return self._matrix(0.0, True, min_periods)
+
+    def _matrix(self, ddof: float, correlate: bool, min_periods: float) -> Matrix:
+        matrix = np.empty((self.width, self.width))
+        pairs.read_pairs(self.states, ddof, correlate, float(min_periods), matrix)
+        return matrix
+
+
+def summarise_pairs(source: Source, width: int) -> Pairs:
+    """The pairs among the `width` columns of X and y. The source must omit NaN."""
+    require_memory(
+        16 * scatter.entry_count(width, 0) * pairs.PAIR_SIZE,
+        f"the pairwise covariance of {width:,} columns",
+        "Rows are observations: should it be transposed?",
+    )
+    moments, rows = source.reduce(_chunk_pairs, _merge, 16384, "columns" if width > _WIDE else "rows")
+    if not rows:
+        raise ValueError(NO_ROWS)
+    return Pairs(moments.states, width)
+
+
+def _merge(first: tuple[Moments, int], second: tuple[Moments, int]) -> tuple[Moments, int]:
+    return first[0].absorb(second[0]), first[1] + second[1]
+
+
+def _chunk_pairs(chunk: Chunk) -> tuple[Moments, int]:
+    chunk = chunk if (origin := origin_of(chunk)) is None else less(chunk, origin)
+    width, layout = chunk.width, chunk.layout()
+    states = scatter.new_stack(scatter.entry_count(width, 0), min(width, 2))
+
+    def work(corner: tuple[int, int]) -> None:
+        top, left = corner
+        patch = (top, min(top + _STRIP, width), left, min(left + _STRIP, width))
+        if not pairs.add_pairs(states, layout, block_rows(3 * width, chunk.rows), patch):
+            chunk.refuse()
+
+    if width > 1:
+        chunk.share(work, list(itertools.combinations_with_replacement(range(0, width, _STRIP), 2)))
+    elif not gram.add_chunk(states, layout, block_rows(1, chunk.rows)):  # a lone column just omits its rows
+        chunk.refuse()
+    if origin is not None:
+        add_to_means(states, origin[np.transpose(np.triu_indices(width))] if width > 1 else origin)
+    return Moments(states), chunk.rows

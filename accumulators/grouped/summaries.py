@@ -1,0 +1,275 @@
+"""The summaries behind the grouped accumulators: a state for each key."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from chanford.accumulators.columns.encoding import Encoding
+from chanford.accumulators.columns.levels import levels_in
+from chanford.accumulators.core.accumulator import Held
+from chanford.accumulators.core.keyed import Keyed, Keys, Pile, Runs, new_states, sort_rows
+from chanford.accumulators.core.summary import OVERFLOW, Summary, add_to_means, resolution_of
+from chanford.accumulators.covariance.moments import Moments
+from chanford.accumulators.covariance.passes import width_of
+from chanford.accumulators.least_squares.factor_triangle import FactorTriangle, summarise_with_dummies
+from chanford.accumulators.least_squares.triangle import Triangle
+from chanford.kernels.blocks.block import block_rows
+from chanford.kernels.grouped import runs as groups
+from chanford.kernels.jit import Floats, Integers, Matrix
+from chanford.kernels.states import scatter, triangle
+from chanford.kernels.states.chan import COUNT, OMITTED, WIDTH
+from chanford.sources import Chunk, Schema, Source
+from chanford.sources.arguments.aligned import LEAST_VALUES
+from chanford.sources.chunks.long_numbers import has_long_numbers, less, origins_at, row_weights
+from chanford.sources.chunks.selection import select_rows
+from chanford.sources.columns.labels import number_keys
+
+_MODEST = 1e70  # no merge of states whose entries are smaller can overflow
+_LONG_CHUNK = 1 << 24  # values
+_SAMPLE, _TASK_ROWS = 1 << 14, 1024
+
+
+class _Kernels(NamedTuple):
+    add_runs: Callable[[Matrix, Integers, Integers, int], bool]
+    merge_at: Callable[[Matrix, Integers, Matrix], bool]
+
+
+class Groups[S: Summary](Summary):
+    """Sorted keys with one state each. `blank` is the summary of a group with no rows."""
+
+    __slots__ = ("_modest", "_pile", "blank")
+
+    _kernels: ClassVar[_Kernels]
+
+    def __init__(self, keys: Keys, states: Matrix, blank: S) -> None:
+        self._pile, self.blank = Pile((Keyed(keys, states if states.flags.carray else states.copy()),)), blank
+        self._modest: bool | None = None  # until a merge needs to know
+
+    @classmethod
+    def of(cls, source: Source) -> Self:
+        """The groups of a source that has keys.
+
+        Where a chunk's states would outweigh its rows, chunks are long and threads share out the groups.
+        """
+        width = width_of(source)
+        if _is_crowded(source, width):
+            return source.reduce(cls.of_chunk, cls.absorb, _LONG_CHUNK // width, "columns")._settled()
+        return source.reduce(cls.of_chunk, cls.absorb)._settled()
+
+    @classmethod
+    def of_chunk(cls, chunk: Chunk) -> Self:
+        assert chunk.keys is not None
+        runs, blank = sort_rows(chunk.keys), cls._blank_for(chunk)
+        chunk, origins = _less_own_origins(chunk, runs)
+        keys, states = runs.keys, cls._summarise_runs(chunk, runs, blank.states.size)
+        if origins is not None:
+            add_to_means(states, origins)
+        if chunk.fweights is not None or chunk.aweights is not None:  # rows of weight zero bring no key
+            seen = (states[:, COUNT] > 0) | (states[:, OMITTED] > 0)
+            keys, states = (keys, states) if seen.all() else (keys[seen], states[seen])
+        return cls(keys, states, blank)
+
+    @classmethod
+    def of_group(cls, key: Keys, summary: S) -> Self:
+        """One group, whose key has shape (1,), or none if no row of it counts or was omitted."""
+        count = int(summary.states[0, COUNT] > 0 or summary.states[0, OMITTED] > 0)
+        blank = summary.copy()
+        blank.states = summary.emptied().states  # the rest, such as the kinds of weight, is for all groups
+        return cls(key[:count], summary.states[:count], blank)
+
+    @property
+    def keys(self) -> Keys:
+        return self._settled()._pile.parts[0].keys
+
+    @property
+    def key_kind(self) -> str:
+        """The kind of the keys' dtype, which is known without merging the parts."""
+        return self._pile.parts[0].keys.dtype.kind
+
+    @property
+    def states(self) -> Matrix:  # type: ignore[override]
+        return self._settled()._pile.parts[0].states
+
+    @property
+    def width(self) -> int:
+        return self.blank.width
+
+    def group(self, position: int) -> S:
+        """The summary of the group with this position among the keys."""
+        summary = self.blank.copy()
+        summary.states[0] = self.states[position]
+        return summary
+
+    def is_empty(self) -> bool:
+        return not self.states[:, COUNT].any()
+
+    def emptied(self) -> Self:
+        keys, states = self._pile.parts[0]
+        return type(self)(keys[:0].copy(), states[:0].copy(), self.blank)
+
+    def copy(self) -> Self:
+        twin = object.__new__(type(self))
+        twin._pile, twin._modest, twin.blank = self._pile, self._modest, self.blank
+        return twin
+
+    def absorb(self, other: Self) -> Self:
+        modest = self._is_modest() and other._is_modest()
+        self._pile = self._pile.plus(other._pile, self._merge)
+        self._modest, self.blank = modest, self.blank.copy().absorb(other.blank)
+        return self if modest else self._settled()  # an overflow must not wait for a later call
+
+    def step(self, row: Floats, frequency: float, precision: float) -> bool:
+        return False  # a row needs its key
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.keys, self.states, self.blank)
+
+    @classmethod
+    def _merge(cls, states: Matrix, slots: Integers, others: Matrix) -> None:
+        if not cls._kernels.merge_at(states, slots, others):
+            raise ValueError(OVERFLOW)
+
+    @classmethod
+    def _summarise_runs(cls, chunk: Chunk, runs: Runs, size: int) -> Matrix:
+        """A state for each run. Each task takes equally many of the sorted rows, so some runs are cut."""
+        width, bounds, unkeyed = chunk.width, runs.bounds, dataclasses.replace(chunk, keys=None)
+        length = max(LEAST_VALUES // width, _TASK_ROWS)
+        starts = range(0, chunk.rows, length)
+        states, tails = new_states(len(runs.keys), size), np.zeros((max(len(starts) - 1, 0), size))
+
+        def add(part: Matrix, rows: Chunk, edges: Integers) -> None:
+            part[:, WIDTH] = width
+            if not cls._kernels.add_runs(part, rows.layout(), edges, block_rows(width, rows.rows)):
+                chunk.refuse()
+
+        def work(start: int) -> None:
+            rows = select_rows(unkeyed, runs.order[start : start + length])
+            first, stop = bounds.searchsorted((start, start + rows.rows))
+            edges = np.minimum(bounds[first : stop + 1] - start, rows.rows)
+            add(states[first:stop], rows, edges)
+            if edges[0]:  # the rows before that continue an earlier task's run
+                add(tails[start // length - 1][None], rows, np.array([0, edges[0]]))
+
+        chunk.share(work, starts)
+        for tail, start in zip(tails, starts[1:], strict=True):
+            if tail[WIDTH]:
+                cls._merge(states, bounds.searchsorted([start]) - 1, tail[None])
+        return states
+
+    def _is_modest(self) -> bool:
+        if self._modest is None:
+            self._modest = bool(max(self.states.max(initial=0), -self.states.min(initial=0)) < _MODEST)
+        return self._modest
+
+    def _settled(self) -> Self:
+        if len((pile := self._pile).parts) > 1:
+            self._pile = Pile((pile.merged(self._merge),))
+        return self
+
+    @staticmethod
+    def _blank_for(chunk: Chunk) -> S:
+        raise NotImplementedError
+
+
+class MomentGroups(Groups[Moments]):
+    __slots__ = ()
+
+    _kernels = _Kernels(groups.add_scatter_runs, groups.merge_scatters_at)
+
+    def take(self, columns: list[int]) -> Self:
+        """The same columns in another order."""
+        numbered = self.blank.copy()
+        numbered.states[0, OMITTED:] = range(OMITTED, numbered.states.size)
+        positions = np.r_[:OMITTED, numbered.take(columns).states[0, OMITTED:].astype(int)]
+        return type(self)(self.keys, self.states[:, positions], self.blank.take(columns))
+
+    @staticmethod
+    def _blank_for(chunk: Chunk) -> Moments:
+        return Moments(scatter.new_stack(1, chunk.width), resolution=resolution_of(chunk))
+
+
+class TriangleGroups(Groups[Triangle]):
+    __slots__ = ()
+
+    _kernels = _Kernels(groups.add_triangle_runs, groups.merge_triangles_at)
+
+    @classmethod
+    def of_chunk(cls, chunk: Chunk) -> Self:
+        """With factors, `blank` is a `FactorTriangle`, and every group has a dummy for every level."""
+        if not chunk.factors:
+            return super().of_chunk(chunk)
+        factors = levels_in(chunk)
+        summary = summarise_with_dummies(chunk, factors, super().of_chunk)
+        summary.blank = FactorTriangle(summary.blank, factors)
+        return summary
+
+    def absorb(self, other: Self) -> Self:
+        ours, theirs = self.blank, other.blank
+        if not (isinstance(ours, FactorTriangle) and isinstance(theirs, FactorTriangle)):
+            return super().absorb(other)
+        blank = ours.copy().absorb(theirs)
+        widened = self._rearranged(ours.columns_for(blank.factors), blank)
+        return Groups.absorb(widened, other._rearranged(theirs.columns_for(blank.factors), blank))
+
+    def emptied(self) -> Self:
+        """Without the levels, so that a window loses them with their rows."""
+        blank = self.blank.emptied()
+        if isinstance(blank, FactorTriangle):
+            factors = tuple(levels._replace(values=()) for levels in blank.factors)
+            blank = FactorTriangle(Triangle.take(blank, blank.columns_for(factors)), factors, blank.order)
+        return type(self)(self._pile.parts[0].keys[:0].copy(), blank.states[:0].copy(), blank)
+
+    def take(self, columns: list[int]) -> Self:
+        """The numeric columns and targets in another order. Any dummies follow them."""
+        return self._rearranged([*columns, *range(len(columns), self.width)], self.blank.take(columns))
+
+    def design(self, inputs: Schema, intercept: bool) -> tuple[Self, Encoding | None]:
+        """The groups of the predictors and the targets, and how any factors became predictors."""
+        if not isinstance(self.blank, FactorTriangle):
+            return self, None
+        columns, encoding = self.blank.design_columns(inputs, intercept)
+        return self._rearranged(columns, Triangle.take(self.blank, columns)), encoding
+
+    def _rearranged(self, columns: list[int], blank: Triangle) -> Self:
+        if columns == list(range(self.width)):
+            twin = self.copy()
+            twin.blank = blank
+            return twin
+        states = new_states(len(self.keys), blank.states.size)
+        states[:, WIDTH] = len(columns)
+        triangle.take_columns(self.states, np.array(columns, np.int64), states)
+        return type(self)(self.keys, states, blank)
+
+    @staticmethod
+    def _blank_for(chunk: Chunk) -> Triangle:
+        return Triangle(triangle.new_triangles(1, chunk.width), resolution_of(chunk))
+
+
+def _less_own_origins(chunk: Chunk, runs: Runs) -> tuple[Chunk, Matrix | None]:
+    """The chunk with the long numbers of each group's heaviest row taken off that group, and those rows."""
+    if not has_long_numbers(chunk):
+        return chunk, None
+    slots = np.empty(chunk.rows, np.int64)
+    slots[runs.order] = np.repeat(np.arange(len(runs.keys)), np.diff(runs.bounds))
+    heaviest = np.lexsort((-row_weights(chunk), slots))[runs.bounds[:-1]]
+    origins = np.nan_to_num(origins_at(chunk, heaviest), posinf=0, neginf=0)
+    return less(chunk, origins[slots]), origins
+
+
+def _is_crowded(source: Source, width: int) -> bool:
+    """Whether the first rows alone have so many keys that their states are several chunks' worth."""
+    most = 4 * LEAST_VALUES // scatter.scatter_size(width, 0)
+    if source.factor_names or most >= _SAMPLE or (source.rows or 0) * width <= LEAST_VALUES:
+        return False
+    return len(number_keys(source.first_keys(min(16 * (most + 1), _SAMPLE)))[0]) > most
+
+
+def key_index(held: Held[Any]) -> Any:
+    """The keys as a pandas index, if the data came from pandas."""
+    if not (held.schema.pandas or (held.targets and held.targets.pandas)):
+        return None
+    import pandas
+
+    return pandas.Index(held.summary.keys, copy=True)

@@ -1,0 +1,1 @@
+"""Sandwich covariances, tests and deletion diagnostics."""

@@ -1,0 +1,90 @@
+"""Linear hypotheses about a fit's parameters, in the whitened coordinates of `Solution.root`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chanford.accumulators.least_squares.solution import Solution
+from chanford.kernels.jit import Floats, Matrix
+from chanford.sources import Name
+from chanford.sources.columns.schema import as_name, listing
+
+
+class FTest(NamedTuple):
+    """The result of `Fit.f_test`. With several targets, `fvalue` and `pvalue` have shape (targets,).
+
+    >>> import chanford as cf
+    >>> test = cf.ols([0, 1, 2, 3], [1, 3, 2, 5]).f_test("x0")
+    >>> round(test.fvalue, 3), test.df_num
+    (4.481, 1)
+    """
+
+    fvalue: Any
+    pvalue: Any
+    df_num: int
+    df_denom: float
+
+
+def restriction_matrix(given: Any, names: list[Name], factors: Mapping[Name, Sequence[Name]]) -> Matrix:
+    """C, with a column for each parameter, from a matrix or from names. A factor stands for its dummies."""
+    given = [given] if isinstance(given, str) or _is_labelled(given) else given
+    if hasattr(given, "columns") and not _is_numbered(given.columns, names):
+        given = [row for _, row in given.iterrows()]
+    if not hasattr(given, "__len__"):
+        raise TypeError(f"f_test takes names of parameters, or a matrix; got {given!r:.60}")
+    if any(isinstance(each, str) for each in given) and not hasattr(given, "columns"):
+        given = [
+            {name: 1} for name in dict.fromkeys(name for each in given for name in factors.get(each, [each]))
+        ]
+    if isinstance(given, (list, tuple)):
+        given = [_in_order(row, names) if _is_labelled(row) else row for row in given]
+    matrix = np.array(given, float, ndmin=2)
+    if matrix.ndim > 2 or matrix.shape[1] != len(names) or not matrix.size or not np.isfinite(matrix).all():
+        raise ValueError(
+            f"f_test needs at least one restriction, each a finite number for every one of {listing(names)}; "
+            f"got shape {matrix.shape}"
+        )
+    if np.linalg.matrix_rank(_unit_rows(_unit_rows(matrix.T).T)) < len(matrix):
+        raise ValueError("the restrictions depend on each other: leave out those that the others imply")
+    return matrix
+
+
+def _is_labelled(row: Any) -> bool:
+    """Whether this is one restriction, as a mapping or a Series from names to their factors."""
+    return hasattr(row, "keys") and not hasattr(row, "columns")
+
+
+def _is_numbered(labels: Any, names: list[Name]) -> bool:
+    """Whether pandas' labels are only the 0, 1, 2 that it gives by default."""
+    return list(labels) == list(range(len(names))) and not set(labels) <= set(names)
+
+
+def _in_order(row: Any, names: list[Name]) -> list[Any]:
+    if hasattr(row, "iloc") and _is_numbered(row.index, names):
+        return list(row)
+    factors = {as_name(name): factor for name, factor in row.items()}
+    if unknown := [name for name in factors if name not in names]:
+        raise ValueError(f"no parameter {unknown[0]!r}: the parameters are {listing(names)}")
+    return [factors.get(name, 0) for name in names]
+
+
+def whiten_restrictions(solution: Solution, matrix: Matrix, values: Floats) -> tuple[Matrix, Matrix]:
+    """Orthonormal rows that span C L, and for each target the gaps C b - values along them.
+
+    The gaps are NaN if the data does not identify C b, which is when C leaves the row space of X.
+    """
+    matrix = matrix if solution.intercept else np.column_stack([np.zeros(len(matrix)), matrix])
+    directions, gaps = matrix @ solution.root(), solution.params @ matrix.T - values
+    if solution.rank < solution.predictors + solution.intercept:
+        columns = solution.whiten(np.eye(matrix.shape[1]))  # C L L' X'WX is C within the row space
+        slack = 1e-7 * np.outer(np.linalg.norm(directions, axis=1), np.linalg.norm(columns, axis=1))
+        if (np.abs(directions @ columns.T - matrix) > slack).any():
+            return directions, gaps * np.nan
+    basis, triangle = np.linalg.qr(directions.T)
+    return basis.T, np.linalg.solve(triangle.T, gaps.T).T
+
+
+def _unit_rows(matrix: Matrix) -> Matrix:
+    sizes = np.abs(matrix).max(axis=1, keepdims=True)
+    return matrix / np.where(sizes > 0, sizes, 1)

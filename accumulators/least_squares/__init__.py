@@ -1,0 +1,1 @@
+"""The triangular factor of a regression, and its solution."""

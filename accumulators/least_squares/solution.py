@@ -1,0 +1,126 @@
+"""The numbers of a least squares fit, without names or labels."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from chanford.accumulators.arithmetic.projection import Projection
+from chanford.accumulators.core.accumulator import as_number
+from chanford.accumulators.core.forgetting import Faded
+from chanford.accumulators.least_squares.triangle import Triangle
+from chanford.accumulators.least_squares.wide import solve_wide
+from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.least_squares import solve
+from chanford.kernels.least_squares.solve import PARAMS, RESIDUAL, VARIANCES
+
+
+class CollinearityWarning(UserWarning):
+    """Some columns depend on others, so the fit is the one whose coefficients have the least norm."""
+
+
+class Solution(NamedTuple):
+    """A fit of p predictors to k targets. Slot 0 is the intercept's, and holds 0 if there is none."""
+
+    triangle: Triangle
+    intercept: bool
+    ridge: float
+    params: Matrix  # (k, 1 + p)
+    ssr: Floats  # (k,)
+    variances: Floats  # (1 + p,): the diagonal of (X'WX)^-1, with NaN where it is not identified
+    whitener: Matrix  # (p, r): M, such that M M' inverts the scatter of X on its r independent columns
+    faded: Faded | None = None  # if the weights come from a halflife
+
+    @classmethod
+    def of(cls, triangle: Triangle, predictors: int, intercept: bool, ridge: float = 0.0) -> "Solution":
+        if wide := solve_wide(triangle, predictors, intercept, ridge := check_ridge(ridge)):
+            return cls(triangle, intercept, ridge, *wide)
+        return cls.by_columns(triangle, predictors, intercept, ridge)
+
+    @classmethod
+    def by_columns(cls, triangle: Triangle, p: int, intercept: bool, ridge: float = 0.0) -> "Solution":
+        """`of` for any shape, in O(p^3). Its whitener ignores the columns that depend on others."""
+        targets = triangle.width - p
+        states, out = triangle.squared().states, np.empty(solve.solution_shape(triangle.width))
+        rank = solve.solve_state(states, triangle.resolution[:p].copy(), intercept, ridge, out)
+        params, ssr = out[PARAMS : PARAMS + targets, : 1 + p].copy(), out[RESIDUAL, :targets].copy()
+        variances, whitener = out[VARIANCES, : 1 + p].copy(), out[PARAMS + targets :, :rank].copy()
+        return cls(triangle, intercept, ridge, params, ssr, variances, whitener)
+
+    @property
+    def forgets(self) -> bool:
+        return self.faded is not None
+
+    @property
+    def predictors(self) -> int:
+        return len(self.whitener)
+
+    @property
+    def rank(self) -> int:
+        return self.whitener.shape[1] + self.intercept
+
+    @property
+    def origin(self) -> Matrix:
+        """The point of [X y] that the fit passes through, as a pair."""
+        return self.triangle.mean_pair() if self.intercept else np.zeros((2, self.triangle.width))
+
+    @property
+    def base(self) -> float:
+        """The leverage of a row at the origin."""
+        return 1 / self.triangle.weight if self.intercept else 0.0
+
+    def squares(self) -> Floats:
+        """The sum of squares about the origin of each column of [X y]."""
+        return self.triangle.squares(self.intercept)
+
+    def predictor_factor(self) -> Matrix:
+        """F, with F'F = the scatter of X about the origin."""
+        return self.triangle.factor(self.intercept)[:, : self.predictors]
+
+    def inflation(self) -> Floats:
+        """Each predictor's variance inflation factor among the independent ones; 0 for the others."""
+        return self.squares()[: self.predictors] * np.einsum("ij,ij->i", self.whitener, self.whitener)
+
+    def root(self) -> Matrix:
+        """L, shape (1 + p, 1 + r), with L L' = (X'WX)^-1, the intercept's column included in X."""
+        root = np.zeros((1 + self.predictors, 1 + self.whitener.shape[1]))
+        root[0, 0], root[1:, 1:] = math.sqrt(self.base), self.whitener
+        root[0, 1:] = -self.origin[0, : self.predictors] @ self.whitener
+        return root
+
+    def whiten(self, params: Matrix) -> Matrix:
+        """For each row b of parameters, the row t such that L t gives the same fitted values."""
+        factor, coef = self.predictor_factor(), params[:, 1:]
+        level = (
+            (params[:, 0] + coef @ self.origin[0, : self.predictors]) * self.base**0.5 * self.triangle.weight
+        )
+        return np.column_stack([level, coef @ factor.T @ (factor @ self.whitener)])
+
+    def whitening(self) -> Projection:
+        """A row's products are [1 x] L."""
+        offsets = np.zeros(1 + self.whitener.shape[1])
+        offsets[0] = math.sqrt(self.base)
+        return Projection(self.origin, matrix=np.insert(self.whitener, 0, 0.0, axis=1), offsets=offsets)
+
+    def leverages(self) -> Projection:
+        """The leverage of a row: a (1 / W + |(x - mean) M|^2), where M is R^-1 at full rank."""
+        return Projection(self.origin, self.whitener, self.base)
+
+    def predictions(self) -> Projection:
+        """Fitted values, and leverage too."""
+        return self.leverages()._replace(
+            matrix=self.params[:, 1:].T, offsets=self.origin[0, self.predictors :]
+        )
+
+    def residuals(self) -> Projection:
+        """Residuals, for chunks that hold y, and leverage too."""
+        targets = len(self.params)
+        matrix = np.vstack([-self.params[:, 1:].T, np.eye(targets)])
+        return self.leverages()._replace(matrix=matrix, offsets=np.zeros(targets))
+
+
+def check_ridge(ridge: float) -> float:
+    value = as_number(ridge, "ridge")
+    if not 0 <= value < math.inf:
+        raise ValueError(f"ridge must be a finite penalty, at least 0; got {ridge}")
+    return value

@@ -1,0 +1,97 @@
+"""`Leverage`: the diagonal of the hat matrix."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+from chanford.accumulators.covariance.accumulators import require_table
+from chanford.accumulators.least_squares.factor_triangle import FactorTriangle
+from chanford.accumulators.least_squares.solution import Solution
+from chanford.accumulators.regression.regression import TriangleAccumulator
+from chanford.sources import Data, Name, Source, open_source
+
+
+class Leverage(TriangleAccumulator):
+    """What the hat matrix's diagonal needs, in O(d^2) memory: no n x n matrix is ever formed.
+
+    >>> import chanford as cf
+    >>> X = [[0], [1], [2], [3]]
+    >>> cf.Leverage().update(X).hat_diagonal(X)
+    array([0.7, 0.3, 0.3, 0.7])
+    """
+
+    def update(
+        self,
+        X: Data,
+        fweights: Data = None,
+        aweights: Data = None,
+        *,
+        columns: Sequence[Name] | None = None,
+        categorical: Sequence[Name] | None = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """Add the rows of X, shape (n, d), with optional weights, shape (n,). Returns this accumulator."""
+        source = self._open(
+            X,
+            categorical=categorical,
+            fweights=fweights,
+            aweights=aweights,
+            columns=columns,
+            threads=threads,
+            progress=progress,
+        )
+        require_table(source.schema)
+        return self._add(source, None)
+
+    def update_one(
+        self,
+        row: Any,
+        fweights: Any = None,
+        aweights: Any = None,
+        *,
+        categorical: Sequence[Name] | None = None,
+    ) -> Self:
+        """Add one row, shape (d,) or a mapping, in O(d^2). Returns this accumulator."""
+        return self._add_row(row, None, fweights, aweights, categorical)
+
+    def hat_diagonal(
+        self,
+        X: Data,
+        fweights: Data = None,
+        aweights: Data = None,
+        *,
+        out: Any = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Any:
+        """The leverage of each row of X, shape (n,), whether it was added or is new.
+
+        It is in proportion to the row's `aweights`. If the added rows had any, these need theirs: from the
+        same column, unless they are given. With `fweights`, it is that of one copy of the row.
+        """
+        triangle, schema, _ = self._read()
+        known = {"aweights": self._references["aweights"]} if "aweights" in self._references else {}
+        if aweights is None and not known and "aweights" in triangle.weighted_by and not self.halflife:
+            raise ValueError(
+                "the added rows had aweights, so a row's leverage depends on its own: pass aweights="
+            )
+        open_rows: Any = functools.partial(open_source, like=schema._replace(chosen=True), may_be_empty=True)
+        if isinstance(triangle, FactorTriangle):
+            triangle, encoding = self._design(triangle, schema)
+            open_rows = encoding.open
+        source = open_rows(
+            X,
+            fweights=fweights,
+            aweights=aweights,
+            remembered=known,
+            nan_policy=self.nan_policy,
+            threads=threads,
+            progress=progress,
+        )
+        # New rows may leave the span of the others, where the two ways to solve would disagree.
+        return hat_diagonal(Solution.by_columns(triangle, triangle.width, self.intercept), source, out)
+
+
+def hat_diagonal(solution: Solution, source: Source, out: Any) -> Any:
+    return source.label_rows(source.map(solution.leverages().squares, out=out), name="leverage")

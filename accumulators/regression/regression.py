@@ -1,0 +1,233 @@
+"""`Regression`, and what it shares with `Leverage`."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from chanford.accumulators.columns.encoding import Encoding
+from chanford.accumulators.core.accumulator import Held
+from chanford.accumulators.core.single_rows import as_column, as_table, by_name, plain_values, plain_weight
+from chanford.accumulators.least_squares.factor_triangle import (
+    FactorTriangle,
+    factor_names,
+    summarise_factors,
+)
+from chanford.accumulators.least_squares.solution import Solution
+from chanford.accumulators.least_squares.steps import has_few_rows, summarise_steps
+from chanford.accumulators.least_squares.triangle import Triangle, summarise_triangle
+from chanford.accumulators.regression.categorical import CategoricalAccumulator
+from chanford.accumulators.results.fit import Fit
+from chanford.sources import Data, Name, NanPolicy, Schema, Source
+from chanford.sources.columns.label_identity import identity
+from chanford.sources.columns.labels import is_null
+from chanford.sources.columns.schema import as_names
+
+
+class TriangleAccumulator(CategoricalAccumulator[Triangle]):
+    def __init__(
+        self, intercept: bool = True, nan_policy: NanPolicy = "raise", *, halflife: float | None = None
+    ) -> None:
+        super().__init__(nan_policy, halflife=halflife)
+        self.intercept = check_intercept(intercept)
+
+    def _settings(self) -> dict[str, Any]:
+        return {"intercept": self.intercept} | super()._settings()
+
+    def _triangle_of(self, summary: Triangle) -> Triangle:
+        return summary
+
+    def _summarise(self, source: Source) -> Triangle:
+        if source.factor_names:
+            return summarise_factors(source)
+        if self.halflife is None and has_few_rows(source):
+            return summarise_steps(source).squared()
+        return summarise_triangle(source, one_pass=self.halflife is not None)
+
+    def _add_row(
+        self,
+        row: Any,
+        y: Any,
+        fweights: Any,
+        aweights: Any,
+        categorical: Sequence[Name] | None,
+        elapsed: float | None = None,
+    ) -> Self:
+        row, known = by_name(row, self.columns) if hasattr(row, "_fields") else row, self._references
+        weights, held = {"fweights": fweights, "aweights": aweights}, self._held
+        if held and self._step_if_plain(held, row, y, weights, categorical, elapsed):
+            return self
+        names = tuple(self.columns or ()) if held and factor_names(held.summary) else ()
+        source = self._open(
+            as_table(row, "the row", names=names or None),
+            y
+            if y is None or isinstance(y, str)
+            else as_table(y, "y", flat=hasattr(y, "keys") or np.ndim(y) > 0),
+            categorical=categorical,
+            **{kind: as_column(weight, row, known.get(kind), kind) for kind, weight in weights.items()},
+        )
+        return self._add(source, elapsed, None if y is None else require_regression(source))
+
+    def _step_if_plain(
+        self,
+        held: Held[Triangle],
+        row: Any,
+        y: Any,
+        weights: dict[str, Any],
+        categorical: Sequence[Name] | None,
+        elapsed: float | None,
+    ) -> bool:
+        """Welford's step, for a row that brings no new name, level, dtype or kind of weight."""
+        triangle, schema, targets = held
+        known = self._references
+        f, a = (plain_weight(given, row, known.get(kind), kind) for kind, given in weights.items())
+        for (kind, given), value in zip(weights.items(), (f, a), strict=True):
+            name = known.get(kind) if given is None else given if isinstance(given, str) else None
+            if (value != 1 or kind in known or name) and triangle.weighted_by.get(kind, ...) != name:
+                return False
+        others, dummies = len(known) - ("y" in known), list[bool]()
+        if isinstance(triangle, FactorTriangle):
+            if categorical not in (None, factor_names(triangle)):
+                return False
+            row, dummies = _without_labels(row, triangle, schema)
+        elif categorical:
+            return False
+        if row is None or (values := plain_values(row, schema, triangle, others)) is None:
+            return False
+        if (outcomes := plain_values(y, targets, None) if targets else values[:0]) is None:
+            return False
+        return self._step(held, np.concatenate((values, outcomes, dummies)), f, a, elapsed)
+
+    def _design(
+        self, triangle: FactorTriangle, schema: Schema, columns: Sequence[Name] | None = None
+    ) -> tuple[Triangle, Encoding]:
+        """`FactorTriangle.design`, for columns given by name or by position."""
+        order = triangle.order
+        if columns is not None:
+            shown = order if schema.names is not None else None
+            columns = [order[j] for j in _positions(Schema((len(order),), shown), columns)]
+        return triangle.design(schema, self.intercept, columns)
+
+
+class Regression(TriangleAccumulator):
+    """Least squares that takes rows in any number of updates, in O(d^2) memory, and fits at any time.
+
+    >>> import chanford as cf
+    >>> r = cf.Regression().update([0, 1], [1, 3]).update([2, 3], [2, 5])
+    >>> r.fit().params
+    array([1.1, 1.1])
+    """
+
+    def update(
+        self,
+        X: Data,
+        y: Data = None,
+        fweights: Data = None,
+        aweights: Data = None,
+        *,
+        columns: Sequence[Name] | None = None,
+        categorical: Sequence[Name] | None = None,
+        elapsed: float | None = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """Add rows: X of shape (n, d) or (n,), y of shape (n,) or (n, targets), weights of shape (n,).
+
+        `y` is left out if X yields (X, y) pairs. With a halflife, rows are one unit of time apart, unless
+        all come after the time `elapsed`. Columns of categorical dtype, and those that the first update
+        lists in `categorical`, become dummies. Once y or a weight has been given as a column's name, later
+        updates take it from that column. Returns this accumulator.
+        """
+        source = self._open(
+            X,
+            y,
+            fweights=fweights,
+            aweights=aweights,
+            columns=columns,
+            categorical=categorical,
+            threads=threads,
+            progress=progress,
+            needs_y=True,
+        )
+        return self._add(source, elapsed, require_regression(source))
+
+    def update_one(
+        self,
+        row: Any,
+        y: Any,
+        fweights: Any = None,
+        aweights: Any = None,
+        *,
+        categorical: Sequence[Name] | None = None,
+        elapsed: float | None = None,
+    ) -> Self:
+        """Add one row, shape (d,) or a mapping, and its targets, in O(d^2). Returns this accumulator."""
+        return self._add_row(row, np.nan if y is None else y, fweights, aweights, categorical, elapsed)
+
+    def fit(self, ridge: float = 0.0, columns: Sequence[Name] | None = None) -> Fit:
+        """The fit to the rows so far, of all predictors or of `columns` (names or positions).
+
+        `ridge` adds `ridge * |coef|^2` to the sum of squares; the intercept is free.
+        """
+        with self._lock:
+            (triangle, schema, targets), faded = self._read(), self._clock.faded
+        assert targets is not None
+        kept = encoding = None
+        if isinstance(triangle, FactorTriangle):
+            triangle, encoding = self._design(triangle, schema, columns)
+            schema = encoding.schema()
+        elif columns is not None:
+            kept = _positions(schema, columns)
+            triangle = triangle.take([*kept, *range(schema.width, triangle.width)])
+        solution = Solution.of(triangle, triangle.width - targets.width, self.intercept, ridge)
+        solution = solution._replace(faded=faded if self.halflife else None)
+        return Fit(solution, schema, targets, self.nan_policy, kept, encoding)._warn_if_collinear()
+
+
+def _without_labels(row: Any, triangle: FactorTriangle, schema: Schema) -> tuple[Any, list[bool]]:
+    """A row's numbers and its dummies. The former are None unless it has a known level of each factor."""
+    if not hasattr(row, "keys") and (
+        not hasattr(row, "__len__") or len(row) != len(triangle.order) or schema.positions
+    ):
+        return None, []
+    cells, dummies = dict(row if hasattr(row, "keys") else zip(triangle.order, row, strict=True)), []
+    for levels in triangle.factors:
+        if is_null(label := cells.pop(levels.name, None)):
+            return None, []
+        dummies += [identity(value) == identity(label) for value in levels.values]
+    numbers = cells if schema.names is not None or hasattr(row, "keys") else list(cells.values())
+    return numbers if sum(dummies) == len(triangle.factors) else None, dummies
+
+
+def require_regression(source: Source) -> Schema:
+    """The schema of y, once X and y are known to be tables."""
+    if source.targets is None:
+        raise TypeError("y is required: pass an array, a column's name, or data that yields (X, y) pairs")
+    for argument, schema in (("X", source.schema), ("y", source.targets)):
+        if len(schema.shape) > 1:
+            raise ValueError(f"{argument} must be 1-D or 2-D, but its rows have shape {schema.shape}")
+    return source.targets._replace(chosen="y" in source.references)
+
+
+def check_intercept(intercept: bool) -> bool:
+    if not isinstance(intercept, (bool, np.bool_)):
+        raise TypeError(f"intercept must be True or False; got {intercept!r:.60}")
+    return bool(intercept)
+
+
+def _positions(schema: Schema, columns: Sequence[Name]) -> list[int]:
+    """Where `columns`, which are names or else positions, are in the schema."""
+    known: dict[Name, int] = {j: j for j in range(schema.width)}
+    known |= {name: j for j, name in enumerate(schema.names or ())}
+    if isinstance(columns, (set, frozenset, dict)):
+        raise TypeError(f"columns must be a list of columns, in order, not a {type(columns).__name__}")
+    wanted = [columns] if isinstance(columns, str) else list(as_names(columns))
+    if unknown := [
+        column for column in wanted if column not in known or isinstance(column, (bool, np.bool_))
+    ]:
+        have = list(schema.names) if schema.names else f"0 to {schema.width - 1}"
+        raise ValueError(f"no column {unknown[0]!r}: the columns are {have}")
+    positions = [known[column] for column in wanted]
+    if len(set(positions)) < len(positions):
+        raise ValueError(f"columns lists a column twice: {wanted}")
+    return positions

@@ -1,0 +1,1 @@
+"""What fits say about themselves."""

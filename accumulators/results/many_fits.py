@@ -1,0 +1,122 @@
+"""The results of many regressions, as arrays with a row for each."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chanford.accumulators.core.hints import Hinted
+from chanford.accumulators.least_squares.solution import check_ridge
+from chanford.kernels.jit import Floats
+from chanford.kernels.least_squares.many_fits import DF_RESID, NOBS, RANK, RSQUARED, SCALE, result_rows
+from chanford.sources import Name, Schema
+from chanford.sources.columns.pandas_results import label_matrices
+from chanford.sources.passes.source import with_index
+
+
+def table_shape(schema: Schema, targets: Schema, intercept: bool, ridge: float) -> tuple[int, ...]:
+    """The shape of one fit's results."""
+    return result_rows(schema.width + intercept, check_ridge(ridge)), *targets.shape
+
+
+def fit_settings(predictors: int, intercept: bool, ridge: float, resolution: Floats) -> Floats:
+    return np.concatenate(([predictors, intercept, check_ridge(ridge)], resolution))
+
+
+class Fits(Hinted):
+    """Statistics of m fits, with the names and meanings that they have in `Fit`.
+
+    With several targets, each but `nobs`, `rank` and `df_resid` has a last axis for them.
+    """
+
+    def __init__(
+        self,
+        table: NDArray[Any],
+        schema: Schema,
+        targets: Schema,
+        intercept: bool,
+        index: Any,
+        df_resid: Any = None,
+    ) -> None:
+        """`df_resid` is the table's last row, if that had to be kept apart."""
+        self._table, self._targets, self._index = table, targets, index
+        self._first, self._count = int(intercept), schema.width + intercept
+        self._after, self._df_resid = table[:, 2 * self._count :], df_resid
+        predictors = schema.names or [f"x{j}" for j in range(schema.width)]
+        self.names: list[Name] = [*["intercept"] * intercept, *predictors]
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {len(self._table):,} fits of {self._count} parameters>"
+
+    @functools.cached_property
+    def params(self) -> Any:
+        """The intercept, if there is one, and then the coefficients: shape (m, p)."""
+        return self._per_parameter(self._params)
+
+    @functools.cached_property
+    def intercept(self) -> Any:
+        """The intercept, or 0 without one: shape (m,)."""
+        return self._per_target(self._params[:, 0] if self._first else np.zeros_like(self._params[:, 0]))
+
+    @functools.cached_property
+    def coef(self) -> Any:
+        """The coefficient of each predictor: shape (m, d)."""
+        return self._per_parameter(self._params[:, self._first :])
+
+    @functools.cached_property
+    def bse(self) -> Any:
+        """The standard errors of `params`, shape (m, p); NaN for one that is not identified."""
+        return self._per_parameter(self._table[:, self._count : 2 * self._count])
+
+    @functools.cached_property
+    def tvalues(self) -> Any:
+        """`params / bse`."""
+        with np.errstate(all="ignore"):
+            return self._per_parameter(self._params / self._table[:, self._count : 2 * self._count])
+
+    @functools.cached_property
+    def rsquared(self) -> Any:
+        """The share of y's sum of squares that is explained, shape (m,); uncentred without an intercept."""
+        return self._per_target(self._after[:, RSQUARED])
+
+    @functools.cached_property
+    def scale(self) -> Any:
+        """The variance of the errors, shape (m,)."""
+        return self._per_target(self._after[:, SCALE])
+
+    @functools.cached_property
+    def nobs(self) -> Any:
+        """The number of rows, each counted `fweights` times: shape (m,)."""
+        return self._per_fit(self._after[:, NOBS])
+
+    @functools.cached_property
+    def rank(self) -> Any:
+        """The number of independent columns, the intercept's included. Below p, a fit has the least norm."""
+        return self._per_fit(self._after[:, RANK])
+
+    @functools.cached_property
+    def df_resid(self) -> Any:
+        """`nobs - rank`. With `ridge`, the trace of the hat matrix takes the place of the rank."""
+        if self._after.shape[1] > DF_RESID:
+            return self._per_fit(self._after[:, DF_RESID])
+        return self.nobs - self.rank if self._df_resid is None else self._per_fit(self._df_resid)
+
+    @property
+    def _params(self) -> NDArray[Any]:
+        return self._table[:, : self._count]
+
+    def _per_parameter(self, values: NDArray[Any]) -> Any:
+        names = self.names[self._count - values.shape[1] :]
+        if self._index is not None and self._targets.shape:
+            return label_matrices(values, self._index, Schema((len(names),), tuple(names)), self._targets)
+        return self._labelled(values, names)
+
+    def _per_target(self, values: NDArray[Any]) -> Any:
+        return self._labelled(values, list(self._targets.names or range(self._targets.width)))
+
+    def _per_fit(self, values: NDArray[Any]) -> Any:
+        return self._labelled(values[:, 0] if self._targets.shape else values, None)
+
+    def _labelled(self, values: NDArray[Any], columns: list[Name] | None) -> Any:
+        return values if self._index is None else with_index(values, self._index, columns, None)

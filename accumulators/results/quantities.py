@@ -1,0 +1,156 @@
+"""The counts and arrays that a fit's statistics are made from."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chanford.accumulators.core.accumulator import as_number
+from chanford.accumulators.inference.sandwich import Sandwich
+from chanford.accumulators.least_squares.solution import Solution
+from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.least_squares.statistics import effective_parameters, error_variance
+from chanford.kernels.states.chan import COUNT, OMITTED
+
+
+def statistic(compute: Any) -> Any:
+    """A property that is computed when first read. What the data cannot define comes out as NaN, quietly."""
+    return functools.cached_property(np.errstate(all="ignore")(compute))
+
+
+class Quantities:
+    """Arrays cover every target at once, without labels: shape (targets,) or (targets, p)."""
+
+    _solution: Solution
+    _sandwich: Sandwich | None = None  # the covariance, unless it is the classical one
+
+    @property
+    def nobs(self) -> float:
+        """The number of rows, each counted `fweights` times."""
+        return _whole(self._solution.triangle.states[0, COUNT])
+
+    @property
+    def n_omitted(self) -> float:
+        """The number of rows that `nan_policy="omit"` dropped."""
+        return _whole(self._solution.triangle.states[0, OMITTED])
+
+    @property
+    def rank(self) -> int:
+        """The number of independent columns, the intercept's included."""
+        return self._unpenalised.rank
+
+    @property
+    def df_model(self) -> float:
+        """`rank`, less one for an intercept. With `ridge`, the trace of the hat matrix takes its place."""
+        solution = self._solution
+        return self._hat_trace if solution.ridge else solution.rank - solution.intercept
+
+    @property
+    def df_resid(self) -> float:
+        """`nobs - df_model`, less one for an intercept. Under a halflife, both count as they have faded."""
+        return self._faded_rows - self._df_fit
+
+    @statistic
+    def _unpenalised(self) -> Solution:
+        solution = self._solution
+        return (
+            Solution.of(solution.triangle, solution.predictors, solution.intercept)
+            if solution.ridge
+            else solution
+        )
+
+    @statistic
+    def _hat_trace(self) -> float:
+        whitener, ridge = self._solution.whitener, self._solution.ridge
+        return max(float(effective_parameters(whitener.shape[1], ridge, np.square(whitener).sum())), 0.0)
+
+    @property
+    def _faded_rows(self) -> float:
+        """`nobs`, with each row counted by the factor d by which it has faded."""
+        return faded.rows if (faded := self._solution.faded) else self.nobs
+
+    @property
+    def _parameter_cost(self) -> float:
+        """How many of those a parameter uses up: sum d^2 / sum d, as leverage is in proportion to d."""
+        return faded.squares / faded.rows if (faded := self._solution.faded) else 1
+
+    @property
+    def _df_fit(self) -> float:
+        return (self.df_model + self._solution.intercept) * self._parameter_cost
+
+    @property
+    def _params(self) -> Matrix:
+        return self._solution.params[:, 1 - self._solution.intercept :]
+
+    @property
+    def _scales(self) -> Floats:
+        return error_variance(self._solution.ssr, self.df_resid)
+
+    @property
+    def _classical_scales(self) -> Floats:
+        """What turns (X'WX)^-1 into a covariance. No such number exists under a penalty or a halflife."""
+        return self._scales * np.nan if self._solution.ridge or self._solution.forgets else self._scales
+
+    @statistic
+    def _errors(self) -> Matrix:
+        first = 1 - self._solution.intercept
+        spreads = np.sqrt(self._solution.variances[first:])
+        if self._sandwich:
+            return (
+                np.sqrt(self._sandwich.variances(self._solution.root()[first:] / spreads[:, None])) * spreads
+            )
+        return np.sqrt(self._classical_scales)[:, None] * spreads
+
+    def _covariance_roots(self) -> NDArray[np.float64]:
+        """For each target, L with L L' = the covariance of the intercept's slot and the coefficients."""
+        if self._sandwich:
+            return self._solution.root() @ np.transpose(self._sandwich.roots, (0, 2, 1))
+        return np.sqrt(self._classical_scales)[:, None, None] * self._solution.root()
+
+    @property
+    def _df_tests(self) -> float:
+        return _whole(self._sandwich.df) if self._sandwich else self.df_resid
+
+    @statistic
+    def _totals(self) -> Floats:
+        return self._solution.squares()[self._solution.predictors :]
+
+    @statistic
+    def _f_statistics(self) -> Floats:
+        solution = self._solution
+        if self._sandwich:
+            gaps = solution.whiten(solution.params)[:, 1:]
+            return self._f_along(np.eye(1 + gaps.shape[1])[1:], gaps)
+        # |R b|^2 is the explained sum of squares, without a subtraction.
+        fitted = solution.params[:, 1:] @ solution.predictor_factor().T
+        return (fitted**2).sum(axis=1) / (self.df_model or np.nan) / self._classical_scales
+
+    @np.errstate(all="ignore")
+    def _f_along(self, basis: Matrix, gaps: Matrix) -> Floats:
+        """F for the `gaps` from a hypothesis, which lie along orthonormal whitened directions."""
+        if not len(basis):
+            return np.full(len(gaps), np.nan)
+        wald = (
+            self._sandwich.wald(basis, gaps)
+            if self._sandwich
+            else (gaps**2).sum(axis=1) / self._classical_scales
+        )
+        return wald / len(basis)
+
+    @statistic
+    def _likelihoods(self) -> Floats:
+        solution, rows = self._solution, self._faded_rows
+        spread = np.log(2 * np.pi * solution.ssr / rows)
+        return ((solution.faded or solution.triangle).log_precision - rows * (spread + 1)) / 2
+
+    def _critical_value(self, alpha: float) -> float:
+        from scipy.special import stdtrit
+
+        if not 0 < as_number(alpha, "alpha") < 1:
+            raise ValueError(f"alpha must lie between 0 and 1, as 0.05 does for 95% limits; got {alpha}")
+        return -float(stdtrit(self._df_tests, alpha / 2))
+
+
+def _whole(value: float) -> float:
+    return int(value) if float(value).is_integer() else float(value)

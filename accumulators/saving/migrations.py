@@ -1,0 +1,32 @@
+"""The fields of a state file of an earlier format, as those of the current one."""
+
+from typing import Any
+
+from chanford.kernels.states.chan import DIVISOR, WEIGHT
+
+Fields = dict[str, Any]
+
+
+def migrated(fields: Fields, version: int) -> Fields:
+    return _from_1(fields) if version == 1 else fields
+
+
+def _from_1(fields: Fields) -> Fields:
+    if fields["kind"] == "Window":
+        stacks = {name: list(map(_from_1, fields[name])) for name in ("old", "new")}
+        return {**fields, **stacks, "blank": _from_1(fields["blank"])}
+    references, faded = {}, [0.0, 0.0, 0.0]
+    if summary := fields.get("summary"):
+        own, targets = summary.get("blank", summary), fields["targets"]
+        own.setdefault("resolution", None)
+        for factor in own.get("factors", ()):
+            factor["base"] = None
+        references = {kind: name for kind, name in own.get("weighted_by", {}).items() if name is not None}
+        if targets and targets["chosen"] and targets["names"]:
+            references["y"] = targets["names"] if targets["shape"] else targets["names"][0]
+        if targets and fields.get(
+            "halflife"
+        ):  # exact unless there were aweights, which then count as 1 on average
+            weight, divisor = summary["states"][0, [WEIGHT, DIVISOR]].tolist()
+            faded = [weight, weight * (weight - divisor), 0.0]
+    return {**fields, "references": references, "faded": faded}

@@ -1,0 +1,1 @@
+"""From blocks to variances and scatter matrices."""

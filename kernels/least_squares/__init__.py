@@ -1,0 +1,1 @@
+"""From blocks to triangular factors, and from those to fits."""

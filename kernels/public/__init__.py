@@ -1,0 +1,1 @@
+"""The kernels that users call from their own Numba code."""

@@ -1,0 +1,1 @@
+"""States: the flat arrays that hold a statistic, and how they merge, step and fade."""

@@ -1,0 +1,1 @@
+"""A state for each window of a series."""

@@ -1,0 +1,110 @@
+"""`ols` and `leverage`: least squares in one call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from chanford.accumulators.columns.encoding import wanted_factors
+from chanford.accumulators.inference.scores import check_cov_type, estimate_sandwich
+from chanford.accumulators.least_squares.factor_triangle import summarise_rows
+from chanford.accumulators.least_squares.solution import Solution, check_ridge
+from chanford.accumulators.regression.leverage import hat_diagonal
+from chanford.accumulators.regression.regression import check_intercept, require_regression
+from chanford.accumulators.results.fit import Fit
+from chanford.models.least_squares.refinement import refined
+from chanford.sources import Data, Name, NanPolicy, open_source
+
+
+def ols(
+    X: Data,
+    y: Data = None,
+    intercept: bool = True,
+    ridge: float = 0.0,
+    cov_type: str = "nonrobust",
+    *,
+    maxlags: int | None = None,
+    cluster: Data = None,
+    fweights: Data = None,
+    aweights: Data = None,
+    columns: Sequence[Name] | None = None,
+    categorical: Sequence[Name] | None = None,
+    nan_policy: NanPolicy = "raise",
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Fit y, shape (n,) or (n, targets), to the columns of X, shape (n, d) or (n,), by least squares.
+
+    `ridge` adds `ridge * |coef|^2` to the sum of squares. Where rounding could show, and the data can be
+    read again, further passes polish the solution. Columns of categorical dtype, and those listed in
+    `categorical`, become dummies. As a mapping, `categorical` also gives each its base level.
+
+    Standard errors are classical unless `cov_type` is "HC0" to "HC3" (for unequal variances) or "HAC"
+    with `maxlags` (for time series), or `cluster` gives each row a label. Those take one more pass.
+
+    >>> import chanford as cf
+    >>> cf.ols([1.7e9, 1.7e9 + 60, 1.7e9 + 120], [1, 3, 5]).coef * 30
+    array([1.])
+    """
+    intercept, ridge = check_intercept(intercept), check_ridge(ridge)
+    cov_type = check_cov_type(cov_type, maxlags, cluster is not None, ridge)
+    source = open_source(
+        X,
+        y,
+        columns=columns,
+        categorical=wanted_factors(X, categorical),
+        fweights=fweights,
+        aweights=aweights,
+        nan_policy=nan_policy,
+        threads=threads,
+        progress=progress,
+        keys=cluster,
+        keys_argument="cluster",
+        needs_y=True,
+        passes=1 if cov_type == "nonrobust" else 2,
+    )
+    targets = require_regression(source)
+    triangle, source, encoding = summarise_rows(source, intercept)
+    solution = refined(Solution.of(triangle, source.schema.width, intercept, ridge), source)
+    fit = Fit(solution, source.schema, targets, nan_policy, encoding=encoding)
+    if cov_type != "nonrobust":
+        fit = fit._with_sandwich(estimate_sandwich(solution, solution.residuals(), source, cov_type, maxlags))
+    return fit._warn_if_collinear()
+
+
+def leverage(
+    X: Data,
+    intercept: bool = True,
+    *,
+    fweights: Data = None,
+    aweights: Data = None,
+    columns: Sequence[Name] | None = None,
+    categorical: Sequence[Name] | None = None,
+    nan_policy: NanPolicy = "raise",
+    out: Any = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """The diagonal of the hat matrix, shape (n,), for X of shape (n, d) or (n,). It takes two passes.
+
+    A row with `fweights` has the leverage of one of its copies.
+
+    >>> import chanford as cf
+    >>> cf.leverage([0, 1, 2, 3])
+    array([0.7, 0.3, 0.3, 0.7])
+    """
+    intercept = check_intercept(intercept)
+    source = open_source(
+        X,
+        columns=columns,
+        categorical=wanted_factors(X, categorical),
+        fweights=fweights,
+        aweights=aweights,
+        nan_policy=nan_policy,
+        threads=threads,
+        progress=progress,
+        passes=2,
+        may_be_empty=intercept,
+    )
+    if len(source.schema.shape) > 1:
+        raise ValueError(f"X must be 1-D or 2-D, but its rows have shape {source.schema.shape}")
+    triangle, source, _ = summarise_rows(source, intercept)
+    return hat_diagonal(Solution.of(triangle, triangle.width, intercept), source, out)

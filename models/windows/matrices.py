@@ -1,0 +1,69 @@
+"""Covariance and correlation matrices along a series."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from chanford.accumulators.covariance.accumulators import require_table
+from chanford.kernels.jit import Floats
+from chanford.kernels.simd.target import LANES
+from chanford.kernels.states.scatter import scatter_size
+from chanford.kernels.windows import covariances as sliding_scatter
+from chanford.models.windows.sliding import TILE_RESULTS, Statistic, check_rows, slide
+from chanford.sources import Chunk, Source
+from chanford.sources.columns.pandas_results import label_matrices
+
+_UNROLLED = {1: sliding_scatter.run_1, 2: sliding_scatter.run_2, 3: sliding_scatter.run_3}
+_WIDE = 48  # from this many columns, one tile at a time is faster
+_SUFFIX_VALUES = (
+    1 << 13
+)  # in each lane. Small states allow long tiles, and a window of one tile needs no seed.
+
+
+def slide_matrices(
+    source: Source,
+    ddof: float | None,
+    *,
+    window: int | None = None,
+    halflife: float | None = None,
+    min_periods: int,
+    step: int,
+    out: Any,
+) -> Any:
+    """Each window's covariance or, without a `ddof`, its correlation."""
+    width, step = source.schema.width, check_rows(step, "step")
+    if source.schema.shape:
+        require_table(source.schema)
+    matrices = slide(
+        source,
+        _statistic(width, ddof),
+        window=window,
+        halflife=halflife,
+        min_periods=min_periods,
+        step=step,
+        out=out,
+    )
+    if out is not None or source.index is None:
+        return matrices
+    return label_matrices(matrices, source.index[::step], source.schema)
+
+
+@functools.lru_cache
+def _statistic(width: int, ddof: float | None) -> Statistic:
+    size, wide = scatter_size(width, 0), width >= _WIDE
+    return Statistic(
+        sliding_scatter.run_wide if wide else _UNROLLED.get(width, sliding_scatter.run_narrow),
+        sliding_scatter.sow,
+        functools.partial(_settings, ddof),
+        width,
+        size,
+        (width, width),
+        width * width,
+        1 if wide else LANES,
+        max(TILE_RESULTS, _SUFFIX_VALUES // size),
+    )
+
+
+def _settings(ddof: float | None, chunk: Chunk) -> Floats:
+    return np.array([0.0, True] if ddof is None else [ddof, False])

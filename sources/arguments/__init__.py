@@ -1,0 +1,1 @@
+"""From the arguments of a call to tables of the same rows, one for each role."""

@@ -1,0 +1,198 @@
+"""Recognising what kind of input an argument is. No library is imported unless the input came from it."""
+
+import functools
+import io
+import itertools
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Set
+from typing import Any
+
+import numpy as np
+
+from chanford.sources.columns.schema import as_names
+from chanford.sources.files.formats import format_of
+from chanford.sources.streams.iterators import ChunkList, IteratorStream, is_pair
+from chanford.sources.streams.stream import SlicedStream, Stream
+from chanford.sources.system.optional import require
+from chanford.sources.tables.arrays import ArrayTable, as_array
+from chanford.sources.tables.other_arrays import is_cuda, is_viewable, to_host
+from chanford.sources.tables.table import Table
+
+
+def open_input(data: Any, argument: str) -> Table | Stream:
+    if isinstance(data, np.ndarray):
+        return _open_array(data, argument)
+    if isinstance(data, (Stream, Table)):
+        return data
+    if is_files(data):
+        from chanford.sources.files.opening import open_files
+
+        return open_files(data)
+    if isinstance(data, (list, tuple)) and data and _is_chunk(data[0]):
+        return open_chunk_list(data, argument)
+    if table := _open_frame(data) or _open_cuda(data):
+        return table
+    return _open_stream(data, argument) or open_table(data, argument)
+
+
+def open_table(data: Any, argument: str) -> Table:
+    """Data that is all in memory, or is to be brought there."""
+    if table := None if isinstance(data, np.ndarray) else _open_frame(data) or _open_cuda(data):
+        return table
+    table = _open_array(to_host(data) if hasattr(data, "shape") else as_array(data, argument), argument)
+    return _with_coordinates(table, data) if _is_from(data, "xarray", "DataArray") else table
+
+
+def _with_coordinates(table: Table, array: Any) -> Table:
+    """xarray's coordinates label the rows and columns, as those of pandas do. A stack's are tuples."""
+    table.index, *across = (array.indexes.get(dim) for dim in array.dims)
+    if any(labels is not None for labels in across):
+        axes = [
+            range(size) if labels is None else labels.tolist()
+            for labels, size in zip(across, array.shape[1:], strict=True)
+        ]
+        table.schema = table.schema._replace(
+            names=as_names(itertools.product(*axes) if len(axes) > 1 else axes[0])
+        )
+    return table
+
+
+def open_chunk_list(chunks: list[Any] | tuple[Any, ...], argument: str) -> Stream:
+    return ChunkList(chunks, open_table, argument)
+
+
+def is_files(data: Any) -> bool:
+    """Whether this is a path, a `cf.csv` or a list of paths, rather than a list of labels."""
+    if isinstance(data, (list, tuple)):
+        return bool(data) and all(isinstance(each, os.PathLike) or is_file_name(each) for each in data)
+    return isinstance(data, (str, os.PathLike)) or type(data).__name__ == "CsvFiles"
+
+
+def is_file_name(text: Any) -> bool:
+    if not isinstance(text, str):
+        return type(text).__name__ == "CsvFiles"
+    return format_of(text) is not None or (any(sep in text for sep in {os.sep, "/"}) and os.path.isdir(text))
+
+
+def is_dask(data: Any) -> bool:
+    return "dask" in sys.modules and type(data).__module__.startswith(("dask.array", "dask.dataframe"))
+
+
+def _is_chunk(first: Any) -> bool:
+    """Whether a list that starts with this holds chunks, rather than rows."""
+    if isinstance(first, (list, tuple)):
+        return is_pair(first) and len(getattr(first[0], "shape", ())) > 1
+    return len(getattr(first, "shape", ())) > 1
+
+
+def _open_array(array: Any, argument: str) -> Table:
+    if array.ndim == 0:
+        if array.dtype.kind not in "fiub":
+            raise TypeError(
+                f"{argument} must be an array, a frame, a path or chunks; got {array.item()!r:.60}"
+            )
+        raise ValueError(f"{argument} must have rows, but is the single number {array}")
+    if array.dtype.type.__module__ == "ml_dtypes" and array.dtype.name != "bfloat16":
+        return _WidenedTable(array)
+    return ArrayTable(to_host(array) if array.dtype.kind == "V" else array)
+
+
+class _WidenedTable(ArrayTable):
+    """An array of 8-bit floats or the like, which is converted a chunk at a time."""
+
+    def __init__(self, array: Any) -> None:
+        super().__init__(to_host(array[:0]))
+        self._narrow, self.rows, self.copies = array, len(array), True
+
+    def _stored(self, start: int, stop: int) -> Any:
+        return to_host(self._narrow[start:stop])
+
+
+def _open_cuda(data: Any) -> Table | None:
+    if not is_cuda(data):
+        return None
+    from chanford.sources.tables.cuda_arrays import open_cuda
+
+    return open_cuda(data)
+
+
+def _open_frame(data: Any) -> Table | None:
+    if _is_from(data, "pandas", "DataFrame", "Series", "Index") or _is_from(
+        data, "pandas.api.extensions", "ExtensionArray"
+    ):
+        from chanford.sources.tables.pandas_frames import open_pandas
+
+        return open_pandas(data)
+    if _is_from(data, "polars", "DataFrame", "Series"):
+        from chanford.sources.tables.polars_frames import open_polars
+
+        return open_polars(data)
+    if _is_from(data, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray"):
+        from chanford.sources.tables.arrow_frames import open_arrow
+
+        return open_arrow(data)
+    return None
+
+
+def _is_from(data: Any, module: str, *classes: str) -> bool:
+    library = sys.modules.get(module)
+    return library is not None and isinstance(data, tuple(getattr(library, name, ()) for name in classes))
+
+
+def _open_stream(data: Any, argument: str) -> Stream | None:
+    if isinstance(data, (list, tuple, range, np.generic)) or is_viewable(data):
+        return None
+    data = data.tocsr() if hasattr(data, "tocsr") else data
+    if isinstance(data, (Mapping, Set, bytes, io.IOBase)):
+        raise TypeError(
+            f"{argument} must be an array, a frame, a path or chunks, not a {type(data).__name__}"
+        )
+    if _is_from(data, "polars", "LazyFrame"):
+        raise TypeError(f"{argument} is a LazyFrame: pass frame.collect(), or frame.collect_batches uncalled")
+    if is_dask(data):  # beside data that is not Dask's
+        from chanford.sources.passes.dask_partitions import partitions_of, require_one_order
+
+        parts = partitions_of({argument: data})
+        require_one_order({"the data": None, argument: data}, parts)
+        return IteratorStream(lambda: (part.compute() for part in parts[argument]), open_table, argument)
+    if _is_from(data, "pyarrow.dataset", "Dataset"):
+        from chanford.sources.streams.arrow_datasets import DatasetStream
+
+        return DatasetStream(data)
+    if isinstance(data, Iterator) or _is_from(data, "pyarrow", "RecordBatchReader"):
+        return IteratorStream(lambda: data, open_table, argument, repeatable=False)
+    if hasattr(data, "columns") and (frames := _open_other_frame(data, argument)):
+        return frames
+    if hasattr(data, "shape") and hasattr(data, "__getitem__"):
+        return SlicedStream(data, functools.partial(open_table, argument=argument)) if data.shape else None
+    if callable(data):
+        return IteratorStream(data, open_table, argument)
+    if isinstance(data, Iterable) and not hasattr(data, "__array__") and not _holds_rows(data):
+        return IteratorStream(lambda: data, open_table, argument)
+    return None
+
+
+def _holds_rows(data: Any) -> bool:
+    """Whether this is a container of the standard library, such as a deque, of numbers or rows."""
+    return type(data).__module__ in ("array", "builtins", "collections") and not _is_chunk(
+        next(iter(data), 0)
+    )
+
+
+def _open_other_frame(data: Any, argument: str) -> Stream | None:
+    """Modin, cuDF and whatever else Narwhals knows, or a query that yields Arrow batches."""
+    narwhals = require("narwhals", "frames")
+    frame = narwhals.from_native(data, eager_only=True, pass_through=True)
+    if isinstance(frame, narwhals.DataFrame):
+        return SlicedStream(frame, lambda rows: open_table(rows.to_arrow(), argument))
+    if hasattr(data, "__arrow_c_stream__"):
+        reader = require("pyarrow", "files").RecordBatchReader
+        if argument != "the data":  # and starting one query may end another on the same connection
+            raise TypeError(
+                f"{argument} cannot be a query of its own, since nothing keeps its rows in the order of "
+                "the data's. "
+                "Select it in the same query, and pass its column's name."
+            )
+        return IteratorStream(lambda: reader.from_stream(data), open_table, argument, borrowed=False)
+    return None

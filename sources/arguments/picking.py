@@ -1,0 +1,247 @@
+"""Which columns are X, y, weights and labels: the part of a call that holds no data."""
+
+import dataclasses
+import functools
+import numbers
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from chanford.sources.arguments.aligned import Aligned
+from chanford.sources.columns.schema import Name, Schema, as_name, difference, listing
+from chanford.sources.streams.stream import Needs
+from chanford.sources.tables.table import CATEGORIES, Table
+
+DATA = "data"  # the other roles are "y", "fweights", "aweights" and "keys"
+
+
+@dataclass(slots=True)
+class Roles:
+    omit: bool
+    references: dict[str, Any]  # the roles that columns of the data play, by name
+    columns: Sequence[Name] | None
+    like: Schema | None
+    categorical: Sequence[Name] | None
+    keep: Sequence[Name] | None
+    keys_argument: str
+    needs_y: bool
+    may_be_empty: bool = False  # whether X may have no columns
+    bases: Mapping[Name, Any] | None = None  # the base levels of some of `categorical`
+    targets: Schema | None = None  # as `like`, for y
+    is_later: bool = False  # whether `like` is the first piece of the same call
+
+    def name_of(self, role: str) -> str:
+        """An argument as an error message names it."""
+        return "the data" if role == DATA else self.keys_argument if role == "keys" else role
+
+    def select(self, tables: Mapping[str, Table]) -> Aligned:
+        """Match up one table for each argument. They must hold the same rows."""
+        table, like = tables[DATA], self.like
+        if table.spare:
+            table = table.including(self._names())
+        if self.is_later and like and (like.names is None) != (table.schema.names is None):
+            raise ValueError("the columns differ: some of the data has column names, and some has none")
+        if self.columns is None and like and like.positions and table.schema.width == like.among:
+            return dataclasses.replace(self, columns=like.positions).select(tables)
+        picked = self.references or not (self.columns is self.keep is self.categorical is None)
+        if picked or (table.schema.names is not None and like and like.names != table.schema.names):
+            aligned, beside = self._pick(table)
+            tables = {**beside, **tables}
+        else:
+            aligned = Aligned(table.as_numbers("the data"), self.omit)
+        aligned.index, schema = table.pandas_index, aligned.data.schema
+        if not (schema.width or aligned.factors or self.may_be_empty):
+            raise ValueError(
+                "the data has no columns" if self.columns is None else "columns= chooses no columns"
+            )
+        if schema.names:
+            _refuse_repeats(schema.names)
+        if like is not None and (order := like.order_in(schema)):
+            aligned.data = aligned.data.select(order).as_numbers("the data")
+        if self.columns is not None or (like is not None and like.chosen):
+            aligned.data.schema = aligned.data.schema._replace(chosen=True)
+        if len(tables) > 1 or self.needs_y:
+            self._add_beside(aligned, {"y": table.paired, **tables} if table.paired else tables)
+        return aligned
+
+    def _names(self) -> list[Name]:
+        """Every name that the call mentions."""
+        lists = (
+            self.columns,
+            self.categorical,
+            self.keep,
+            self.like and self.like.names,
+            *self.references.values(),
+        )
+        return [
+            name
+            for each in lists
+            for name in (each if isinstance(each, Collection) and not isinstance(each, str) else [each])
+        ]
+
+    def following(self, first: Aligned) -> "Roles":
+        """The roles for later pieces of the same call, which must match the `first`."""
+        schema, targets = first.data.schema, first.y.schema if first.y else None
+        if schema.names is None:
+            return dataclasses.replace(self, like=schema, targets=targets, is_later=True)
+        factors = None if self.categorical is None else list(first.factors or ())
+        return dataclasses.replace(
+            self,
+            columns=None,
+            like=schema,
+            categorical=factors,
+            bases=first.bases,
+            targets=targets,
+            is_later=True,
+        )
+
+    def _pick(self, table: Table) -> tuple[Aligned, dict[str, Table]]:
+        finder, like = _Finder(table), self.like
+        referred = {role: finder.find(name, self.name_of(role)) for role, name in self.references.items()}
+        kept, listed = finder.find(self.keep, "keep"), finder.find(self.categorical, "categorical")
+        by_name = like is not None and like.names is not None and table.schema.names is not None
+        if self.columns is not None:
+            left_out = set(referred.get("y", ()) if self.needs_y else ())
+            columns = [j for j in finder.find(self.columns, "columns") if j not in left_out]
+            columns += [j for j in listed if j not in columns]
+        else:
+            left_out = {j for positions in (kept, *referred.values()) for j in positions}.difference(listed)
+            columns = [j for j in range(table.schema.width) if j not in left_out]
+        factors = set(listed)
+        settled = self.is_later or (by_name and like and like.chosen and self.columns is None)
+        if self.categorical is not None and not settled:
+            factors.update(j for j in columns if table.holds(j) == CATEGORIES)
+        numeric = [j for j in columns if j not in factors]
+        if by_name and like and self.columns is None:
+            numeric = finder.match(like, numeric)
+            columns = sorted({*numeric, *factors})
+        if not columns and self.columns is None and left_out and not (like and like.chosen):
+            advice = ". For the fit of the mean alone, pass columns=[]" if self.may_be_empty else ""
+            raise ValueError(f"no columns are left for X{advice}")
+
+        whole = self.columns is None and numeric == list(range(table.schema.width))
+        aligned = Aligned((table if whole else table.select(numeric)).as_numbers("the data"), self.omit)
+        if self.columns is not None and table.schema.names is None:
+            among = table.schema.width
+            aligned.data.schema = aligned.data.schema._replace(positions=tuple(numeric), among=among)
+        aligned.factors = {finder.names[j]: table.select([j]) for j in columns if j in factors}
+        bases = (self.bases or {}).items()
+        aligned.bases = {
+            finder.names[j]: base for name, base in bases for j in finder.find([name], "categorical")
+        }
+        aligned.kept = {finder.names[j]: table.select([j]) for j in kept}
+        aligned.order = tuple([finder.names[j] for j in columns]) if factors else None
+        numbers = numeric + [j for role, positions in referred.items() if role != "keys" for j in positions]
+        aligned.needs = Needs(
+            [finder.names[j] for j in numbers],
+            [finder.names[j] for j in (*factors, *referred.get("keys", ()))],
+            [finder.names[j] for j in kept],
+            self.columns is not None or bool(like and like.chosen),
+        )
+        beside = {role: table.select(positions) for role, positions in referred.items()}
+        if "y" in beside and len(referred["y"]) == 1 and not isinstance(self.references["y"], list):
+            beside["y"].schema = beside["y"].schema._replace(shape=())
+        return aligned, beside
+
+    def _add_beside(self, aligned: Aligned, tables: Mapping[str, Table]) -> None:
+        if self.needs_y and "y" not in tables:
+            raise TypeError(
+                "y is missing: pass its values or its column's name, or chunks that are (X, y) pairs"
+            )
+        index, indexed = tables[DATA].index, DATA
+        for role, table in tables.items():
+            if role == DATA:
+                continue
+            argument = self.name_of(role)
+            check_length(argument, table.rows, aligned.data.rows)
+            aligned.index = table.pandas_index if aligned.index is None else aligned.index
+            if index is None:
+                index, indexed = table.index, role
+            elif table.index is not None and not table.index.equals(index):
+                raise ValueError(
+                    f"{argument} and {self.name_of(indexed)} have different indexes. Align them, "
+                    f"or pass {argument}.to_numpy() to match rows by position."
+                )
+            if not table.schema.width:
+                raise ValueError(f"{argument} has no columns")
+            if role != "y" and table.schema.width != 1:
+                each = "label" if role == "keys" else "number"
+                raise ValueError(
+                    f"{argument} must hold one {each} for each row, but has {table.schema.width}"
+                )
+            if role == "y" and self.targets and (order := self.targets.order_in(table.schema)):
+                table = table.select(order)
+            setattr(aligned, role, table if role == "keys" else table.as_numbers(argument))
+        aligned.keys_argument = self.keys_argument
+
+
+class _Finder:
+    """Looks up columns by name, or by position where no name could be mistaken for one."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.names = table, table.schema.names or range(table.schema.width)
+        self.positions = {name: j for j, name in enumerate(table.schema.names or ())}
+
+    @functools.cached_property
+    def _has_integer_names(self) -> bool:
+        return any(isinstance(name, int) for name in self.positions)
+
+    def find(self, names: Any, argument: str) -> list[int]:
+        if names is None:
+            return []
+        if isinstance(names, Iterator):
+            raise TypeError(f"{argument} must be a list, not an iterator")
+        if isinstance(names, Mapping) or (isinstance(names, (set, frozenset)) and argument == "columns"):
+            raise TypeError(f"{argument} must be a list of columns, in order, not a {type(names).__name__}")
+        if not isinstance(names, Iterable) or isinstance(names, str) or names_column(self.table, names):
+            names = [names]
+        return [j for name in names for j in self._find_one(name, argument)]
+
+    def match(self, like: Schema, available: list[int]) -> list[int]:
+        """The columns of earlier data. Unless those were chosen, no other may be `available`."""
+        assert like.names is not None
+        found = [name for name in like.names if name in self.positions]
+        others = [] if like.chosen else [self.names[j] for j in available]
+        if {*found, *others} != set(like.names):
+            raise ValueError(difference(like.names, found + others))
+        return self.find(found, "columns")
+
+    def _find_one(self, name: Any, argument: str) -> Sequence[int]:
+        width, named = len(self.names), self.table.schema.names is not None
+        if isinstance(name, bool) or type(name).__name__ == "bool" or not isinstance(name, Hashable):
+            raise TypeError(f"{argument} takes names or positions of columns; got {name!r:.40}")
+        if (name := as_name(name)) in self.positions:
+            if len(self.positions) < width:
+                _refuse_repeats([each for each in self.names if each == name])
+            return [self.positions[name]]
+        if name in self.table.lists:
+            return self.table.lists[name]
+        if isinstance(name, numbers.Integral) and not self._has_integer_names:
+            if not -width <= int(name) < width:
+                raise ValueError(f"{argument} must be positions among {width} columns; got {name}")
+            return [int(name) % width]
+        if not named:
+            raise TypeError(f"{argument} names the column {name!r}, but the data has no column names")
+        origin = self.table.origin or "the data"
+        raise ValueError(f"{argument}: {origin} has no column {name!r}. It has {listing(self.names)}")
+
+
+def names_column(table: Table, value: Any) -> bool:
+    """Whether a single value, such as a number or a tuple, is the name of one of the columns."""
+    if not isinstance(value, (str, numbers.Number, tuple)) or table.schema.names is None:
+        return False
+    return any(type(value) is not tuple or type(name) is tuple for name in table.schema.names[:1]) and (
+        as_name(value) in table.schema.names or value in table.spare
+    )
+
+
+def check_length(argument: str, length: int | None, rows: int | None) -> None:
+    if length != rows and length is not None and rows is not None:
+        raise ValueError(f"{argument} has length {length}, but the data has {rows} rows")
+
+
+def _refuse_repeats(names: Sequence[Name]) -> None:
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise ValueError(f"columns are matched by name, but more than one is named {listing(repeated)}")

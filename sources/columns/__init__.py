@@ -1,0 +1,1 @@
+"""The names of columns, and the labels of rows."""

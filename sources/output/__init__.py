@@ -1,0 +1,1 @@
+"""Where the results for each row go."""

@@ -1,0 +1,1 @@
+"""Running work over chunks: in memory, from streams, on Dask or on a GPU."""

@@ -1,0 +1,300 @@
+"""A source: the aligned arguments of a call, and the passes that algorithms make over them."""
+
+import contextlib
+import copy
+import functools
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chanford.sources.arguments.aligned import LEAST_ROWS, Aligned
+from chanford.sources.arguments.picking import Roles
+from chanford.sources.chunks.chunk import Chunk
+from chanford.sources.chunks.fingerprints import History
+from chanford.sources.columns.labels import BadRow
+from chanford.sources.columns.schema import Name, Schema
+from chanford.sources.output.destination import OUT_ADVICE, Inputs, Output, protect_inputs
+from chanford.sources.system.atomic_write import Path
+from chanford.sources.tables.other_arrays import can_read_devices, is_cuda, reads_devices
+
+Part = NDArray[np.float64]
+Parts = Generator[Part, None, None]
+Transform = Callable[[Chunk], Iterator[Chunk]]  # a chunk as one or more others, which have its rows in order
+
+
+class Reduction(NamedTuple):
+    """The arguments of `Source.reduce`."""
+
+    summarise: Callable[[Chunk], Any]
+    merge: Callable[[Any, Any], Any]
+    least_rows: int = LEAST_ROWS
+    split: Literal["rows", "columns"] = "rows"
+    numbered: bool = False
+    ordered: bool = False
+
+
+class Source(ABC):
+    """X with its y and weights. Chunk boundaries depend on the data alone, never on `threads`.
+
+    A chunk may have any number of rows, even none, and its arrays are valid only during the call that
+    receives it. Functions given to a pass should be picklable: module-level, or partials of those.
+    """
+
+    repeatable = True  # False for an iterator, which allows one pass
+    in_memory = False
+    is_iterated = False  # whether the data is chunks that the caller's code yields
+    may_change = False  # whether code that is not ours makes the rows anew for each pass
+
+    _transforms: tuple[Transform, ...] = ()
+    _ordered = False  # whether a transform goes by the numbers of the rows
+    _observer: tuple[Reduction, Callable[[Any], object]] | None = None
+
+    def __init__(
+        self, first: Aligned, roles: Roles, rows: int | None, threads: int | None, progress: bool | None
+    ) -> None:
+        self.schema: Schema = first.data.schema
+        self.targets: Schema | None = first.y.schema if first.y else None
+        self.factor_names: tuple[Name, ...] = tuple(
+            first.factors or ()
+        )  # columns of X that are not in `schema`
+        self.threads, self.progress, self.history = threads, progress, History(rows)
+        self._first, self._roles, self._began = first, roles, time.monotonic()
+
+    @property
+    def rows(self) -> int | None:
+        """None until a pass has counted them, if they cannot be known unread."""
+        return self.history.rows
+
+    @property
+    def omit(self) -> bool:
+        return self._roles.omit
+
+    @property
+    def references(self) -> dict[str, Any]:
+        """Those of y, fweights, aweights and keys that were given as column names, with the names."""
+        return dict(self._roles.references)
+
+    @property
+    def column_order(self) -> tuple[Name, ...]:
+        """All the columns of X, factors included: their names, or else their positions in the input."""
+        return self._first.order or self.schema.names or tuple(range(self.schema.width))
+
+    @property
+    def has_fweights(self) -> bool:
+        return self._first.fweights is not None
+
+    @property
+    def has_aweights(self) -> bool:
+        return self._first.aweights is not None
+
+    @property
+    def index(self) -> Any:
+        """The pandas index of all the rows, or None."""
+        return None
+
+    def first_keys(self, rows: int) -> NDArray[Any]:
+        """The keys of up to so many rows, to plan a pass by: none if they are not at hand, or not sound."""
+        keys = self._first.keys
+        with contextlib.suppress(BadRow, TypeError):
+            return keys.keys(0, min(rows, keys.rows)) if keys else np.empty(0)
+        return np.empty(0)
+
+    def transformed(self, transform: Transform, schema: Schema | None = None, ordered: bool = False) -> Self:
+        """This source with each chunk transformed. If X gets a new `schema`, that has no factors."""
+        source = copy.copy(self)
+        source._transforms, source._ordered = (*self._transforms, transform), self._ordered or ordered
+        if schema is not None:
+            source.schema, source.factor_names = schema, ()
+        return source
+
+    def observed[Result](
+        self,
+        summarise: Callable[[Chunk], Result],
+        merge: Callable[[Result, Result], Result],
+        report: Callable[[Result], object],
+    ) -> Self:
+        """This source with a second reduction beside each `reduce`, whose result goes to `report`."""
+        source = copy.copy(self)
+        source._observer = Reduction(summarise, merge), report
+        return source
+
+    def watch(self, surely: bool = True) -> None:
+        """Have every pass from now on refuse other rows than the first one's, or an order that matters.
+
+        That brings rows on a GPU to the host, so there it is done only if a second pass will `surely` come.
+        """
+        if self.may_change and self.repeatable and (surely or not self._first.data.on_device):
+            self.history.watching = True
+
+    def pin(self) -> None:
+        """`watch`, from the rows as they are now, for passes that come after the caller's code has run."""
+        self.history.outwait_files()
+        if self.repeatable and (self.may_change or self.in_memory):
+            self.history.watching = True
+            self.reduce(nothing, nothing)
+
+    def follow(self, earlier: "Source") -> None:
+        """Have passes agree with those over a source that was opened on the same arguments."""
+        self.history = earlier.history
+
+    def frozen(self) -> Self:
+        """The same rows in an order that no longer changes, at the cost of a copy."""
+        return self
+
+    def reduce[Result](
+        self,
+        summarise: Callable[[Chunk], Result],
+        merge: Callable[[Result, Result], Result],
+        least_rows: int = LEAST_ROWS,
+        split: Literal["rows", "columns"] = "rows",
+        numbered: bool = False,
+        ordered: bool = False,
+    ) -> Result:
+        """Summarise every chunk, and merge the summaries in row order. There is always a chunk.
+
+        `merge` may overwrite its first argument. Where it is costly, ask for chunks of `least_rows`;
+        that is granted if it takes no memory. With `split="columns"`, for summaries too large to have
+        one on each thread, chunks run one at a time and `summarise` divides its own work through
+        `Chunk.share`. A summary that depends on the order of the rows must say so by `ordered`, and one
+        that depends on `Chunk.offset` by `numbered`.
+        """
+        if self._observer:
+            other, report = self._observer
+            on_devices = can_read_devices(summarise) and can_read_devices(other.summarise)
+            summarise = functools.partial(
+                _both_on_devices if on_devices else _both, summarise, other.summarise
+            )
+            merge = functools.partial(_merge_both, merge, other.merge)
+        for transform in reversed(self._transforms):
+            summarise = functools.partial(_reduce_pieces, transform, summarise, merge)
+        result = self._reduce(
+            Reduction(summarise, merge, least_rows, split, numbered, ordered or numbered or self._ordered)
+        )
+        if self._observer:
+            result, seen = result
+            report(seen)
+        return result
+
+    def map(
+        self,
+        function: Callable[[Chunk, Any], object],
+        shape: tuple[int, ...] = (),
+        out: Any = None,
+        lazy: bool = True,
+    ) -> Any:
+        """A result of `shape` for every row: `function(chunk, part)` fills a contiguous float64 part.
+
+        For Dask input it is a Dask array, unless `out` is given or `lazy` is False.
+        """
+        return self._map(self._on_pieces(function), shape, out, lazy)
+
+    def scan[Result](
+        self,
+        step: Callable[[Result, Chunk, Any], Result],
+        carry: Result,
+        shape: tuple[int, ...],
+        out: Any = None,
+        every: int = 1,
+        advice: str = OUT_ADVICE,
+    ) -> Any:
+        """A result of `shape` for each row whose number is a multiple of `every`, from chunks in turn.
+
+        `carry = step(carry, chunk, part)` fills those of its chunk, or none if `part` is empty.
+        `Chunk.share` has the threads. `advice` ends the error for a result too large.
+        """
+        for transform in reversed(self._transforms):
+            step = functools.partial(_scan_pieces, transform, step, every)
+        return self._scan(step, carry, shape, out, every, advice)
+
+    def write(self, function: Callable[[Chunk, Any], object], names: Sequence[Name], path: Path) -> None:
+        """Like `map`, with a column for each name, into a .parquet, .csv or .npy file, atomically."""
+        from chanford.sources.output.writers import write_columns
+
+        protect_inputs(path, self._inputs().paths)
+        with contextlib.closing(self._parts(self._on_pieces(function), (len(names),))) as parts:
+            write_columns(path, names, parts)
+
+    def label_rows(self, values: Any, columns: list[Name] | None = None, name: Name = None) -> Any:
+        """The result of `map`, with the input's index if that was pandas."""
+        index = self.index
+        return values if index is None or is_cuda(values) else with_index(values, index, columns, name)
+
+    def _on_pieces(self, function: Callable[[Chunk, Any], object]) -> Callable[[Chunk, Any], object]:
+        for transform in reversed(self._transforms):
+            function = functools.partial(_map_pieces, transform, function)
+        return function
+
+    def _output(self, out: Any, shape: tuple[int, ...], every: int = 1, advice: str = OUT_ADVICE) -> Output:
+        kind = Output
+        if out is not None and is_cuda(out):
+            from chanford.sources.output.cuda_destination import DeviceOutput
+
+            kind = DeviceOutput
+        return kind(out, self.rows, shape, every, advice, None if out is None else self._inputs())
+
+    @abstractmethod
+    def _inputs(self) -> Inputs:
+        """The files and the memory that passes read."""
+
+    @abstractmethod
+    def _reduce(self, reduction: Reduction) -> Any: ...
+
+    @abstractmethod
+    def _map(
+        self, function: Callable[[Chunk, Any], object], shape: tuple[int, ...], out: Any, lazy: bool
+    ) -> Any: ...
+
+    @abstractmethod
+    def _scan(
+        self, step: Callable[..., Any], carry: Any, shape: tuple[int, ...], out: Any, every: int, advice: str
+    ) -> Any: ...
+
+    @abstractmethod
+    def _parts(self, function: Callable[[Chunk, Any], object], shape: tuple[int, ...]) -> Parts:
+        """The result of `map`, a few rows at a time."""
+
+
+def nothing(*_: Any) -> None:
+    pass
+
+
+def _both(first: Callable[[Chunk], Any], second: Callable[[Chunk], Any], chunk: Chunk) -> Any:
+    return first(chunk), second(chunk)
+
+
+@reads_devices
+def _both_on_devices(first: Callable[[Chunk], Any], second: Callable[[Chunk], Any], chunk: Chunk) -> Any:
+    return _both(first, second, chunk)
+
+
+def _merge_both(first: Callable[..., Any], second: Callable[..., Any], ours: Any, theirs: Any) -> Any:
+    return first(ours[0], theirs[0]), second(ours[1], theirs[1])
+
+
+def _reduce_pieces(transform: Transform, summarise: Any, merge: Any, chunk: Chunk) -> Any:
+    return functools.reduce(merge, map(summarise, transform(chunk)))
+
+
+def _map_pieces(transform: Transform, function: Any, chunk: Chunk, out: Part) -> None:
+    for piece in transform(chunk):
+        function(piece, out[piece.offset - chunk.offset :][: piece.rows])
+
+
+def _scan_pieces(transform: Transform, step: Any, every: int, carry: Any, chunk: Chunk, out: Part) -> Any:
+    first = -(-chunk.offset // every)
+    for piece in transform(chunk):
+        start, stop = (-(-row // every) - first for row in (piece.offset, piece.offset + piece.rows))
+        carry = step(carry, piece, out[start:stop])
+    return carry
+
+
+def with_index(values: Part, index: Any, columns: list[Name] | None, name: Name) -> Any:
+    import pandas
+
+    if values.ndim == 1:
+        return pandas.Series(values, index=index, name=name, copy=False)
+    return pandas.DataFrame(values, index=index, columns=columns, copy=False) if values.ndim == 2 else values

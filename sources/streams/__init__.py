@@ -1,0 +1,1 @@
+"""Arguments that arrive in pieces, other than files."""

@@ -1,0 +1,1 @@
+"""Arguments whose rows can be read in any order: arrays and frames of each library."""
