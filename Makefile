@@ -25,10 +25,10 @@ test-oldest: $(BIN)/pip  ## the tests, with the oldest version of each dependenc
 	PIP_CONSTRAINT=$(abspath $(VENV))/floors.txt $(MAKE) test VENV=$(VENV)/oldest NUMBA_CACHE_DIR=$(CURDIR)/.cache/oldest
 
 stress: $(VENV)/with-test  ## long runs of the random checks that the tests only sample
-	$(BIN)/python tests/fenced_kernels.py 544
-	$(BIN)/python tests/exact_cases.py 100000
-	$(BIN)/python tests/fuzz_states.py 10000000 --seconds 600
-	$(BIN)/python tests/fuzz_csv.py 10000000 --seconds 600
+	$(BIN)/python tests/support/fenced_kernels.py 544
+	$(BIN)/python tests/support/exact_cases.py 100000
+	$(BIN)/python tests/support/fuzz_states.py 10000000 --seconds 600
+	$(BIN)/python tests/support/fuzz_csv.py 10000000 --seconds 600
 
 lint: $(VENV)/with-lint $(VENV)/with-test  ## style, types and layers
 	$(BIN)/ruff check .

@@ -1,10 +1,12 @@
 """`Window`: an accumulator of the last few updates."""
 
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
-from chanford.accumulators.core.accumulator import Accumulator, Mergeable
+from chanford.accumulators.core.accumulator import Accumulator
+from chanford.accumulators.core.mergeable import Mergeable
+from chanford.accumulators.saving.fields import Fields, require_that
 
 
 class _Stack(NamedTuple):
@@ -111,6 +113,29 @@ class Window[A: Accumulator[Any]](Mergeable):
         self.updates, self._locks = state["updates"], {}
         self._queue = _Queue(state["blank"], state["blank"], _stack_old(state["old"][::-1]))
         self._push(state["new"])
+
+    def _to_fields(self) -> Fields:
+        state = self.__getstate__()
+        stacks = {name: [update._to_fields() for update in state[name]] for name in ("old", "new")}
+        return {
+            **super()._to_fields(),
+            "updates": self.updates,
+            "blank": state["blank"]._to_fields(),
+            **stacks,
+        }
+
+    @classmethod
+    def _from_fields(cls, fields: Fields, read: Callable[[Fields], A]) -> Self:
+        blank, stacks = (
+            read(fields["blank"]),
+            {name: list(map(read, fields[name])) for name in ("old", "new")},
+        )
+        window = cls(blank, fields["updates"])
+        require_that(sum(map(len, stacks.values())) <= window.updates, "a window holds too many updates")
+        for update in stacks["old"]:
+            blank._check_alike(update)
+        window.__setstate__({"updates": window.updates, "blank": blank, **stacks})
+        return window
 
     def __repr__(self) -> str:
         *_, old, new = self._queue

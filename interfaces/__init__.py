@@ -1,28 +1,27 @@
 """Covariance, least squares and influence for huge arrays: fast, accurate and mergeable."""
 
-import importlib
-import re
+import types
 from typing import Any
 
-# __init__.pyi lists the names. They load on first use, so a program pays only for the features that it calls.
-with open(f"{__file__.removesuffix('.py')}.pyi", encoding="utf-8") as _stub:
-    _HOME = {name: module for module, name in re.findall(r"^from (\S+) import (\w+)", _stub.read(), re.M)}
+import lazy_loader
 
-__all__ = sorted(name for name, module in _HOME.items() if module != __name__)
+__version__ = "0.2.0"
+
+# __init__.pyi lists the names. They load on first use, so a program pays only for the features that it calls.
+_load, _, _NAMES = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [name for name in _NAMES if name not in ("kernels", "plot", "sklearn")]
 
 
 def __getattr__(name: str) -> Any:
-    if _HOME.get(name) == __name__:
-        return importlib.import_module(f"{__name__}.{name}")
     from chanford.accumulators.core.hints import missing_name, with_hints
 
-    if name not in _HOME:
+    if name not in _NAMES:
         raise missing_name(name)
-    value = getattr(importlib.import_module(_HOME[name]), name)
-    if not isinstance(value, type):
+    if isinstance(value := _load(name), types.FunctionType):
         value = with_hints(value)
         value.__module__ = __name__  # where pickle finds it
-    return globals().setdefault(name, value)
+    globals()[name] = value
+    return value
 
 
 def __dir__() -> list[str]:

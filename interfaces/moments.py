@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from chanford.accumulators.core.accumulator import NO_ROWS, as_number
+from chanford.accumulators.core.checks import as_number, check_ddof, require_table
 from chanford.accumulators.core.omissions import Omissions
-from chanford.accumulators.covariance.accumulators import check_ddof, require_table
 from chanford.accumulators.covariance.moments import Moments
 from chanford.accumulators.covariance.passes import summarise_covariance, summarise_variances
-from chanford.sources import Data, Name, NanPolicy, Schema, Source, open_source
+from chanford.sources import Data, Name, NanPolicy, Options, Schema, Source, open_source
 from chanford.sources.chunks.chunk import OMIT_ADVICE
 from chanford.sources.tables.arrays import as_real_array
 
@@ -39,8 +38,9 @@ def mean(
     >>> cf.mean([[1, 10], [3, 30]])
     array([ 2., 20.])
     """
-    source = _open(X, None, False, fweights, aweights, columns, nan_policy, threads, progress)
-    return source.schema.vector(_not_empty(summarise_variances(source, spread=False)).means())
+    options = Options(nan_policy, threads, progress, columns)
+    source = open_source(X, options, fweights=fweights, aweights=aweights)
+    return source.schema.vector(summarise_variances(source, spread=False).require_rows().means())
 
 
 def var(
@@ -61,8 +61,9 @@ def var(
     4.0
     """
     ddof = check_ddof(ddof)
-    source = _open(X, None, False, fweights, aweights, columns, nan_policy, threads, progress)
-    return source.schema.vector(_not_empty(summarise_variances(source)).variances(ddof))
+    options = Options(nan_policy, threads, progress, columns)
+    source = open_source(X, options, fweights=fweights, aweights=aweights)
+    return source.schema.vector(summarise_variances(source).require_rows().variances(ddof))
 
 
 def std(
@@ -83,8 +84,9 @@ def std(
     2.0
     """
     ddof = check_ddof(ddof)
-    source = _open(X, None, False, fweights, aweights, columns, nan_policy, threads, progress)
-    return source.schema.vector(np.sqrt(_not_empty(summarise_variances(source)).variances(ddof)))
+    options = Options(nan_policy, threads, progress, columns)
+    source = open_source(X, options, fweights=fweights, aweights=aweights)
+    return source.schema.vector(np.sqrt(summarise_variances(source).require_rows().variances(ddof)))
 
 
 def cov(
@@ -116,7 +118,8 @@ def cov(
     """
     ddof = check_ddof(ddof)
     policy, least = _check_pairwise(nan_policy, min_periods)
-    source = _open(X, y, rowvar, fweights, aweights, columns, policy, threads, progress)
+    options = Options(policy, threads, progress, columns)
+    source = _open(X, y, rowvar, options, fweights=fweights, aweights=aweights)
     if least is not None:
         return _joint_schema(source).matrix(_pairs(source).covariance(ddof, least))
     return _joint_schema(source).matrix(_listwise(source).covariance(ddof))
@@ -143,7 +146,8 @@ def corr(
            [-0.5,  1. ]])
     """
     policy, least = _check_pairwise(nan_policy, min_periods)
-    source = _open(X, y, rowvar, fweights, aweights, columns, policy, threads, progress)
+    options = Options(policy, threads, progress, columns)
+    source = _open(X, y, rowvar, options, fweights=fweights, aweights=aweights)
     if least is not None:
         return _joint_schema(source).matrix(_pairs(source).correlation(least))
     return _joint_schema(source).matrix(_listwise(source).correlation())
@@ -172,38 +176,22 @@ def cross_cov(
            [-1.]])
     """
     ddof = check_ddof(ddof)
-    source = _open(X, Y, rowvar, fweights, aweights, columns, nan_policy, threads, progress)
+    options = Options(nan_policy, threads, progress, columns)
+    source = _open(X, Y, rowvar, options, fweights=fweights, aweights=aweights)
     if source.targets is None:
         raise TypeError("cross_cov needs Y; for the columns of X with each other, use cov")
     _joint_schema(source)
     omissions = Omissions(source)
-    omissions.warn_if_most(moments := _not_empty(summarise_covariance(omissions.source, source.schema.width)))
+    omissions.warn_if_most(
+        moments := summarise_covariance(omissions.source, source.schema.width).require_rows()
+    )
     return source.schema.matrix(moments.covariance(ddof), source.targets)
 
 
-def _open(
-    X: Data,
-    y: Data,
-    rowvar: bool,
-    fweights: Data,
-    aweights: Data,
-    columns: Sequence[Name] | None,
-    nan_policy: str,
-    threads: int | None,
-    progress: bool | None,
-) -> Source:
+def _open(X: Data, y: Data, rowvar: bool, options: Options, **weights: Data) -> Source:
     if rowvar:
         X, y = _transposed(X, "the data"), None if y is None else _transposed(y, "y")
-    return open_source(
-        X,
-        y,
-        columns=columns,
-        fweights=fweights,
-        aweights=aweights,
-        nan_policy=nan_policy,
-        threads=threads,
-        progress=progress,
-    )
+    return open_source(X, options, y=y, **weights)
 
 
 def _check_pairwise(nan_policy: str, min_periods: int | None) -> tuple[str, float | None]:
@@ -227,14 +215,14 @@ def _listwise(source: Source) -> Moments:
     except ValueError as error:
         error.args = (str(error).replace(OMIT_ADVICE, _PAIRWISE_ADVICE),)
         raise
-    omissions.warn_if_most(_not_empty(moments), ' nan_policy="pairwise" would use the rest of each row.')
+    omissions.warn_if_most(moments.require_rows(), ' nan_policy="pairwise" would use the rest of each row.')
     return moments
 
 
 def _pairs(source: Source) -> "Pairs":
     from chanford.accumulators.covariance.pairwise import summarise_pairs
 
-    return summarise_pairs(source, _joint_schema(source).width)
+    return summarise_pairs(source)
 
 
 def _transposed(data: Data, argument: str) -> Data:
@@ -260,9 +248,3 @@ def _joint_schema(source: Source) -> Schema:
             "If they are rows, yield row[None, :]. If they are one column, yield chunk[:, None]."
         )
     return first
-
-
-def _not_empty(moments: Moments) -> Moments:
-    if moments.is_empty():
-        raise ValueError(NO_ROWS)
-    return moments

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.accumulators.covariance.accumulators import Covariance
-from chanford.accumulators.covariance.roots import dependent_columns
+from chanford.accumulators.geometry.roots import dependent_columns
 from chanford.accumulators.regression.regression import Regression
 from chanford.sources import Data, NanPolicy
 from chanford.sources.system.optional import require
@@ -131,7 +131,7 @@ class LinearRegression(_LinearModel):
     def singular_(self) -> NDArray[np.float64]:
         """The singular values of the same matrix."""
         solution = self.fit_._solution
-        factor = solution.triangle.factor(solution.intercept)[:, : solution.predictors]
+        factor = solution.predictor_factor()
         return np.linalg.svd(factor, compute_uv=False)[: max(self.rank_, int(self.n_samples_seen_))]
 
 

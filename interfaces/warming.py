@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from chanford import kernels
 from chanford.kernels.blocks.layout import describe
 from chanford.kernels.jit import ENTRIES
-from chanford.kernels.simd.target import LANES
+from chanford.kernels.target import LANES
 
 
 def warmup(dtypes: Iterable[DTypeLike] = ("float64", "float32")) -> None:

@@ -33,9 +33,8 @@ __all__ = [  # noqa: F405
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'chanford.kernels' has no attribute {name!r}")
-    from chanford.kernels.public import (
-        library,  # on first use, since every kernel's import passes through here
-    )
+    # On first use, since every kernel's import passes through here.
+    from chanford.kernels.public import library
 
     return getattr(library, name)
 

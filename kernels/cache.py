@@ -20,7 +20,7 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from numba.misc.appdirs import AppDirs
 
-from chanford.kernels.simd.target import CPU
+from chanford.kernels.target import CPU
 
 _KERNELS = Path(__file__).parent
 _CHECKSUM_BYTES = hashlib.sha256().digest_size

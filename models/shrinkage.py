@@ -7,16 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from chanford.accumulators.core.accumulator import NO_ROWS
 from chanford.accumulators.core.omissions import Omissions
-from chanford.accumulators.covariance.geometry import shrink
 from chanford.accumulators.covariance.moments import Moments
 from chanford.accumulators.covariance.passes import summarise_covariance
-from chanford.kernels.blocks.block import block_rows
 from chanford.kernels.covariance.fourth_powers import sum_fourth_powers
 from chanford.kernels.jit import Matrix
-from chanford.kernels.states.chan import WEIGHT
-from chanford.sources import Chunk, Data, Name, NanPolicy, Source, open_source
+from chanford.sources import Chunk, Data, Expected, Name, NanPolicy, Options, Source, open_source
 from chanford.sources.chunks.long_numbers import about
 
 
@@ -39,23 +35,14 @@ def ledoit_wolf(
     (array([[1.646, 0.   ],
            [0.   , 0.854]]), 0.472)
     """
-    source = open_source(
-        X,
-        columns=columns,
-        fweights=fweights,
-        nan_policy=nan_policy,
-        threads=threads,
-        progress=progress,
-        passes=2,
-    )
+    options = Options(nan_policy, threads, progress, columns)
+    source = open_source(X, options, Expected(passes=2), fweights=fweights)
     if len(source.schema.shape) != 1:
         raise ValueError(f"X must be 2-D, but its rows have shape {source.schema.shape}")
     moments = summarise_covariance((omissions := Omissions(source)).source)
-    if moments.is_empty():
-        raise ValueError(NO_ROWS)
-    omissions.warn_if_most(moments)
+    omissions.warn_if_most(moments.require_rows())
     amount = _best_amount(moments, source)
-    return source.schema.matrix(shrink(moments, amount).covariance(0.0)), amount
+    return source.schema.matrix(moments.shrunk(amount).covariance(0.0)), amount
 
 
 def _best_amount(moments: Moments, source: Source) -> float:
@@ -64,7 +51,7 @@ def _best_amount(moments: Moments, source: Source) -> float:
     With z = x - mean, the former is sum |z z' - S|^2 / n^2 = (sum |z|^4 / n - |S|^2) / n. Everything is
     measured in units of the trace of S, so that fourth powers neither overflow nor underflow.
     """
-    sample, count, width = moments.covariance(0.0), moments.states[0, WEIGHT], moments.width
+    sample, count, width = moments.covariance(0.0), moments.weight, moments.width
     if not (trace := float(sample.trace())):
         return 0.0
     sample /= trace
@@ -78,5 +65,4 @@ def _best_amount(moments: Moments, source: Source) -> float:
 
 def _fourth_powers(mean: Matrix, unit: float, chunk: Chunk) -> float:
     chunk, mean = about(chunk, mean)
-    rows = block_rows(chunk.width, min(chunk.rows, 4096 // chunk.width))
-    return sum_fourth_powers(chunk.layout(), rows, mean.flatten(), unit)
+    return sum_fourth_powers(chunk.layout(), mean.flatten(), unit)

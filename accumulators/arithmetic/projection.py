@@ -1,21 +1,15 @@
 """Per-row linear results of a chunk: predictions, residuals, leverage and the like."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from chanford.kernels.blocks.block import block_rows
+from chanford.accumulators.arithmetic.choice import kernels_for
 from chanford.kernels.jit import Floats, Matrix
-from chanford.kernels.per_row.one_product import multiply_blocks, multiply_in_place
-from chanford.kernels.per_row.project import project_rows
 from chanford.sources import Chunk
-from chanford.sources.chunks.long_numbers import about
-from chanford.sources.chunks.selection import select_rows
-from chanford.sources.tables.other_arrays import reads_devices
+from chanford.sources.chunks.chunk import reads_devices
 
 _NO_VALUES, _NO_MATRIX = np.empty(0), np.empty((0, 0))
-_PIECE_ROWS = 1 << 15
 
 
 class Projection(NamedTuple):
@@ -36,57 +30,25 @@ class Projection(NamedTuple):
 
     @reads_devices
     def products(self, chunk: Chunk, out: Any) -> None:
-        height, outputs = self.matrix.shape
-        if not (outputs == 1 and chunk.is_plain and height == chunk.width > 0 and self._fill(chunk, out)):
-            self._replace(whitener=_NO_MATRIX).both(chunk, _NO_VALUES, out.reshape(chunk.rows, outputs))
-
-    def _fill(self, chunk: Chunk, out: Any) -> bool:
-        """Try the kernels for one product. If they return False, `both` has to take or refuse the rows."""
-        chunk, origin = about(chunk, self.origin)
-        terms = origin.copy(), self.matrix.flatten(), self.offsets[0], out.ravel()
-        in_place, left = True, 0
-        for array in chunk.arrays:
-            in_place &= array.dtype == np.float64
-        if not in_place:
-            return multiply_blocks(chunk.layout(), _rows_for(chunk), *terms)
-        for array in chunk.arrays:
-            if not multiply_in_place(array, left, *terms):
-                return False
-            left += array.shape[1]
-        return True
+        kernels_for(chunk).project(chunk, self, _NO_VALUES, out.reshape(chunk.rows, self.matrix.shape[1]))
 
     def both(self, chunk: Chunk, squares: Floats, products: Matrix) -> None:
         """Fill `squares`, shape (rows,), and `products`, shape (rows, outputs), in one reading."""
-        chunk, origin = about(chunk, self.origin)
-        origin = origin[:, : chunk.width].flatten()
-        whitener, matrix, offsets = map(_for_kernels, (self.whitener, self.matrix, self.offsets))
-        if chunk.device:
-            from chanford.kernels.cuda.least_squares import project
-
-            project(chunk.device, origin, whitener, self.base, squares, matrix, offsets, products)
-            return
-        rows = _rows_for(chunk)
-        if not project_rows(
-            chunk.layout(), rows, origin, whitener, self.base, squares, matrix, offsets, products
-        ):
-            chunk.refuse()
+        kernels_for(chunk).project(chunk, self, squares, products)
 
 
-def _rows_for(chunk: Chunk) -> int:
-    """The rows in a block. Nothing is summed over them, so it may as well be small."""
-    width = chunk.width
-    return min(block_rows(width, chunk.rows), 256 if width <= 12 else 128)
+class LinearFunction(NamedTuple):
+    """A fit of p predictors to k targets, whatever found it."""
 
+    params: Matrix  # (k, 1 + p). Slot 0 is the intercept's, and holds 0 if there is none.
+    origin: Matrix  # (2, p + k): a point of [X y] on the fit and near the data, as pairs
+    intercept: bool
 
-def _for_kernels(array: Matrix) -> Matrix:
-    return array if array.flags.carray else array.copy()
+    def predictions(self) -> Projection:
+        coef = self.params[:, 1:].T
+        return Projection(self.origin, matrix=coef, offsets=self.origin[0, len(coef) :])
 
-
-def pieces(chunk: Chunk, size: int = _PIECE_ROWS) -> Iterator[tuple[slice, Chunk]]:
-    """The chunk in runs short enough for NumPy's temporaries to stay in cache. There is always one."""
-    if chunk.rows <= size:
-        yield slice(0, chunk.rows), chunk
-        return
-    for start in range(0, chunk.rows, size):
-        rows = slice(start, start + size)
-        yield rows, select_rows(chunk, rows)
+    def residuals(self) -> Projection:
+        """For chunks that hold y."""
+        matrix = np.vstack([-self.params[:, 1:].T, np.eye(len(self.params))])
+        return Projection(self.origin, matrix=matrix, offsets=np.zeros(len(self.params)))

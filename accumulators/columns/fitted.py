@@ -1,80 +1,76 @@
-"""Matching the rows that are given to a fit with the columns, targets and weights that it had."""
+"""Matching the rows that are given to a result with the columns that it was computed from."""
 
 import math
 import os
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from chanford.accumulators.arithmetic.projection import Projection
 from chanford.accumulators.columns.encoding import Encoding
-from chanford.accumulators.least_squares.solution import Solution
-from chanford.sources import Data, NanPolicy, Schema, Source, open_source
+from chanford.sources import Data, Expected, Options, Schema, Source, open_source
+from chanford.sources.arguments.options import TABLE
 
 
-class Matching:
-    """The part of `Fit` that opens rows."""
+class FittedColumns(NamedTuple):
+    """The columns that a result was computed from. Every result opens further rows through these."""
 
-    _solution: Solution
-    _schema: Schema  # of the predictors
-    _targets: Schema
-    _nan_policy: NanPolicy
-    _inputs: Schema  # of the rows that were added
-    _kept: list[int] | None  # which of their columns are predictors, if not all
-    _encoding: Encoding | None  # how they came from categorical columns
+    schema: Schema  # of the predictors
+    targets: Schema | None = None
+    encoding: Encoding | None = None  # how they came from categorical columns
+    inputs: Schema | None = None  # if they are only some of the columns that were added: those,
+    kept: Sequence[int] = ()  # and their positions among them
 
-    def _weights_again(self, method: str, fweights: Data, aweights: Data) -> dict[str, Data]:
-        """The weights given, or else the columns that held the fit's."""
-        if self._solution.forgets:
-            raise ValueError(f"{method} needs each row's weight, which a fit with a halflife does not know")
-        weights, known = {"fweights": fweights, "aweights": aweights}, self._solution.triangle.weighted_by
-        for kind, given in weights.items():
-            if given is None and kind in known:
-                if known[kind] is None:
-                    raise ValueError(f"this fit has {kind}, so {method} needs them too: pass {kind}=")
-                weights[kind] = known[kind]
-            elif given is not None and kind not in known:
-                raise ValueError(f"this fit has no {kind}, so {method} cannot take any")
-        return weights
+    def only(self, kept: list[int]) -> "FittedColumns":
+        inputs = self.schema
+        names = tuple(inputs.names[j] if inputs.names else f"x{j}" for j in kept)
+        schema = Schema((len(kept),), names, inputs.pandas, inputs.chosen)
+        return self._replace(schema=schema, inputs=inputs, kept=kept)
 
-    def _open(self, X: Data, y: Data = None, **options: Any) -> Source:
-        """The predictors in X, by name or by position."""
-        if self._encoding:
-            return self._encoding.open(X, y, nan_policy=self._nan_policy, **options)
-        if not self._schema.width:  # the data only gives the number of rows
-            return open_source(X, y, columns=[], may_be_empty=True, nan_policy=self._nan_policy, **options)
-        like: Schema | None = self._schema._replace(chosen=True)
-        # Rows without names may hold the predictors alone, or every column that was added.
-        if self._kept is not None and (self._inputs.names is None or isinstance(X, np.ndarray)):
-            inputs, width = self._inputs, _width(X)
-            if inputs.positions and width in (None, inputs.among):
-                like, options["columns"] = None, [inputs.positions[j] for j in self._kept]
-            elif width in (None, inputs.width):
-                like, options["columns"] = None, self._kept
-        return open_source(X, y, like=like, nan_policy=self._nan_policy, **options)
+    def open(self, X: Data, options: Options, expected: Expected = TABLE, **roles: Data) -> Source:
+        """The predictors in X, by name or by position. It may have other columns too."""
+        if self.encoding and self.encoding.order:
+            return self.encoding.open(X, options, expected._replace(may_be_empty=True), **roles)
+        if (columns := self._positions_in(X) if self.schema.width else []) is not None:
+            return open_source(
+                X, options._replace(columns=columns), expected._replace(may_be_empty=True), **roles
+            )
+        try:
+            return open_source(X, options, expected._replace(like=self.schema._replace(chosen=True)), **roles)
+        except ValueError as error:
+            if self.schema.width > 1 and hasattr(X, "iloc") and X.ndim == 1:
+                raise ValueError(f"{error}. X is 1-D: for one row, pass df.iloc[[i]]") from None
+            raise
 
-    def _open_with_targets(self, X: Data, y: Data, **options: Any) -> Source:
-        if y is None and self._targets.chosen and (names := self._targets.names):
-            y = list(names) if self._targets.shape else names[0]
-        source = self._open(X, y, needs_y=True, **options)
-        if source.targets is None or source.targets.width != self._targets.width:
+    def open_with_targets(
+        self, X: Data, y: Data, options: Options, expected: Expected = TABLE, **roles: Data
+    ) -> Source:
+        """The same with y, which may be left out if the fit had it by name."""
+        targets = self.targets
+        assert targets is not None
+        if y is None and targets.chosen and targets.names:
+            y = list(targets.names) if targets.shape else targets.names[0]
+        source = self.open(X, options, expected._replace(y=True), y=y, **roles)
+        if source.targets is None or source.targets.width != targets.width:
             found = source.targets.width if source.targets else "none"
-            raise ValueError(f"the fit has {self._targets.width} target column(s), but y has {found}")
+            raise ValueError(f"the fit has {targets.width} target column(s), but y has {found}")
         return source
 
-    def _residuals_in(self, source: Source) -> Projection:
-        """The residuals of the source's rows, whose named targets may come in another order."""
-        residuals, p = self._solution.residuals(), self._solution.predictors
-        if source.targets and source.targets.width > 1 and (order := source.targets.order_in(self._targets)):
-            rows = [*range(p), *(p + k for k in order)]
-            return residuals._replace(origin=residuals.origin[:, rows], matrix=residuals.matrix[rows])
-        return residuals
+    def _positions_in(self, X: Data) -> list[int] | None:
+        """Rows without names may hold the predictors alone, or every column that was added."""
+        if (inputs := self.inputs) and (inputs.names is None or isinstance(X, np.ndarray)):
+            width = _width(X)
+            if inputs.positions and width in (None, inputs.among):
+                return [inputs.positions[j] for j in self.kept]
+            if width in (None, inputs.width):
+                return list(self.kept)
+        return None
 
 
 def _width(X: Data) -> int | None:
     """The number of columns of an array or a list, and None where that is not known unread."""
     if isinstance(X, (list, tuple)) and X and not isinstance(X[0], (str, os.PathLike)):
-        is_pair = isinstance(X[0], tuple) and np.ndim(X[0][0])
-        shape = np.shape(X[0][0] if is_pair else X[0])  # of a row, or of a chunk
+        is_x_and_y = isinstance(X[0], tuple) and np.ndim(X[0][0])
+        shape = np.shape(X[0][0] if is_x_and_y else X[0])  # of a row, or of a chunk
         return shape[-1] if shape else 1
     return math.prod(X.shape[1:]) if hasattr(X, "shape") else None

@@ -1,78 +1,45 @@
 """The protocol that every accumulator shares."""
 
-import datetime
 import math
-import numbers
-import os
-import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from chanford.accumulators.core.checks import as_number, check_halflife, targets_of
 from chanford.accumulators.core.forgetting import STOPPED, Clock, Faded, Fading
-from chanford.accumulators.core.hints import Hinted
+from chanford.accumulators.core.mergeable import Mergeable
 from chanford.accumulators.core.omissions import Omissions
-from chanford.accumulators.core.summary import Summary
+from chanford.accumulators.core.summary import NO_ROWS, Summary
+from chanford.accumulators.saving.fields import (
+    Fields,
+    checked_floats,
+    require_that,
+    schema_from_fields,
+    schema_to_fields,
+)
 from chanford.kernels.jit import Floats
-from chanford.kernels.states.chan import COUNT, OMITTED, WEIGHT
-from chanford.sources import Data, Name, NanPolicy, Schema, Source, check_nan_policy, open_source
-
-NO_ROWS = "no rows to compute from: the data is empty, or every row is omitted or has weight zero"
+from chanford.sources import (
+    Data,
+    Expected,
+    Name,
+    NanPolicy,
+    Options,
+    Schema,
+    Source,
+    check_nan_policy,
+    open_source,
+)
+from chanford.sources.chunks.roles import ROLES
 
 _ONE_ROW = np.ones(1)
-_forks = 0  # between the first process and this one
-
-
-def _count_fork() -> None:
-    global _forks
-    _forks += 1
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_count_fork)
 
 
 class Held[S: Summary](NamedTuple):
     summary: S
     schema: Schema
     targets: Schema | None = None  # the summary's last columns, in a regression
-
-
-class Mergeable(Hinted):
-    """Copying, saving and `+`, for a class that has `merge` and never changes in place what it holds."""
-
-    _locks: dict[int, Any]
-
-    @property
-    def _lock(self) -> Any:
-        """One for each process. A forked child would otherwise wait for ever for a thread that it lacks."""
-        return self._locks.get(_forks) or self._locks.setdefault(_forks, threading.RLock())
-
-    def merge(self, other: Self) -> Self:
-        raise NotImplementedError
-
-    def copy(self) -> Self:
-        """An independent copy with the same rows."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _locks={})
-        return twin
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the state to `path`, atomically, for `cf.load` to read back bit for bit."""
-        from chanford.accumulators.loading import save
-
-        save(self, path)
-
-    def __iadd__(self, other: Self) -> Self:
-        return self.merge(other)
-
-    def __add__(self, other: Self) -> Self:
-        return self.copy().merge(other)
-
-    def __radd__(self, zero: int) -> Self:
-        return self.copy() if isinstance(zero, int) and zero == 0 else NotImplemented  # for sum()
 
 
 class Accumulator[S: Summary](Mergeable):
@@ -83,6 +50,8 @@ class Accumulator[S: Summary](Mergeable):
     """
 
     _omits_rows = True  # rather than cells
+    _expected = Expected()
+    _saved_settings: tuple[str, ...] = ("nan_policy", "halflife")  # arguments of the constructor
 
     def __init__(self, nan_policy: NanPolicy = "raise", *, halflife: float | None = None) -> None:
         check_nan_policy(nan_policy)
@@ -96,17 +65,17 @@ class Accumulator[S: Summary](Mergeable):
     @property
     def count(self) -> Any:
         """The number of rows, each counted `fweights` times."""
-        return self._total(COUNT, whole=True)
+        return self._total("counts", whole=True)
 
     @property
     def weight(self) -> Any:
         """The sum of `fweights * aweights`."""
-        return self._total(WEIGHT, whole=False)
+        return self._total("weights", whole=False)
 
     @property
     def n_omitted(self) -> Any:
         """The number of rows that `nan_policy="omit"` dropped."""
-        return self._total(OMITTED, whole=True)
+        return self._total("omitted", whole=True)
 
     @property
     def columns(self) -> list[Name] | None:
@@ -143,7 +112,7 @@ class Accumulator[S: Summary](Mergeable):
         details = [f"{name}={value!r}" for name, value in self._settings().items()]
         details += [f"halflife={self.halflife:g}"] if self.halflife else []
         if held := self._held:
-            rows, width = held.summary.heads[:, COUNT].max(), held.schema.width
+            rows, width = held.summary.counts.max(), held.schema.width
             details.insert(
                 0, f"{rows:,.15g} row{'s' * int(rows != 1)} x {width:,} column{'s' * (width != 1)}"
             )
@@ -162,8 +131,8 @@ class Accumulator[S: Summary](Mergeable):
             if (theirs := other._settings()[name]) != value:
                 raise ValueError(f"cannot combine {name}={value!r} with {name}={theirs!r}")
 
-    def _total(self, field: int, whole: bool) -> Any:
-        total = float(self._held.summary.heads[0, field]) if self._held else 0.0
+    def _total(self, field: str, whole: bool) -> Any:
+        total = float(getattr(self._held.summary, field)[0]) if self._held else 0.0
         return int(total) if whole and total.is_integer() else total
 
     def _read(self) -> Held[S]:
@@ -179,31 +148,71 @@ class Accumulator[S: Summary](Mergeable):
             twin._held, twin._clock = held._replace(summary=held.summary.emptied()), STOPPED
         return twin
 
-    def _open(self, X: Data, y: Data = None, **options: Any) -> Source:
-        """New rows, with the columns and the named weights of the earlier ones."""
-        like, known = self._held and self._held.schema, self._references
-        return open_source(X, y, like=like, remembered=known, nan_policy=self.nan_policy, **options)
+    def _open(self, X: Data, options: Options, **roles: Data) -> Source:
+        """New rows, with the columns and the named roles of the earlier ones."""
+        expected = self._expected
+        if held := self._held:
+            expected = expected._replace(like=held.schema, remembered=self._references)
+        return open_source(X, options, expected, **roles)
 
-    def _add(self, source: Source, elapsed: float | None, targets: Schema | None = None) -> Self:
+    def _add(self, source: Source, elapsed: float | None = None) -> Self:
         """Rows are one unit of time apart, or all come after `elapsed`."""
-        omissions, counts = Omissions(source), targets is not None
+        omissions, targets = Omissions(source), targets_of(source) if self._expected.y else None
         if elapsed is not None:
-            clock, summary = Clock(self._check_elapsed(elapsed)), self._summarise(omissions.source)
-            if counts:
-                rows = float(summary.states[0, COUNT])
-                clock = clock._replace(faded=Faded(rows, rows, cast(Any, summary).log_precision))
+            span, summary = self._check_elapsed(elapsed), self._summarise(omissions.source)
+            clock = Clock(span, Faded.of_fresh(summary) if targets else Faded())
         elif self.halflife is None:
             clock, summary = STOPPED, self._summarise(omissions.source)
         else:
-            fading = Fading(omissions.source, self.halflife, counts)
-            summary, clock = self._summarise(cast(Source, fading)), fading.clock
+            fading = Fading(self.halflife, counts=targets is not None)
+            summary, clock = self._summarise(fading.apply(omissions.source)), fading.clock
         if self._omits_rows and not self._has_warned:  # first, since a warning may be set to raise
             self._has_warned = omissions.warn_if_most(summary)
-        references = {role: name for role, name in source.references.items() if role != "keys"}
+        references = {role: name for role, name in source.references.items() if ROLES[role].is_remembered}
         self._absorb(Held(summary, source.schema, targets), clock=clock, references=references)
         return self
 
     def _summarise(self, source: Source) -> S:
+        raise NotImplementedError
+
+    def _to_fields(self) -> Fields:
+        twin = self.copy()  # which no other thread updates meanwhile
+        held = twin._held
+        return {
+            **super()._to_fields(),
+            **{setting: getattr(twin, setting) for setting in self._saved_settings},
+            "span": twin._clock.span,
+            "faded": list(twin._clock.faded),
+            "references": twin._references,
+            "columns": held and schema_to_fields(held.schema),
+            "targets": held and schema_to_fields(held.targets),
+            "summary": held and held.summary.to_fields(),
+        }
+
+    @classmethod
+    def _from_fields(cls, fields: Fields) -> Self:
+        self = cls(**{setting: fields[setting] for setting in cls._saved_settings})
+        if fields["summary"] is None:
+            return self
+        schema = schema_from_fields(fields["columns"])
+        targets = schema_from_fields(fields["targets"]) if cls._expected.y else None
+        require_that(not cls._omits_rows or len(schema.shape) <= 1, "only a Variance takes stacks")
+        require_that(targets is None or targets.width, "there are no targets")
+        summary = cls._summary_from(
+            fields["summary"], schema, schema.width + (targets.width if targets else 0)
+        )
+        span = checked_floats(fields["span"], 1 if len(fields["span"]) == 1 else len(summary.states))
+        faded = Faded(*checked_floats(np.array(fields["faded"], float), 3).tolist())
+        require_that(
+            all(ROLES[role].is_remembered for role, _ in fields["references"].items()), "a role is unknown"
+        )
+        self._held, self._clock = Held(summary, schema, targets), Clock(span, faded)
+        self._references = fields["references"]
+        return self
+
+    @staticmethod
+    def _summary_from(fields: Fields, schema: Schema, width: int) -> S:
+        """`width` counts the targets too."""
         raise NotImplementedError
 
     def _check_elapsed(self, elapsed: float) -> Floats:
@@ -233,16 +242,13 @@ class Accumulator[S: Summary](Mergeable):
             if self.halflife:
                 ours, span = ours.copy(), clock.span[order] if order and len(clock.span) > 1 else clock.span
                 clock = self._clock.followed_by(
-                    clock, ours.make_way(theirs, span, self.halflife), self.halflife
+                    clock, ours.age_before(theirs, span, self.halflife), self.halflife
                 )
             schema, y = _named(old.schema, new.schema), old.targets
             y = _named(y, new.targets) if y and new.targets else y
             references = self._references | references if references else self._references
-            self._held, self._clock, self._references = (
-                Held(combine(ours, theirs), schema, y),
-                clock,
-                references,
-            )
+            held = Held(combine(ours, theirs), schema, y)
+            self._held, self._clock, self._references = held, clock, references
 
     def _step(
         self, held: Held[S], row: Floats, fweight: float, aweight: float, elapsed: float | None
@@ -273,18 +279,3 @@ def as_counts(totals: Floats, whole: bool) -> NDArray[Any]:
 def _named(old: Schema, new: Schema) -> Schema:
     """Names are kept from the first data that has any."""
     return new if new.names and not old.names else old
-
-
-def check_halflife(halflife: float) -> float:
-    if not 0 < (value := as_number(halflife, "halflife")) < math.inf:
-        raise ValueError(f"halflife must be a positive, finite number; got {halflife}")
-    return value
-
-
-def as_number(value: Any, argument: str) -> float:
-    if type(value) not in (int, float):
-        if isinstance(value, (datetime.timedelta, np.timedelta64)):  # the latter counts as an integer
-            raise TypeError(f"{argument} must be a plain number, such as of seconds; got {value!r:.60}")
-        if not isinstance(value, (numbers.Real, np.bool_)):
-            raise TypeError(f"{argument} must be a real number; got {value!r:.60}")
-    return float(value)

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chanford.accumulators.core.summary import Summary
 from chanford.kernels.jit import Floats
 from chanford.kernels.states.forgetting import MOST_HALVINGS
 from chanford.sources import Chunk, Source
 from chanford.sources.chunks.chunk import as_floats
 from chanford.sources.chunks.selection import present_rows, select_rows
+from chanford.sources.passes.source import Reduction
 
 
 class Faded(NamedTuple):
@@ -20,6 +20,11 @@ class Faded(NamedTuple):
     rows: float = 0.0  # sum f d
     squares: float = 0.0  # sum f d^2
     log_precision: float = 0.0  # sum f d log a
+
+    @classmethod
+    def of_fresh(cls, triangle: Any) -> "Faded":
+        """Those of a triangle whose rows are all of one moment."""
+        return cls(triangle.count, triangle.count, triangle.log_precision)
 
 
 class Clock(NamedTuple):
@@ -44,24 +49,25 @@ STOPPED = Clock(np.zeros(1))
 
 
 class Fading:
-    """A source whose `reduce` forgets, so that no statistic needs a pass of its own for that."""
+    """Makes a source's `reduce` forget, so that no statistic needs a pass of its own for that."""
 
-    has_aweights = True
-
-    def __init__(self, source: Source, halflife: float, counts: bool) -> None:
+    def __init__(self, halflife: float, counts: bool) -> None:
         """`counts` asks for `Clock.faded`."""
-        self._source, self._halflife, self._counts = source, halflife, counts
+        self._halflife, self._counts = halflife, counts
         self.clock = STOPPED  # that of the last pass
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._source, name)
+    def apply(self, source: Source) -> Source:
+        fading = source.wrapped(self._wrap)
+        fading.roles = {*source.roles, "aweights"}
+        return fading
 
-    def reduce[S: Summary](
-        self, summarise: Callable[[Chunk], S], merge: Callable[[S, S], S], *more: Any
-    ) -> S:
-        follow = functools.partial(_follow, merge, self._halflife)
-        fade = functools.partial(_summarise_fading, summarise, follow, self._halflife, self._counts)
-        summary, self.clock = self._source.reduce(fade, follow, *more, ordered=True)  # type: ignore[misc]
+    def _wrap(self, own: Reduction) -> tuple[Reduction, Callable[[Any], Any]]:
+        follow = functools.partial(_follow, own.merge, self._halflife)
+        fade = functools.partial(_summarise_fading, own.summarise, follow, self._halflife, self._counts)
+        return own._replace(summarise=fade, merge=follow, ordered=True), self._finish
+
+    def _finish(self, stretch: "_Stretch") -> Any:
+        summary, self.clock = stretch
         return summary
 
 
@@ -71,7 +77,7 @@ type _Stretch = tuple[Any, Clock]  # a summary as of its last row
 def _follow(
     merge: Callable[[Any, Any], Any], halflife: float, earlier: _Stretch, later: _Stretch
 ) -> _Stretch:
-    passed = earlier[0].make_way(later[0], later[1].span, halflife)
+    passed = earlier[0].age_before(later[0], later[1].span, halflife)
     return merge(earlier[0], later[0]), earlier[1].followed_by(later[1], passed, halflife)
 
 
@@ -88,14 +94,13 @@ def _summarise_fading(
     def stretch(start: int) -> _Stretch:
         run = select_rows(chunk, slice(start, start + length))
         given, latest = run.aweights, decays[length - run.rows :]
-        run.aweights = latest if given is None else latest * as_floats(given)
         try:
-            summary = summarise(run)
+            summary = summarise(
+                run.with_roles(aweights=latest if given is None else latest * as_floats(given))
+            )
         except ValueError:
-            run.aweights = given  # so that the message quotes the caller's own weight
-            run.check()
+            run.check()  # so that the message quotes the caller's own weight
             raise
-        run.aweights = given
         return summary, Clock(np.array([float(run.rows)]), _faded(run, latest[:, 0]) if counts else Faded())
 
     return functools.reduce(follow, map(stretch, range(0, chunk.rows or 1, length)))

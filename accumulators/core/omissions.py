@@ -8,11 +8,11 @@ import numpy as np
 
 from chanford.accumulators.core.hints import stack_level
 from chanford.accumulators.core.summary import Summary
-from chanford.kernels.states.chan import OMITTED
 from chanford.sources import Chunk, Source
-from chanford.sources.chunks.chunk import as_floats
+from chanford.sources.chunks.chunk import as_floats, reads_devices
+from chanford.sources.chunks.roles import WEIGHTS
 from chanford.sources.chunks.selection import select_rows
-from chanford.sources.tables.other_arrays import reads_devices
+from chanford.sources.system.messages import option
 
 _LEAST_ROWS = 10  # omitted, before it is worth a warning
 _SAMPLE_VALUES = 1 << 14  # of a chunk
@@ -28,17 +28,17 @@ class Omissions:
 
     def warn_if_most(self, summary: Summary, advice: str = "") -> bool:
         """Warn if the summary of the source omitted most of its rows, and say whether it did."""
-        rows = self.source.rows or 0
-        if not self.source.omit or (omitted := summary.heads[:, OMITTED].sum()) < max(
-            _LEAST_ROWS, rows // 2 + 1
-        ):
+        if not self.source.omit:
+            return False
+        rows, omitted = self.source.rows or 0, summary.omitted.sum()
+        if omitted < max(_LEAST_ROWS, rows // 2 + 1):
             return False
         gaps = self._gaps[0] if self._gaps else self.source.reduce(_count_gaps, operator.iadd)
         worst = [name for name, count in gaps.most_common() if 10 * count >= max(gaps.values())]
         named = ", ".join(worst[:12]) + f" and {len(worst) - 12:,} more" * (len(worst) > 12)
         cause = f" Most gaps are in {named}: consider leaving some of those out." if worst else ""
         warnings.warn(
-            f'nan_policy="omit" left out {omitted:,.0f} of {rows:,} rows.{cause}{advice}',
+            option("nan_policy", "omit") + f" left out {omitted:,.0f} of {rows:,} rows.{cause}{advice}",
             stacklevel=stack_level(),
         )
         return True
@@ -57,9 +57,9 @@ def _count_gaps(chunk: Chunk) -> Counter[str]:
     )
     for j in np.flatnonzero(counts).tolist():
         gaps[f"column {chunk.schema.name_of(j)}" if j < width else "y"] += step * int(counts[j])
-    for name, factor in sample.factors.items():
-        gaps[f"column {name!r}"] += step * int((factor.codes < 0).sum())
-    for name, weights in (("fweights", sample.fweights), ("aweights", sample.aweights)):
-        if weights is not None and chunk.keys is None:  # a missing key is marked in the weights too
+    for name, categorical in sample.categoricals.items():
+        gaps[f"column {name!r}"] += step * int((categorical.codes < 0).sum())
+    if sample.roles.keys() <= set(WEIGHTS):  # a gap in another role is marked in the weights too
+        for name, weights in sample.roles.items():
             gaps[name] += step * int(np.isnan(as_floats(weights)).sum())
     return +gaps

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.accumulators.core.accumulator import as_number
+from chanford.accumulators.core.checks import as_number
 from chanford.kernels.jit import Floats
 from chanford.sources import Name, Schema
 from chanford.sources.chunks.long_numbers import LONG

@@ -1,19 +1,21 @@
 """`Variance` and `Covariance`."""
 
-import math
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from chanford.accumulators.core.accumulator import Accumulator, Held, as_counts, as_number
+from chanford.accumulators.core.accumulator import Accumulator, Held, as_counts
+from chanford.accumulators.core.checks import as_number, check_ddof, require_table
 from chanford.accumulators.core.single_rows import as_column, as_table, by_name, plain_values, plain_weight
-from chanford.accumulators.covariance.geometry import Geometry
+from chanford.accumulators.covariance.matrix_methods import Geometry
 from chanford.accumulators.covariance.moments import Moments
 from chanford.accumulators.covariance.passes import summarise_covariance, summarise_variances
+from chanford.accumulators.covariance.removal import without
+from chanford.accumulators.saving.fields import Fields
 from chanford.kernels.jit import Matrix
-from chanford.kernels.states.chan import COUNT, DIVISOR, MEAN, WEIGHT
-from chanford.sources import Data, Name, NanPolicy, Schema, Source
+from chanford.sources import Data, Name, NanPolicy, Options, Schema, Source, open_source
 from chanford.sources.columns.schema import as_names
 from chanford.sources.tables.arrays import as_real_array
 from chanford.sources.tables.other_arrays import is_cuda
@@ -39,9 +41,8 @@ class _MomentAccumulator(Accumulator[Moments]):
         """
         if fweights is aweights is elapsed is columns is threads is None and not progress and self._shelve(X):
             return self
-        source = self._open(
-            X, columns=columns, fweights=fweights, aweights=aweights, threads=threads, progress=progress
-        )
+        options = Options(self.nan_policy, threads, progress, columns)
+        source = self._open(X, options, fweights=fweights, aweights=aweights)
         return self._add(source, elapsed)
 
     def _shelve(self, X: Data) -> bool:
@@ -51,7 +52,7 @@ class _MomentAccumulator(Accumulator[Moments]):
         from chanford.accumulators.covariance.cuda_moments import with_batch
 
         with self._lock:
-            held = self._held and with_batch(self._held, X)
+            held = self._held and with_batch(self._held, X, functools.partial(_states_of, self._summarise))
             self._held = held or self._held
             return held is not None
 
@@ -91,9 +92,8 @@ class _MomentAccumulator(Accumulator[Moments]):
         Raises `PrecisionError`, and changes nothing, if under 8 digits would be left.
         """
         self._check_removable()
-        source = self._open(
-            X, columns=columns, fweights=fweights, aweights=aweights, threads=threads, progress=progress
-        )
+        options = Options(self.nan_policy, threads, progress, columns)
+        source = self._open(X, options, fweights=fweights, aweights=aweights)
         return self._subtract(Held(self._summarise(source), source.schema))
 
     def __isub__(self, other: Self) -> Self:
@@ -127,7 +127,7 @@ class _MomentAccumulator(Accumulator[Moments]):
 
     def _subtract(self, removed: Held[Moments]) -> Self:
         if self._held is not None:
-            self._absorb(removed, Moments.without)
+            self._absorb(removed, without)
         elif not removed.summary.is_empty():
             raise ValueError("cannot remove more rows than were added")
         return self
@@ -142,8 +142,6 @@ class _MomentAccumulator(Accumulator[Moments]):
         divisors = counts - check_ddof(ddof)
         if ((counts > 1) & (divisors <= 0)).any():
             raise ValueError(f"a variance with ddof={ddof} says nothing about {count} rows")
-        totals = np.zeros((len(means), MEAN))
-        totals[:, COUNT], totals[:, WEIGHT], totals[:, DIVISOR] = counts, counts, (counts - 1) * (counts > 0)
         means = np.where(counts[:, None] > 0, means, 0.0)
         with np.errstate(over="ignore", invalid="ignore"):  # one row has no variance, so NaN is fine there
             scatters = np.where(divisors[:, None, None] > 0, covariances * divisors[:, None, None], 0.0)
@@ -151,7 +149,7 @@ class _MomentAccumulator(Accumulator[Moments]):
             raise ValueError("a summary's mean and variances must be finite, and not overflow when summed")
         if (np.diagonal(scatters, axis1=1, axis2=2) < 0).any():
             raise ValueError("a summary's variances cannot be negative")
-        self._held = Held(Moments.from_scatter(totals, means, scatters), schema)
+        self._held = Held(Moments.from_scatter(counts, means, scatters), schema)
         return self
 
 
@@ -187,12 +185,17 @@ class Variance(_MomentAccumulator):
         counts = _in_order(count, schema)
         return cls(nan_policy)._hold_group(counts, means[:, None], variances.reshape(-1, 1, 1), ddof, schema)
 
-    def _summarise(self, source: Source) -> Moments:
+    @staticmethod
+    def _summarise(source: Source) -> Moments:
         return summarise_variances(source)
 
-    def _total(self, field: int, whole: bool) -> Any:
+    @staticmethod
+    def _summary_from(fields: Fields, schema: Schema, width: int) -> Moments:
+        return Moments.from_fields(fields, 1, count=width)
+
+    def _total(self, field: str, whole: bool) -> Any:
         if held := self._held:
-            totals = held.summary.states[:, field]
+            totals = getattr(held.summary, field)
             if self.nan_policy == "omit" or (totals != totals[0]).any():
                 return held.schema.vector(as_counts(totals, whole))
         return super()._total(field, whole)
@@ -246,31 +249,14 @@ class Covariance(_MomentAccumulator, Geometry):
         summary, schema, _ = self._read()
         return schema.matrix(summary.correlation())
 
-    def _summarise(self, source: Source) -> Moments:
+    @staticmethod
+    def _summarise(source: Source) -> Moments:
         require_table(source.schema)
         return summarise_covariance(source, resolved=True)
 
-
-def require_table(schema: Schema) -> None:
-    if not schema.shape:
-        raise ValueError(
-            "1-D data could be one row or one column. For one row use update_one(x) or x[None, :]; "
-            "for one column use x[:, None] or x.reshape(-1, 1)."
-        )
-    if len(schema.shape) > 1:
-        raise ValueError(
-            f"the data must be 2-D, but its rows have shape {schema.shape}. If only the last axis holds "
-            f"variables, as in (batch, tokens, width), use X.reshape(-1, {schema.shape[-1]}). If every "
-            "cell is a "
-            "variable, as the pixels of images are, use X.reshape(len(X), -1)."
-        )
-
-
-def check_ddof(ddof: float) -> float:
-    value = as_number(ddof, "ddof")
-    if not math.isfinite(value):
-        raise ValueError(f"ddof must be finite; got {ddof}")
-    return value
+    @staticmethod
+    def _summary_from(fields: Fields, schema: Schema, width: int) -> Moments:
+        return Moments.from_fields(fields, width)
 
 
 def _open_mean(mean: Any) -> tuple[Schema, np.ndarray]:
@@ -288,3 +274,7 @@ def _in_order(values: Any, schema: Schema) -> Any:
     for labels in values.axes:
         schema.order_in(Schema((len(labels),), as_names(labels)))
     return values.loc[(list(schema.names),) * values.ndim]
+
+
+def _states_of(summarise: Callable[[Source], Moments], rows: Data) -> Matrix:
+    return summarise(open_source(rows, Options(progress=False))).states

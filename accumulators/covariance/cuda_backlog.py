@@ -9,26 +9,29 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from chanford.accumulators.covariance.passes import summarise_covariance, summarise_variances
+from numpy.typing import NDArray
+
 from chanford.kernels.cuda.gram import Scattering
 from chanford.kernels.cuda.runtime import Declined, Working
 from chanford.kernels.cuda.scatter import States, merged
 from chanford.kernels.cuda.shelf import Batch, Shelf
 from chanford.kernels.cuda.sums import column_states
-from chanford.sources import open_source
+from chanford.kernels.jit import Matrix
 
 SHELF_BYTES = 1 << 27  # at most
 GROWTH = 4  # a first shelf holds so many batches, and each later one so many of the last
 _SPARE = 6  # multiprocessors that are left to copy the next batches
 
+OnHost = Callable[[NDArray[Any]], Matrix]  # from rows to their states
+
 
 class _Load:
     """The first rows of a shelf, on their way to being states. Copies of an accumulator may share it."""
 
-    def __init__(self, shelf: Shelf, rows: int, per_column: bool) -> None:
-        self._rows, self._per_column, self._lock = rows, per_column, threading.Lock()
+    def __init__(self, shelf: Shelf, rows: int, per_column: bool, on_host: OnHost) -> None:
+        self._rows, self._on_host, self._lock = rows, on_host, threading.Lock()
         self._content: Shelf | States = shelf
         self._finish: Callable[[], States] | None = None
         with contextlib.suppress(Declined), Working(shelf.device):
@@ -47,36 +50,40 @@ class _Load:
         with contextlib.suppress(Declined), Working(shelf.device):
             if self._finish:
                 return self._finish()
-        source = open_source(shelf.to_host(self._rows), progress=False)
-        return (summarise_variances(source) if self._per_column else summarise_covariance(source)).states
+        return self._on_host(shelf.to_host(self._rows))
 
 
 class Backlog(NamedTuple):
     """In the order of their rows: some states, a load, and the first rows of a shelf."""
 
     per_column: bool  # whether each column has a state
+    on_host: OnHost
     done: States
     load: _Load | None
     shelf: Shelf
     rows: int
 
     @classmethod
-    def after(cls, states: States, per_column: bool, like: Batch) -> "Backlog":
-        return cls(per_column, states, None, Shelf(like, GROWTH * like.size), 0)
+    def after(cls, states: States, per_column: bool, on_host: OnHost, like: Batch) -> "Backlog":
+        return cls(per_column, on_host, states, None, Shelf(like, GROWTH * like.size), 0)
 
     def plus(self, batch: Batch) -> "Backlog | None":
         """None if the shelf refuses the batch."""
-        per_column, done, load, shelf, rows = self
+        per_column, on_host, done, load, shelf, rows = self
         if not shelf.takes(batch, rows):
             finished = load.states() if load else None
-            load = _Load(shelf, rows, per_column)  # before the merge, to keep the device busy
+            load = _Load(shelf, rows, per_column, on_host)  # before the merge, to keep the device busy
             size = min(GROWTH * max(rows * shelf.stride, batch.size), SHELF_BYTES)
             done, shelf, rows = _joined(done, finished), Shelf(batch, size), 0
-        return Backlog(per_column, done, load, shelf, rows + batch.rows) if shelf.put(batch, rows) else None
+        return (
+            self._replace(done=done, load=load, shelf=shelf, rows=rows + batch.rows)
+            if shelf.put(batch, rows)
+            else None
+        )
 
     def total(self) -> States:
         done = _joined(self.done, self.load.states() if self.load else None)
-        return _joined(done, _Load(self.shelf, self.rows, self.per_column).states())
+        return _joined(done, _Load(self.shelf, self.rows, self.per_column, self.on_host).states())
 
 
 def _joined(first: States, second: States | None) -> States:

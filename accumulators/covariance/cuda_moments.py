@@ -4,14 +4,13 @@ import contextlib
 from typing import Any, Self
 
 from chanford.accumulators.core.accumulator import Held
-from chanford.accumulators.covariance.cuda_backlog import GROWTH, SHELF_BYTES, Backlog
+from chanford.accumulators.covariance.cuda_backlog import GROWTH, SHELF_BYTES, Backlog, OnHost
 from chanford.accumulators.covariance.moments import Moments
 from chanford.kernels.cuda import scatter
 from chanford.kernels.cuda.runtime import Declined
 from chanford.kernels.cuda.scatter import DeviceState, States
 from chanford.kernels.cuda.shelf import LARGEST
-from chanford.kernels.jit import Floats, Matrix
-from chanford.kernels.states.chan import WIDTH
+from chanford.kernels.jit import Matrix
 from chanford.sources.tables.cuda_arrays import open_batch
 
 
@@ -50,13 +49,10 @@ class DeviceMoments(Moments):
     @property
     def width(self) -> int:
         content = self._content
-        return int(_heads(content.done if isinstance(content, Backlog) else content)[0, WIDTH])
-
-    def means(self) -> Floats:
-        return Moments(self.heads).means()
+        return Moments(_heads(content.done if isinstance(content, Backlog) else content)).width
 
     def is_empty(self) -> bool:
-        return not isinstance(self._content, Backlog) and Moments(self.heads).is_empty()
+        return not isinstance(self._content, Backlog) and super().is_empty()
 
     def copy(self) -> Self:
         states = self._settled()
@@ -88,7 +84,7 @@ def _heads(states: States) -> Matrix:
     return states.head[None] if isinstance(states, DeviceState) else states
 
 
-def with_batch(held: Held[Moments], X: Any) -> Held[Moments] | None:
+def with_batch(held: Held[Moments], X: Any, on_host: OnHost) -> Held[Moments] | None:
     """What is held and X, if that is a small batch of sound rows, with no new columns or resolution."""
     moments, schema, _ = held
     batch = None if schema.names or schema.positions else open_batch(X, schema.shape)
@@ -99,7 +95,7 @@ def with_batch(held: Held[Moments], X: Any) -> Held[Moments] | None:
         if not isinstance(content, Backlog):
             if moments.is_empty() or not scatter.is_below(content, LARGEST):
                 return None
-            content = Backlog.after(content, moments.width == 1, batch)
+            content = Backlog.after(content, moments.width == 1, on_host, batch)
         backlog = content.plus(batch)
     except Declined:
         return None

@@ -5,14 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chanford.accumulators.core.accumulator import NO_ROWS
-from chanford.accumulators.core.summary import add_to_means
+from chanford.accumulators.core.summary import NO_ROWS
 from chanford.accumulators.covariance.moments import Moments
-from chanford.kernels.blocks.block import block_rows
-from chanford.kernels.covariance import gram
-from chanford.kernels.covariance import pairwise as pairs
+from chanford.kernels.covariance import gram, pairwise
 from chanford.kernels.jit import Matrix
 from chanford.kernels.states import scatter
+from chanford.kernels.states.views import States
 from chanford.sources import Chunk, Source, require_memory
 from chanford.sources.chunks.long_numbers import less, origin_of
 
@@ -32,14 +30,15 @@ class Pairs(NamedTuple):
 
     def _matrix(self, ddof: float, correlate: bool, min_periods: float) -> Matrix:
         matrix = np.empty((self.width, self.width))
-        pairs.read_pairs(self.states, ddof, correlate, float(min_periods), matrix)
+        pairwise.read_pairs(self.states, ddof, correlate, float(min_periods), matrix)
         return matrix
 
 
-def summarise_pairs(source: Source, width: int) -> Pairs:
-    """The pairs among the `width` columns of X and y. The source must omit NaN."""
+def summarise_pairs(source: Source) -> Pairs:
+    """The pairs among the columns of X and y. The source must omit NaN."""
+    width = source.width
     require_memory(
-        16 * scatter.entry_count(width, 0) * pairs.PAIR_SIZE,
+        16 * scatter.entry_count(width, 0) * pairwise.PAIR_SIZE,
         f"the pairwise covariance of {width:,} columns",
         "Rows are observations: should it be transposed?",
     )
@@ -61,13 +60,13 @@ def _chunk_pairs(chunk: Chunk) -> tuple[Moments, int]:
     def work(corner: tuple[int, int]) -> None:
         top, left = corner
         patch = (top, min(top + _STRIP, width), left, min(left + _STRIP, width))
-        if not pairs.add_pairs(states, layout, block_rows(3 * width, chunk.rows), patch):
+        if not pairwise.add_pairs(states, layout, patch):
             chunk.refuse()
 
     if width > 1:
         chunk.share(work, list(itertools.combinations_with_replacement(range(0, width, _STRIP), 2)))
-    elif not gram.add_chunk(states, layout, block_rows(1, chunk.rows)):  # a lone column just omits its rows
+    elif not gram.add_chunk(states, layout):  # a lone column just omits its rows
         chunk.refuse()
     if origin is not None:
-        add_to_means(states, origin[np.transpose(np.triu_indices(width))] if width > 1 else origin)
+        States(states).translate(origin[np.transpose(np.triu_indices(width))] if width > 1 else origin)
     return Moments(states), chunk.rows

@@ -7,23 +7,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.accumulators.core.accumulator import Accumulator, Held, as_counts
+from chanford.accumulators.core.checks import check_ddof, check_intercept, require_table
 from chanford.accumulators.core.keyed import Keys
 from chanford.accumulators.core.single_rows import by_name
-from chanford.accumulators.covariance.accumulators import Covariance, check_ddof, require_table
+from chanford.accumulators.covariance.accumulators import Covariance
+from chanford.accumulators.covariance.moments import Moments
 from chanford.accumulators.grouped.fits import GroupedFit, require_keys
 from chanford.accumulators.grouped.summaries import Groups, MomentGroups, TriangleGroups, key_index
-from chanford.accumulators.least_squares.factor_triangle import FactorTriangle
-from chanford.accumulators.least_squares.triangle import Triangle, weights_of
+from chanford.accumulators.least_squares.categorical_triangle import CategoricalTriangle
+from chanford.accumulators.least_squares.passes import weights_of
+from chanford.accumulators.least_squares.triangle import Triangle
 from chanford.accumulators.regression.categorical import CategoricalAccumulator
-from chanford.accumulators.regression.regression import Regression, check_intercept, require_regression
-from chanford.kernels.grouped import runs as groups
+from chanford.accumulators.regression.regression import Regression
+from chanford.accumulators.saving.fields import Fields
+from chanford.kernels.grouped.states import read_matrices
 from chanford.kernels.states import scatter
-from chanford.kernels.states.chan import COUNT
-from chanford.sources import Data, Name, NanPolicy, Source
+from chanford.sources import Data, Name, NanPolicy, Options, Schema, Source
 from chanford.sources.columns.label_identity import find_keys, text_array
 from chanford.sources.columns.labels import checked_keys, is_null
-from chanford.sources.columns.pandas_results import label_matrices
-from chanford.sources.passes.source import with_index
+from chanford.sources.columns.pandas_results import label_matrices, with_index
 from chanford.sources.system.threads import check_threads
 
 
@@ -53,7 +55,7 @@ class _GroupedAccumulator[G: Groups[Any]](Accumulator[G]):
     def __repr__(self) -> str:
         if not (held := self._held):
             return super().__repr__()
-        rows, width = held.summary.states[:, COUNT].sum(), held.schema.width
+        rows, width = held.summary.counts.sum(), held.schema.width
         return f"<{type(self).__name__}: {rows:,.15g} rows x {width:,} columns in {len(self):,} groups>"
 
     def _add_row(self, kind: type[G], group: Any, by: Any, row: Any, *more: Any, **options: Any) -> Self:
@@ -71,8 +73,8 @@ class _GroupedAccumulator[G: Groups[Any]](Accumulator[G]):
         self._absorb(new._replace(summary=kind.of_group(key, new.summary)), references=group._references)
         return self
 
-    def _total(self, field: int, whole: bool) -> Any:
-        totals = as_counts(self._held.summary.states[:, field] if self._held else np.empty(0), whole)
+    def _total(self, field: str, whole: bool) -> Any:
+        totals = as_counts(getattr(self._held.summary, field) if self._held else np.empty(0), whole)
         return _per_column(self._held, totals) if self._held else totals
 
     def _group(self, key: Any) -> Held[Any]:
@@ -93,6 +95,8 @@ class GroupedCovariance(_GroupedAccumulator[MomentGroups]):
            [4., 8.]])
     """
 
+    _saved_settings = ("nan_policy",)
+
     def __init__(self, nan_policy: NanPolicy = "raise") -> None:
         super().__init__(nan_policy)
 
@@ -108,18 +112,11 @@ class GroupedCovariance(_GroupedAccumulator[MomentGroups]):
         progress: bool | None = None,
     ) -> Self:
         """Add the rows of X, shape (n, d), to the groups `by`: n keys, or a column's name."""
-        source = self._open(
-            X,
-            keys=require_keys(by),
-            fweights=fweights,
-            aweights=aweights,
-            columns=columns,
-            threads=threads,
-            progress=progress,
-        )
+        options = Options(self.nan_policy, threads, progress, columns)
+        source = self._open(X, options, by=require_keys(by), fweights=fweights, aweights=aweights)
         if source.schema.shape:  # with a key for each value, 1-D data is one column
             require_table(source.schema)
-        return self._add(source, None)
+        return self._add(source)
 
     def update_one(self, row: Any, fweights: Any = None, aweights: Any = None, *, by: Any) -> Self:
         """Add one row, shape (d,) or a mapping, to the group `by`: its key, or the entry that holds that."""
@@ -153,11 +150,15 @@ class GroupedCovariance(_GroupedAccumulator[MomentGroups]):
     def _summarise(self, source: Source) -> MomentGroups:
         return MomentGroups.of(source)
 
+    @staticmethod
+    def _summary_from(fields: Fields, schema: Schema, width: int) -> MomentGroups:
+        return MomentGroups.from_fields(fields, Moments.from_fields(fields["blank"], width))
+
     def _matrices(self, ddof: float, correlate: bool) -> Any:
         held = self._read()
         states, width, index = held.summary.states, held.schema.width, key_index(held)
         matrices = np.empty((len(states), width, width))
-        groups.read_matrices(states, ddof, correlate, matrices.reshape(len(states), -1))
+        read_matrices(states, ddof, correlate, matrices.reshape(len(states), -1))
         return matrices if index is None else label_matrices(matrices, index, held.schema)
 
 
@@ -174,6 +175,8 @@ class GroupedRegression(_GroupedAccumulator[TriangleGroups], CategoricalAccumula
            [ 1.,  2.],
            [ 8.,  0.]])
     """
+
+    _saved_settings = ("intercept", "nan_policy")
 
     def __init__(self, intercept: bool = True, nan_policy: NanPolicy = "raise") -> None:
         super().__init__(nan_policy)
@@ -193,19 +196,10 @@ class GroupedRegression(_GroupedAccumulator[TriangleGroups], CategoricalAccumula
         progress: bool | None = None,
     ) -> Self:
         """Add rows, as `Regression.update` does, to the groups `by`: n keys, or a column's name."""
-        source = self._open(
-            X,
-            y,
-            keys=require_keys(by),
-            fweights=fweights,
-            aweights=aweights,
-            columns=columns,
-            threads=threads,
-            progress=progress,
-            categorical=categorical,
-            needs_y=True,
+        options = Options(self.nan_policy, threads, progress, columns, categorical)
+        return self._add(
+            self._open(X, options, y=y, by=require_keys(by), fweights=fweights, aweights=aweights)
         )
-        return self._add(source, None, require_regression(source))
 
     def update_one(
         self,
@@ -235,9 +229,15 @@ class GroupedRegression(_GroupedAccumulator[TriangleGroups], CategoricalAccumula
     def _summarise(self, source: Source) -> TriangleGroups:
         summary = TriangleGroups.of(source)
         summary.blank.weighted_by = weights_of(source)
-        if isinstance(summary.blank, FactorTriangle):
+        if isinstance(summary.blank, CategoricalTriangle):
             summary.blank.order = source.column_order
         return summary
+
+    @staticmethod
+    def _summary_from(fields: Fields, schema: Schema, width: int) -> TriangleGroups:
+        return TriangleGroups.from_fields(
+            fields, CategoricalTriangle.from_any_fields(fields["blank"], schema, width)
+        )
 
     def _settings(self) -> dict[str, Any]:
         return {"intercept": self.intercept}

@@ -2,26 +2,23 @@
 
 import functools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from chanford.accumulators.columns.fitted import FittedColumns
 from chanford.accumulators.core.keyed import Keys
 from chanford.accumulators.grouped.summaries import key_index
 from chanford.accumulators.results.fit import Fit
 from chanford.accumulators.results.many_fits import Fits, fit_settings, table_shape
 from chanford.kernels.jit import Matrix
-from chanford.kernels.least_squares import many_fits as fits
-from chanford.kernels.states.chan import MEAN
-from chanford.sources import Chunk, Data, open_source
+from chanford.kernels.least_squares import many_fits
+from chanford.sources import Chunk, Data, Options
 from chanford.sources.chunks.chunk import as_floats
 from chanford.sources.chunks.long_numbers import has_long_numbers, pair_of
 from chanford.sources.columns.label_identity import find_keys
 from chanford.sources.system.threads import map_in_order, thread_count
-
-if TYPE_CHECKING:
-    from chanford.accumulators.grouped.accumulators import GroupedRegression
 
 _TASK_VALUES = 1 << 17  # in the states that one task solves
 
@@ -29,7 +26,8 @@ _TASK_VALUES = 1 << 17  # in the states that one task solves
 class GroupedFit(Fits):
     """The fits of a `GroupedRegression`, in the order of `keys`. `fits[key]` is that group's whole `Fit`."""
 
-    def __init__(self, regression: "GroupedRegression", ridge: float, threads: int | None) -> None:
+    def __init__(self, regression: Any, ridge: float, threads: int | None) -> None:
+        """`regression` is a `GroupedRegression` that nobody else updates."""
         summary, schema, targets = held = regression._read()
         assert targets is not None
         intercept = regression.intercept
@@ -40,31 +38,25 @@ class GroupedFit(Fits):
         rows, share = table.reshape(len(states), -1), max(1, _TASK_VALUES // states.shape[1])
 
         def solve(start: int) -> None:
-            fits.fit_stack(states[start : start + share], settings, rows[start : start + share])
+            many_fits.fit_stack(states[start : start + share], settings, rows[start : start + share])
 
         starts = range(0, len(states), share)
         list(map_in_order(solve, starts, thread_count(threads) if len(starts) > 1 else 1))
         table.flags.writeable = False
         super().__init__(table, schema, targets, intercept, key_index(held))
         self.keys, self._regression, self._ridge = regression.keys, regression, ridge
-        self._design, self._schema, self._encoding = summary, schema, encoding
+        self._design, self._columns = summary, FittedColumns(schema, targets, encoding)
 
     def predict(
         self, X: Data, *, by: Data, out: Any = None, threads: int | None = None, progress: bool | None = None
     ) -> Any:
         """Each row's fitted value under its own group's fit: shape (n,), or (n, targets)."""
-        summary, schema = self._design, self._schema
-        open_rows: Any = functools.partial(open_source, like=schema._replace(chosen=True), may_be_empty=True)
-        source = (self._encoding.open if self._encoding else open_rows)(
-            X,
-            keys=require_keys(by),
-            nan_policy=self._regression.nan_policy,
-            threads=threads,
-            progress=progress,
+        summary, schema = self._design, self._columns.schema
+        source = self._columns.open(
+            X, Options(self._regression.nan_policy, threads, progress), by=require_keys(by)
         )
         coef = self._params[:, self._first :].reshape(len(self._table), schema.width, self._targets.width)
-        origins = summary.states[:, MEAN : MEAN + 2 * summary.width].reshape(len(coef), 2, -1)
-        fill = functools.partial(_predict, summary.keys, coef, origins if self._first else None)
+        fill = functools.partial(_predict, summary.keys, coef, summary.mean_pairs() if self._first else None)
         values, names = source.map(fill, self._targets.shape, out), self._targets.names
         return source.label_rows(values, list(names) if names else None, names and names[0])
 
@@ -89,13 +81,10 @@ def require_keys(by: Data) -> Data:
 
 def _predict(keys: Keys, coef: NDArray[Any], origins: NDArray[Any] | None, chunk: Chunk, out: Matrix) -> None:
     """mean(y) + (x - mean(x)) coef, with means that are pairs. Without an intercept they are zero."""
-    assert chunk.keys is not None
-    slots, p = find_keys(keys, chunk.keys), chunk.width
+    slots, p = find_keys(keys, given := chunk.roles["by"]), chunk.width
     if (slots < 0).any():
         row = int(slots.argmin())
-        raise ValueError(
-            f"by has the key {chunk.keys.tolist()[row]!r} at {chunk.place(row)}, which has no fit"
-        )
+        raise ValueError(f"by has the key {given.tolist()[row]!r} at {chunk.place(row)}, which has no fit")
     x, out = np.hstack([as_floats(array) for array in chunk.arrays]), out.reshape(len(slots), coef.shape[2])
     remainders = np.hstack([pair_of(array)[1] for array in chunk.arrays]) if has_long_numbers(chunk) else 0.0
     if not np.isfinite(x).all():

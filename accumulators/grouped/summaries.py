@@ -1,51 +1,62 @@
 """The summaries behind the grouped accumulators: a state for each key."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chanford.accumulators.columns.encoding import Encoding
 from chanford.accumulators.columns.levels import levels_in
 from chanford.accumulators.core.accumulator import Held
 from chanford.accumulators.core.keyed import Keyed, Keys, Pile, Runs, new_states, sort_rows
-from chanford.accumulators.core.summary import OVERFLOW, Summary, add_to_means, resolution_of
+from chanford.accumulators.core.summary import OVERFLOW, Summary
 from chanford.accumulators.covariance.moments import Moments
-from chanford.accumulators.covariance.passes import width_of
-from chanford.accumulators.least_squares.factor_triangle import FactorTriangle, summarise_with_dummies
+from chanford.accumulators.least_squares.categorical_triangle import CategoricalTriangle
+from chanford.accumulators.least_squares.passes import summarise_with_dummies
 from chanford.accumulators.least_squares.triangle import Triangle
-from chanford.kernels.blocks.block import block_rows
-from chanford.kernels.grouped import runs as groups
+from chanford.accumulators.saving.fields import Fields, checked_states, require_that
+from chanford.kernels.grouped.states import (
+    add_scatter_runs,
+    add_triangle_runs,
+    merge_scatters_at,
+    merge_triangles_at,
+)
 from chanford.kernels.jit import Floats, Integers, Matrix
 from chanford.kernels.states import scatter, triangle
-from chanford.kernels.states.chan import COUNT, OMITTED, WIDTH
+from chanford.kernels.states.views import Scatters, States
 from chanford.sources import Chunk, Schema, Source
 from chanford.sources.arguments.aligned import LEAST_VALUES
-from chanford.sources.chunks.long_numbers import has_long_numbers, less, origins_at, row_weights
+from chanford.sources.chunks.long_numbers import (
+    has_long_numbers,
+    less,
+    origins_at,
+    resolution_of,
+    row_weights,
+)
 from chanford.sources.chunks.selection import select_rows
 from chanford.sources.columns.labels import number_keys
 
-_MODEST = 1e70  # no merge of states whose entries are smaller can overflow
+_SAFE_TO_MERGE = 1e70  # no merge of states whose entries are smaller can overflow
 _LONG_CHUNK = 1 << 24  # values
 _SAMPLE, _TASK_ROWS = 1 << 14, 1024
 
 
 class _Kernels(NamedTuple):
-    add_runs: Callable[[Matrix, Integers, Integers, int], bool]
+    add_runs: Callable[[Matrix, Integers, Integers], bool]
     merge_at: Callable[[Matrix, Integers, Matrix], bool]
 
 
 class Groups[S: Summary](Summary):
     """Sorted keys with one state each. `blank` is the summary of a group with no rows."""
 
-    __slots__ = ("_modest", "_pile", "blank")
+    __slots__ = ("_pile", "_safe", "blank")
 
     _kernels: ClassVar[_Kernels]
 
     def __init__(self, keys: Keys, states: Matrix, blank: S) -> None:
         self._pile, self.blank = Pile((Keyed(keys, states if states.flags.carray else states.copy()),)), blank
-        self._modest: bool | None = None  # until a merge needs to know
+        self._safe: bool | None = None  # until a merge needs to know
 
     @classmethod
     def of(cls, source: Source) -> Self:
@@ -53,31 +64,39 @@ class Groups[S: Summary](Summary):
 
         Where a chunk's states would outweigh its rows, chunks are long and threads share out the groups.
         """
-        width = width_of(source)
+        width = source.width
         if _is_crowded(source, width):
             return source.reduce(cls.of_chunk, cls.absorb, _LONG_CHUNK // width, "columns")._settled()
         return source.reduce(cls.of_chunk, cls.absorb)._settled()
 
     @classmethod
     def of_chunk(cls, chunk: Chunk) -> Self:
-        assert chunk.keys is not None
-        runs, blank = sort_rows(chunk.keys), cls._blank_for(chunk)
+        runs, blank = sort_rows(chunk.roles["by"]), cls._blank_for(chunk)
         chunk, origins = _less_own_origins(chunk, runs)
         keys, states = runs.keys, cls._summarise_runs(chunk, runs, blank.states.size)
         if origins is not None:
-            add_to_means(states, origins)
+            States(states).translate(origins)
         if chunk.fweights is not None or chunk.aweights is not None:  # rows of weight zero bring no key
-            seen = (states[:, COUNT] > 0) | (states[:, OMITTED] > 0)
+            seen = _has_seen_rows(States(states))
             keys, states = (keys, states) if seen.all() else (keys[seen], states[seen])
         return cls(keys, states, blank)
 
     @classmethod
     def of_group(cls, key: Keys, summary: S) -> Self:
         """One group, whose key has shape (1,), or none if no row of it counts or was omitted."""
-        count = int(summary.states[0, COUNT] > 0 or summary.states[0, OMITTED] > 0)
+        count = int(_has_seen_rows(summary)[0])
         blank = summary.copy()
         blank.states = summary.emptied().states  # the rest, such as the kinds of weight, is for all groups
         return cls(key[:count], summary.states[:count], blank)
+
+    @classmethod
+    def from_fields(cls, fields: Fields, blank: S) -> Self:
+        keys = fields["keys"]
+        require_that(keys.ndim == 1 and (keys[:-1] < keys[1:]).all(), "the keys are not sorted")
+        return cls(keys, checked_states(fields["states"], len(keys), blank.width, blank.states.size), blank)
+
+    def to_fields(self) -> Fields:
+        return {"keys": self.keys, "states": self.states, "blank": self.blank.to_fields()}
 
     @property
     def keys(self) -> Keys:
@@ -102,23 +121,20 @@ class Groups[S: Summary](Summary):
         summary.states[0] = self.states[position]
         return summary
 
-    def is_empty(self) -> bool:
-        return not self.states[:, COUNT].any()
-
     def emptied(self) -> Self:
         keys, states = self._pile.parts[0]
         return type(self)(keys[:0].copy(), states[:0].copy(), self.blank)
 
     def copy(self) -> Self:
         twin = object.__new__(type(self))
-        twin._pile, twin._modest, twin.blank = self._pile, self._modest, self.blank
+        twin._pile, twin._safe, twin.blank = self._pile, self._safe, self.blank
         return twin
 
     def absorb(self, other: Self) -> Self:
-        modest = self._is_modest() and other._is_modest()
+        safe = self._cannot_overflow() and other._cannot_overflow()
         self._pile = self._pile.plus(other._pile, self._merge)
-        self._modest, self.blank = modest, self.blank.copy().absorb(other.blank)
-        return self if modest else self._settled()  # an overflow must not wait for a later call
+        self._safe, self.blank = safe, self.blank.copy().absorb(other.blank)
+        return self if safe else self._settled()  # an overflow must not wait for a later call
 
     def step(self, row: Floats, frequency: float, precision: float) -> bool:
         return False  # a row needs its key
@@ -134,14 +150,13 @@ class Groups[S: Summary](Summary):
     @classmethod
     def _summarise_runs(cls, chunk: Chunk, runs: Runs, size: int) -> Matrix:
         """A state for each run. Each task takes equally many of the sorted rows, so some runs are cut."""
-        width, bounds, unkeyed = chunk.width, runs.bounds, dataclasses.replace(chunk, keys=None)
+        width, bounds, unkeyed = chunk.width, runs.bounds, chunk.with_roles(by=None)
         length = max(LEAST_VALUES // width, _TASK_ROWS)
         starts = range(0, chunk.rows, length)
         states, tails = new_states(len(runs.keys), size), np.zeros((max(len(starts) - 1, 0), size))
 
         def add(part: Matrix, rows: Chunk, edges: Integers) -> None:
-            part[:, WIDTH] = width
-            if not cls._kernels.add_runs(part, rows.layout(), edges, block_rows(width, rows.rows)):
+            if not cls._kernels.add_runs(States.reset(part, width), rows.layout(), edges):
                 chunk.refuse()
 
         def work(start: int) -> None:
@@ -154,14 +169,14 @@ class Groups[S: Summary](Summary):
 
         chunk.share(work, starts)
         for tail, start in zip(tails, starts[1:], strict=True):
-            if tail[WIDTH]:
+            if tail.any():
                 cls._merge(states, bounds.searchsorted([start]) - 1, tail[None])
         return states
 
-    def _is_modest(self) -> bool:
-        if self._modest is None:
-            self._modest = bool(max(self.states.max(initial=0), -self.states.min(initial=0)) < _MODEST)
-        return self._modest
+    def _cannot_overflow(self) -> bool:
+        if self._safe is None:
+            self._safe = bool(max(self.states.max(initial=0), -self.states.min(initial=0)) < _SAFE_TO_MERGE)
+        return self._safe
 
     def _settled(self) -> Self:
         if len((pile := self._pile).parts) > 1:
@@ -176,14 +191,12 @@ class Groups[S: Summary](Summary):
 class MomentGroups(Groups[Moments]):
     __slots__ = ()
 
-    _kernels = _Kernels(groups.add_scatter_runs, groups.merge_scatters_at)
+    _kernels = _Kernels(add_scatter_runs, merge_scatters_at)
 
     def take(self, columns: list[int]) -> Self:
         """The same columns in another order."""
-        numbered = self.blank.copy()
-        numbered.states[0, OMITTED:] = range(OMITTED, numbered.states.size)
-        positions = np.r_[:OMITTED, numbered.take(columns).states[0, OMITTED:].astype(int)]
-        return type(self)(self.keys, self.states[:, positions], self.blank.take(columns))
+        states = Scatters(self.states).states_of_columns(columns) if len(self.keys) else self.states
+        return type(self)(self.keys, states, self.blank.take(columns))
 
     @staticmethod
     def _blank_for(chunk: Chunk) -> Moments:
@@ -193,32 +206,34 @@ class MomentGroups(Groups[Moments]):
 class TriangleGroups(Groups[Triangle]):
     __slots__ = ()
 
-    _kernels = _Kernels(groups.add_triangle_runs, groups.merge_triangles_at)
+    _kernels = _Kernels(add_triangle_runs, merge_triangles_at)
 
     @classmethod
     def of_chunk(cls, chunk: Chunk) -> Self:
-        """With factors, `blank` is a `FactorTriangle`, and every group has a dummy for every level."""
-        if not chunk.factors:
+        """With categorical columns, every group has a dummy for every level, and `blank` knows them."""
+        if not chunk.categoricals:
             return super().of_chunk(chunk)
-        factors = levels_in(chunk)
-        summary = summarise_with_dummies(chunk, factors, super().of_chunk)
-        summary.blank = FactorTriangle(summary.blank, factors)
+        categoricals = levels_in(chunk)
+        summary = summarise_with_dummies(chunk, categoricals, super().of_chunk)
+        summary.blank = CategoricalTriangle(summary.blank, categoricals)
         return summary
 
     def absorb(self, other: Self) -> Self:
         ours, theirs = self.blank, other.blank
-        if not (isinstance(ours, FactorTriangle) and isinstance(theirs, FactorTriangle)):
+        if not (isinstance(ours, CategoricalTriangle) and isinstance(theirs, CategoricalTriangle)):
             return super().absorb(other)
         blank = ours.copy().absorb(theirs)
-        widened = self._rearranged(ours.columns_for(blank.factors), blank)
-        return Groups.absorb(widened, other._rearranged(theirs.columns_for(blank.factors), blank))
+        widened = self._rearranged(ours.columns_for(blank.categoricals), blank)
+        return Groups.absorb(widened, other._rearranged(theirs.columns_for(blank.categoricals), blank))
 
     def emptied(self) -> Self:
         """Without the levels, so that a window loses them with their rows."""
         blank = self.blank.emptied()
-        if isinstance(blank, FactorTriangle):
-            factors = tuple(levels._replace(values=()) for levels in blank.factors)
-            blank = FactorTriangle(Triangle.take(blank, blank.columns_for(factors)), factors, blank.order)
+        if isinstance(blank, CategoricalTriangle):
+            categoricals = tuple(levels._replace(values=()) for levels in blank.categoricals)
+            blank = CategoricalTriangle(
+                Triangle.take(blank, blank.columns_for(categoricals)), categoricals, blank.order
+            )
         return type(self)(self._pile.parts[0].keys[:0].copy(), blank.states[:0].copy(), blank)
 
     def take(self, columns: list[int]) -> Self:
@@ -226,8 +241,8 @@ class TriangleGroups(Groups[Triangle]):
         return self._rearranged([*columns, *range(len(columns), self.width)], self.blank.take(columns))
 
     def design(self, inputs: Schema, intercept: bool) -> tuple[Self, Encoding | None]:
-        """The groups of the predictors and the targets, and how any factors became predictors."""
-        if not isinstance(self.blank, FactorTriangle):
+        """The groups of the predictors and the targets, and how any categoricals became predictors."""
+        if not isinstance(self.blank, CategoricalTriangle):
             return self, None
         columns, encoding = self.blank.design_columns(inputs, intercept)
         return self._rearranged(columns, Triangle.take(self.blank, columns)), encoding
@@ -237,14 +252,17 @@ class TriangleGroups(Groups[Triangle]):
             twin = self.copy()
             twin.blank = blank
             return twin
-        states = new_states(len(self.keys), blank.states.size)
-        states[:, WIDTH] = len(columns)
+        states = States.reset(new_states(len(self.keys), blank.states.size), len(columns))
         triangle.take_columns(self.states, np.array(columns, np.int64), states)
         return type(self)(self.keys, states, blank)
 
     @staticmethod
     def _blank_for(chunk: Chunk) -> Triangle:
         return Triangle(triangle.new_triangles(1, chunk.width), resolution_of(chunk))
+
+
+def _has_seen_rows(states: States) -> NDArray[np.bool_]:
+    return (states.counts > 0) | (states.omitted > 0)
 
 
 def _less_own_origins(chunk: Chunk, runs: Runs) -> tuple[Chunk, Matrix | None]:
@@ -261,9 +279,9 @@ def _less_own_origins(chunk: Chunk, runs: Runs) -> tuple[Chunk, Matrix | None]:
 def _is_crowded(source: Source, width: int) -> bool:
     """Whether the first rows alone have so many keys that their states are several chunks' worth."""
     most = 4 * LEAST_VALUES // scatter.scatter_size(width, 0)
-    if source.factor_names or most >= _SAMPLE or (source.rows or 0) * width <= LEAST_VALUES:
+    if source.categorical_names or most >= _SAMPLE or (source.rows or 0) * width <= LEAST_VALUES:
         return False
-    return len(number_keys(source.first_keys(min(16 * (most + 1), _SAMPLE)))[0]) > most
+    return len(number_keys(source.first_labels("by", min(16 * (most + 1), _SAMPLE)))[0]) > most
 
 
 def key_index(held: Held[Any]) -> Any:

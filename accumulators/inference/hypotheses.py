@@ -26,8 +26,8 @@ class FTest(NamedTuple):
     df_denom: float
 
 
-def restriction_matrix(given: Any, names: list[Name], factors: Mapping[Name, Sequence[Name]]) -> Matrix:
-    """C, with a column for each parameter, from a matrix or from names. A factor stands for its dummies."""
+def restriction_matrix(given: Any, names: list[Name], dummies: Mapping[Name, Sequence[Name]]) -> Matrix:
+    """C, with a column for each parameter, from a matrix or from names. A column stands for its `dummies`."""
     given = [given] if isinstance(given, str) or _is_labelled(given) else given
     if hasattr(given, "columns") and not _is_numbered(given.columns, names):
         given = [row for _, row in given.iterrows()]
@@ -35,7 +35,7 @@ def restriction_matrix(given: Any, names: list[Name], factors: Mapping[Name, Seq
         raise TypeError(f"f_test takes names of parameters, or a matrix; got {given!r:.60}")
     if any(isinstance(each, str) for each in given) and not hasattr(given, "columns"):
         given = [
-            {name: 1} for name in dict.fromkeys(name for each in given for name in factors.get(each, [each]))
+            {name: 1} for name in dict.fromkeys(name for each in given for name in dummies.get(each, [each]))
         ]
     if isinstance(given, (list, tuple)):
         given = [_in_order(row, names) if _is_labelled(row) else row for row in given]
@@ -51,7 +51,7 @@ def restriction_matrix(given: Any, names: list[Name], factors: Mapping[Name, Seq
 
 
 def _is_labelled(row: Any) -> bool:
-    """Whether this is one restriction, as a mapping or a Series from names to their factors."""
+    """Whether this is one restriction, as a mapping or a Series from names to their multipliers."""
     return hasattr(row, "keys") and not hasattr(row, "columns")
 
 
@@ -63,10 +63,10 @@ def _is_numbered(labels: Any, names: list[Name]) -> bool:
 def _in_order(row: Any, names: list[Name]) -> list[Any]:
     if hasattr(row, "iloc") and _is_numbered(row.index, names):
         return list(row)
-    factors = {as_name(name): factor for name, factor in row.items()}
-    if unknown := [name for name in factors if name not in names]:
+    multipliers = {as_name(name): multiplier for name, multiplier in row.items()}
+    if unknown := [name for name in multipliers if name not in names]:
         raise ValueError(f"no parameter {unknown[0]!r}: the parameters are {listing(names)}")
-    return [factors.get(name, 0) for name in names]
+    return [multipliers.get(name, 0) for name in names]
 
 
 def whiten_restrictions(solution: Solution, matrix: Matrix, values: Floats) -> tuple[Matrix, Matrix]:

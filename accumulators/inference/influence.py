@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.accumulators.arithmetic.projection import pieces
 from chanford.accumulators.core.hints import Hinted
 from chanford.accumulators.inference.deletion import Deletions, Model
 from chanford.accumulators.least_squares.solution import Solution
-from chanford.sources import Chunk, Name, Source
-from chanford.sources.chunks.selection import select_rows
+from chanford.sources import Chunk, Expected, Name, Source
+from chanford.sources.chunks.selection import pieces, select_rows
 
 MEASURES = (
     "leverage",
@@ -121,7 +120,7 @@ class Influence(Hinted):
             raise ValueError(f"keep cannot name {clash.pop()!r}, which is a column of the result")
         source = self._source
         if keep:
-            source = self._open_rows(keep=keep)
+            source = self._open_rows(Expected(keep=keep))
             source.follow(self._source)
         summarise = functools.partial(_top_of_chunk, self._model(False), k, by)
         best = source.reduce(summarise, functools.partial(_top_of_both, k, by), numbered=True)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chanford.accumulators.arithmetic.projection import Projection, pieces
+from chanford.accumulators.arithmetic.projection import Projection
 from chanford.accumulators.covariance.moments import Moments
 from chanford.accumulators.covariance.passes import column_moments
 from chanford.accumulators.inference.sandwich import Sandwich
@@ -12,6 +12,8 @@ from chanford.kernels.jit import Floats
 from chanford.kernels.states.scatter import new_stack
 from chanford.sources import Chunk, Schema
 from chanford.sources.chunks.chunk import as_floats
+from chanford.sources.chunks.roles import WEIGHTS
+from chanford.sources.chunks.selection import pieces
 
 
 class Limits(NamedTuple):
@@ -48,8 +50,7 @@ def product_moments(projection: Projection, chunk: Chunk) -> Moments:
     for _, piece in pieces(chunk):
         products = np.empty((piece.rows, outputs))
         projection.products(piece, products)
-        rows = Chunk(
-            [products], Schema((outputs,)), None, piece.fweights, piece.aweights, piece.offset, piece.omit
-        )
+        weights = {kind: piece.roles[kind] for kind in WEIGHTS if kind in piece.roles}
+        rows = Chunk([products], Schema((outputs,)), None, weights, piece.offset, piece.omit)
         total.absorb(column_moments(rows))
     return total

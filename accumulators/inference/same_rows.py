@@ -5,14 +5,13 @@ import functools
 import numpy as np
 
 from chanford.accumulators.arithmetic.projection import Projection
-from chanford.accumulators.core.summary import resolution_of
 from chanford.accumulators.covariance.moments import Moments
 from chanford.accumulators.covariance.passes import column_moments
 from chanford.accumulators.inference.predictions import product_moments
 from chanford.accumulators.least_squares.solution import Solution
 from chanford.kernels.jit import Floats
-from chanford.kernels.states.chan import WEIGHT
 from chanford.sources import Chunk, Source
+from chanford.sources.chunks.long_numbers import resolution_of
 from chanford.sources.chunks.selection import present_rows
 
 _TOLERANCE = 1e-9  # of a spread
@@ -38,9 +37,9 @@ def _merge(ours: _Found, theirs: _Found) -> _Found:
 
 def _check(solution: Solution, found: _Found) -> None:
     (columns, residuals, resolution), triangle, p = found, solution.triangle, solution.predictors
-    if not np.isclose(weight := columns.states[0, WEIGHT], triangle.weight, rtol=_TOLERANCE, atol=0):
+    if not np.isclose(weight := columns.weight, triangle.weight, rtol=_TOLERANCE, atol=0):
         raise ValueError(
-            f"sandwich errors need exactly the rows of the fit, whose weights sum to "
+            "sandwich errors need exactly the rows of the fit, whose weights sum to "
             f"{triangle.weight:,.12g}, but those given sum to {weight:,.12g}"
         )
     means, spreads = triangle.means(), np.sqrt(triangle.squares() / weight)

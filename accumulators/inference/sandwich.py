@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chanford.accumulators.least_squares.solution import Solution
 from chanford.kernels.jit import Matrix
 
 _NEGLIGIBLE = 1e-8  # of a unit direction, along a blind one
@@ -20,14 +19,9 @@ class Sandwich(NamedTuple):
     description: str
     df: float  # of t, and of F's denominator
     roots: Sequence[Matrix]  # for each target, F with F'F = the covariance; 1 + r columns
-    cov_type: str = "robust"
+    cov_type: str
     blind: Matrix | None = None  # directions, as rows, in which the data says nothing about the variance
     floors: Sequence[float] = ()  # for each target, the deviation below which the scores are only rounding
-
-    @classmethod
-    def of_root(cls, description: str, df: float, solution: Solution, root: Matrix) -> "Sandwich":
-        """From L, shape (1 + p, m), with L L' = the covariance of one target's parameters."""
-        return cls(description, df, [solution.whiten(root.T)])
 
     def variances(self, directions: Matrix) -> Matrix:
         """The variance along each row of `directions`, for each target: shape (targets, rows)."""

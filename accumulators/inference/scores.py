@@ -14,22 +14,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chanford.accumulators.arithmetic.projection import Projection, pieces
+from chanford.accumulators.arithmetic.projection import Projection
 from chanford.accumulators.core.keyed import Keyed, Pile, add_at
 from chanford.accumulators.inference.deletion import Deletions, Model
 from chanford.accumulators.inference.sandwich import Sandwich
+from chanford.accumulators.least_squares.passes import quick_triangle
 from chanford.accumulators.least_squares.solution import Solution
-from chanford.accumulators.least_squares.triangle import Triangle, quick_triangle, require_room
-from chanford.kernels.blocks.block import block_rows
+from chanford.accumulators.least_squares.triangle import Triangle, require_room
 from chanford.kernels.jit import Floats, Integers, Matrix
 from chanford.kernels.least_squares import scores as kernels
 from chanford.kernels.least_squares.scores import SCORE, WEIGHT
-from chanford.kernels.states.chan import COUNT
 from chanford.sources import Chunk, Schema, Source
 from chanford.sources.chunks.chunk import as_floats
 from chanford.sources.chunks.long_numbers import about
-from chanford.sources.chunks.selection import select_rows
+from chanford.sources.chunks.selection import pieces, select_rows
 from chanford.sources.columns.labels import number_keys
+from chanford.sources.system.messages import option
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
 
@@ -42,11 +42,14 @@ def check_cov_type(cov_type: str, maxlags: int | None, clustered: bool, ridge: f
     if cov_type not in COV_TYPES:
         raise ValueError(f"cov_type must be one of {', '.join(COV_TYPES)}; got {cov_type!r}")
     if clustered and cov_type not in ("nonrobust", "cluster"):
-        raise ValueError(f"cluster= chooses clustered errors, so it cannot go with cov_type={cov_type!r}")
+        clash = option("cov_type", cov_type)
+        raise ValueError(option("cluster") + " chooses clustered errors, so it cannot go with " + clash)
     if cov_type == "cluster" and not clustered:
         raise ValueError("clustered errors need cluster=: a label for each row, or a column's name")
     if (cov_type == "HAC") != (maxlags is not None):
-        raise ValueError('cov_type="HAC" and maxlags= go together: give both or neither')
+        raise ValueError(
+            option("cov_type", "HAC") + " and " + option("maxlags") + " go together: give both or neither"
+        )
     if maxlags is not None and (isinstance(maxlags, bool) or not isinstance(maxlags, numbers.Integral)):
         raise TypeError(f"maxlags must be an integer; got {maxlags!r:.60}")
     if maxlags is not None and maxlags < 0:
@@ -61,7 +64,7 @@ def estimate_sandwich(
 ) -> Sandwich:
     """One pass for each target, over the rows of the fit. `residuals` are those of the source's chunks."""
     triangle, p, lags = solution.triangle, solution.predictors, int(maxlags or 0)
-    count = float(triangle.states[0, COUNT])
+    count = triangle.count
     require_room(triangle.width)
     if lags and lags >= count:
         raise ValueError(f"maxlags must be less than the number of rows, {count:,.15g}; got {lags}")
@@ -105,17 +108,15 @@ def _piece_rows(width: int) -> int:
 
 
 def _triangle_of(rows: Matrix, repeats: Floats | None = None) -> Triangle:
-    weights = None if repeats is None else repeats[:, None]
-    return quick_triangle(Chunk([rows], Schema(rows.shape[1:]), fweights=weights))
+    weights = {} if repeats is None else {"fweights": repeats[:, None]}
+    return quick_triangle(Chunk([rows], Schema(rows.shape[1:]), roles=weights))
 
 
 def _sum_scores(residuals: Projection, chunk: Chunk, slots: Integers, count: int) -> Matrix:
     """For each of `count` slots, the weight of its rows and then the sum of their scores."""
     p, (chunk, origin) = chunk.schema.width, about(chunk, residuals.origin)
-    sums, rows = np.zeros((count, kernels.sums_width(p))), block_rows(chunk.width, chunk.rows)
-    if not kernels.add_scores(
-        chunk.layout(), rows, origin.flatten(), residuals.matrix.flatten(), slots, sums
-    ):
+    sums = np.zeros((count, kernels.sums_width(p)))
+    if not kernels.add_scores(chunk.layout(), origin.flatten(), residuals.matrix.flatten(), slots, sums):
         chunk.refuse()
     return np.ascontiguousarray(sums[:, : SCORE + 1 + p])
 
@@ -159,7 +160,7 @@ def _weigh_rows(model: Model, whitening: Projection, power: int, chunk: Chunk) -
         if len(alone):
             whitening.products(select_rows(piece, alone), blind)
             blind /= np.linalg.norm(blind, axis=1, keepdims=True)
-        weighed = dataclasses.replace(piece, fweights=weights[:, None], aweights=None, omit=False)
+        weighed = dataclasses.replace(piece, roles={"fweights": weights[:, None]}, omit=False)
         return _Rows(quick_triangle(weighed), blind)
 
     return functools.reduce(
@@ -183,8 +184,7 @@ def _cluster_middle(residuals: Projection, source: Source) -> _Middle:
 
 
 def _sum_clusters(residuals: Projection, chunk: Chunk) -> Pile:
-    assert chunk.keys is not None
-    keys, slots = number_keys(chunk.keys)
+    keys, slots = number_keys(chunk.roles["cluster"])
     sums = _sum_scores(residuals, chunk, slots, len(keys))
     has_rows = sums[:, WEIGHT] > 0  # rows that lack a label have been given any
     return Pile((Keyed(keys, sums) if has_rows.all() else Keyed(keys[has_rows], sums[has_rows]),))

@@ -1,18 +1,21 @@
 """The numbers of a least squares fit, without names or labels."""
 
 import math
-from typing import NamedTuple
+import warnings
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from chanford.accumulators.arithmetic.projection import Projection
-from chanford.accumulators.core.accumulator import as_number
+from chanford.accumulators.arithmetic.projection import LinearFunction, Projection
+from chanford.accumulators.core.checks import check_ridge
 from chanford.accumulators.core.forgetting import Faded
+from chanford.accumulators.core.hints import stack_level
 from chanford.accumulators.least_squares.triangle import Triangle
 from chanford.accumulators.least_squares.wide import solve_wide
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.least_squares import solve
 from chanford.kernels.least_squares.solve import PARAMS, RESIDUAL, VARIANCES
+from chanford.sources.columns.schema import listing
 
 
 class CollinearityWarning(UserWarning):
@@ -106,21 +109,25 @@ class Solution(NamedTuple):
         """The leverage of a row: a (1 / W + |(x - mean) M|^2), where M is R^-1 at full rank."""
         return Projection(self.origin, self.whitener, self.base)
 
-    def predictions(self) -> Projection:
-        """Fitted values, and leverage too."""
-        return self.leverages()._replace(
-            matrix=self.params[:, 1:].T, offsets=self.origin[0, self.predictors :]
-        )
+    @property
+    def function(self) -> LinearFunction:
+        return LinearFunction(self.params, self.origin, self.intercept)
+
+    def with_leverages(self, projection: Projection) -> Projection:
+        """Predictions or residuals whose squares are the leverages."""
+        return projection._replace(whitener=self.whitener, base=self.base)
 
     def residuals(self) -> Projection:
-        """Residuals, for chunks that hold y, and leverage too."""
-        targets = len(self.params)
-        matrix = np.vstack([-self.params[:, 1:].T, np.eye(targets)])
-        return self.leverages()._replace(matrix=matrix, offsets=np.zeros(targets))
+        return self.with_leverages(self.function.residuals())
 
-
-def check_ridge(ridge: float) -> float:
-    value = as_number(ridge, "ridge")
-    if not 0 <= value < math.inf:
-        raise ValueError(f"ridge must be a finite penalty, at least 0; got {ridge}")
-    return value
+    def warn_if_collinear(self, estimates: Any) -> None:
+        """Name those of the `estimates` that the data does not identify."""
+        if self.rank < self.predictors + self.intercept:
+            names, unknown = estimates.names, np.flatnonzero(np.isnan(self.variances[1 - self.intercept :]))
+            if listed := listing([names[j] for j in unknown], most=20):
+                warnings.warn(
+                    f"the rank is {estimates.rank} of {len(names)}, because these depend on each other: "
+                    f"{listed}. The coefficients have the least norm, and those standard errors are NaN.",
+                    CollinearityWarning,
+                    stacklevel=stack_level(),
+                )

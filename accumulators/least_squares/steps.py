@@ -4,17 +4,14 @@ from typing import Self
 
 import numpy as np
 
-from chanford.accumulators.core.summary import OVERFLOW, keeping_digits, resolution_of
-from chanford.accumulators.covariance.passes import width_of
-from chanford.accumulators.least_squares.triangle import Triangle, log_precision_of, require_room, weights_of
-from chanford.accumulators.least_squares.wide import is_wide
+from chanford.accumulators.arithmetic.dense import keeping_digits, log_precision
+from chanford.accumulators.core.summary import OVERFLOW
+from chanford.accumulators.least_squares.triangle import Triangle, require_room
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.least_squares.steps import join_steps, list_steps
-from chanford.kernels.states.chan import MEAN, WIDTH
-from chanford.kernels.states.triangle import CHAIN, LOG_PRECISION, triangle_start
-from chanford.sources import Chunk, Source
-
-_MOST_COLUMNS = 1 << 16  # the kernels keep a few rows on the stack
+from chanford.kernels.states.views import Triangles
+from chanford.sources import Chunk
+from chanford.sources.chunks.long_numbers import resolution_of
 
 
 class Steps(Triangle):
@@ -26,35 +23,26 @@ class Steps(Triangle):
     __slots__ = ()
 
     @classmethod
-    def of(cls, head: Floats, steps: Matrix, resolution: Floats) -> Self:
-        """From a state with no rows of R, and the steps, of which those that are zero are dropped."""
-        summary = cls(np.concatenate([head, steps[steps.any(axis=1)]], axis=None)[None], resolution)
-        summary.states[0, len(head) + CHAIN] = len(steps)
-        return summary
-
-    @property
-    def _head(self) -> Floats:
-        return self.states[0, : triangle_start(self.width)]
+    def of_chunk(cls, chunk: Chunk) -> Self:
+        steps = cls(_step_states(chunk), resolution_of(chunk))
+        steps.log_precision = log_precision(chunk, bool(steps.omitted[0]))
+        return steps
 
     def copy(self) -> Self:
         return type(self)(self.states.copy(), self.resolution, self.weighted_by)
 
     def absorb(self, other: Self) -> Self:
-        head, step = self._head.copy(), np.empty(self.width)
-        join_steps(head, other._head.copy(), step)
-        head[LOG_PRECISION] += other.log_precision
-        steps = np.vstack([self.factor(), step, other.factor()])
-        merged = self.of(head, steps, np.maximum(self.resolution, other.resolution))
+        head, step = self.head.copy(), np.empty(self.width)
+        join_steps(head, other.head.copy(), step)
+        states = _joined(head, np.vstack([self.factor(), step, other.factor()]))
+        merged = type(self)(states, np.maximum(self.resolution, other.resolution))
+        merged.log_precision += other.log_precision
         if not np.isfinite(merged.squares()).all():
             raise ValueError(OVERFLOW)
         return merged
 
     def take(self, columns: list[int]) -> Self:
-        fields, rest = self._head[:MEAN], self._head[LOG_PRECISION:]
-        states = np.concatenate(
-            [fields, self.mean_pair()[:, columns], rest, self.factor()[:, columns]], axis=None
-        )
-        states[WIDTH] = len(columns)
+        states = np.concatenate([self.head_of_columns(columns), self.factor()[:, columns]], axis=None)
         return type(self)(states[None], self.resolution[columns], self.weighted_by)
 
     def squared(self) -> Triangle:
@@ -62,24 +50,18 @@ class Steps(Triangle):
         return super().take(list(range(self.width)))
 
 
-def has_few_rows(source: Source) -> bool:
-    width = width_of(source)
-    return source.rows is not None and is_wide(source.rows, width) and width <= _MOST_COLUMNS
-
-
-def summarise_steps(source: Source) -> Steps:
-    steps = source.reduce(_chunk_steps, Steps.absorb)
-    steps.weighted_by = weights_of(source)
-    return steps
-
-
 @keeping_digits
-def _chunk_steps(chunk: Chunk) -> Steps:
-    head, steps = np.zeros(triangle_start(chunk.width)), np.empty((chunk.rows, chunk.width))
-    head[WIDTH] = chunk.width
+def _step_states(chunk: Chunk) -> Matrix:
+    head, steps = Triangles.new_head(chunk.width), np.empty((chunk.rows, chunk.width))
     if not (
         list_steps(head, chunk.layout(), steps) and np.isfinite(np.einsum("ij,ij->j", steps, steps)).all()
     ):
         chunk.refuse()
-    head[LOG_PRECISION] = log_precision_of(chunk, head[None])
-    return Steps.of(head, steps, resolution_of(chunk))
+    return _joined(head, steps)
+
+
+def _joined(head: Floats, steps: Matrix) -> Matrix:
+    """A stack of one state, without the steps that are zero."""
+    states = np.concatenate([head, steps[steps.any(axis=1)]], axis=None)[None]
+    Triangles(states).chain = len(steps)
+    return states

@@ -10,17 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from chanford.accumulators.geometry.roots import is_wide
 from chanford.accumulators.least_squares.triangle import Triangle
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.least_squares.cholesky import MOST_INFLATION
 from chanford.kernels.least_squares.solve import ROUNDOFF, rounding_noise
 
 _MOST_CONDITION = 1e6
-_LEAST_COLUMNS = 64  # with fewer, the d x d way takes no longer
-
-
-def is_wide(rows: int, columns: int) -> bool:
-    return columns >= max(2 * rows, _LEAST_COLUMNS)
 
 
 class _Small(NamedTuple):
@@ -36,7 +32,7 @@ def solve_wide(
     triangle: Triangle, p: int, intercept: bool, ridge: float
 ) -> tuple[Matrix, Floats, Floats, Matrix] | None:
     """The `params`, `ssr`, `variances` and `whitener` of a `Solution`, or None if this does not serve."""
-    if p < _LEAST_COLUMNS or not is_wide(int(np.count_nonzero(triangle.factor().diagonal())), p):
+    if not is_wide(0, p) or not is_wide(int(np.count_nonzero(triangle.factor().diagonal())), p):
         return None
     factor, (mean, remainder), root = triangle.factor(), triangle.mean_pair(), math.sqrt(triangle.weight)
     factor = factor if (used := factor.any(axis=1)).all() else factor[used]

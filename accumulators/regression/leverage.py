@@ -1,14 +1,14 @@
 """`Leverage`: the diagonal of the hat matrix."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, Self
 
-from chanford.accumulators.covariance.accumulators import require_table
-from chanford.accumulators.least_squares.factor_triangle import FactorTriangle
+from chanford.accumulators.columns.fitted import FittedColumns
+from chanford.accumulators.core.checks import require_table
+from chanford.accumulators.least_squares.categorical_triangle import CategoricalTriangle
 from chanford.accumulators.least_squares.solution import Solution
 from chanford.accumulators.regression.regression import TriangleAccumulator
-from chanford.sources import Data, Name, Source, open_source
+from chanford.sources import REGRESSION, Data, Expected, Name, Options, Source
 
 
 class Leverage(TriangleAccumulator):
@@ -19,6 +19,8 @@ class Leverage(TriangleAccumulator):
     >>> cf.Leverage().update(X).hat_diagonal(X)
     array([0.7, 0.3, 0.3, 0.7])
     """
+
+    _expected = REGRESSION._replace(y=False)
 
     def update(
         self,
@@ -32,17 +34,10 @@ class Leverage(TriangleAccumulator):
         progress: bool | None = None,
     ) -> Self:
         """Add the rows of X, shape (n, d), with optional weights, shape (n,). Returns this accumulator."""
-        source = self._open(
-            X,
-            categorical=categorical,
-            fweights=fweights,
-            aweights=aweights,
-            columns=columns,
-            threads=threads,
-            progress=progress,
-        )
+        options = Options(self.nan_policy, threads, progress, columns, categorical)
+        source = self._open(X, options, fweights=fweights, aweights=aweights)
         require_table(source.schema)
-        return self._add(source, None)
+        return self._add(source)
 
     def update_one(
         self,
@@ -76,19 +71,12 @@ class Leverage(TriangleAccumulator):
             raise ValueError(
                 "the added rows had aweights, so a row's leverage depends on its own: pass aweights="
             )
-        open_rows: Any = functools.partial(open_source, like=schema._replace(chosen=True), may_be_empty=True)
-        if isinstance(triangle, FactorTriangle):
+        fitted = FittedColumns(schema)
+        if isinstance(triangle, CategoricalTriangle):
             triangle, encoding = self._design(triangle, schema)
-            open_rows = encoding.open
-        source = open_rows(
-            X,
-            fweights=fweights,
-            aweights=aweights,
-            remembered=known,
-            nan_policy=self.nan_policy,
-            threads=threads,
-            progress=progress,
-        )
+            fitted = FittedColumns(encoding.schema(), encoding=encoding)
+        options, expected = Options(self.nan_policy, threads, progress), Expected(remembered=known)
+        source = fitted.open(X, options, expected, fweights=fweights, aweights=aweights)
         # New rows may leave the span of the others, where the two ways to solve would disagree.
         return hat_diagonal(Solution.by_columns(triangle, triangle.width, self.intercept), source, out)
 

@@ -6,25 +6,25 @@ from typing import Any, Self
 import numpy as np
 
 from chanford.accumulators.columns.encoding import Encoding
+from chanford.accumulators.columns.fitted import FittedColumns
 from chanford.accumulators.core.accumulator import Held
+from chanford.accumulators.core.checks import check_intercept
 from chanford.accumulators.core.single_rows import as_column, as_table, by_name, plain_values, plain_weight
-from chanford.accumulators.least_squares.factor_triangle import (
-    FactorTriangle,
-    factor_names,
-    summarise_factors,
-)
+from chanford.accumulators.least_squares.categorical_triangle import CategoricalTriangle, categorical_names
+from chanford.accumulators.least_squares.passes import summarise_triangle
 from chanford.accumulators.least_squares.solution import Solution
-from chanford.accumulators.least_squares.steps import has_few_rows, summarise_steps
-from chanford.accumulators.least_squares.triangle import Triangle, summarise_triangle
+from chanford.accumulators.least_squares.triangle import Triangle
 from chanford.accumulators.regression.categorical import CategoricalAccumulator
 from chanford.accumulators.results.fit import Fit
-from chanford.sources import Data, Name, NanPolicy, Schema, Source
+from chanford.sources import Data, Name, NanPolicy, Options, Schema, Source
 from chanford.sources.columns.label_identity import identity
 from chanford.sources.columns.labels import is_null
 from chanford.sources.columns.schema import as_names
 
 
 class TriangleAccumulator(CategoricalAccumulator[Triangle]):
+    _saved_settings = ("intercept", "nan_policy", "halflife")
+
     def __init__(
         self, intercept: bool = True, nan_policy: NanPolicy = "raise", *, halflife: float | None = None
     ) -> None:
@@ -38,11 +38,9 @@ class TriangleAccumulator(CategoricalAccumulator[Triangle]):
         return summary
 
     def _summarise(self, source: Source) -> Triangle:
-        if source.factor_names:
-            return summarise_factors(source)
-        if self.halflife is None and has_few_rows(source):
-            return summarise_steps(source).squared()
-        return summarise_triangle(source, one_pass=self.halflife is not None)
+        return summarise_triangle(source, fades=self.halflife is not None).squared()
+
+    _summary_from = staticmethod(CategoricalTriangle.from_any_fields)
 
     def _add_row(
         self,
@@ -57,16 +55,14 @@ class TriangleAccumulator(CategoricalAccumulator[Triangle]):
         weights, held = {"fweights": fweights, "aweights": aweights}, self._held
         if held and self._step_if_plain(held, row, y, weights, categorical, elapsed):
             return self
-        names = tuple(self.columns or ()) if held and factor_names(held.summary) else ()
-        source = self._open(
-            as_table(row, "the row", names=names or None),
-            y
-            if y is None or isinstance(y, str)
-            else as_table(y, "y", flat=hasattr(y, "keys") or np.ndim(y) > 0),
-            categorical=categorical,
-            **{kind: as_column(weight, row, known.get(kind), kind) for kind, weight in weights.items()},
+        names = tuple(self.columns or ()) if held and categorical_names(held.summary) else ()
+        roles = {kind: as_column(weight, row, known.get(kind), kind) for kind, weight in weights.items()}
+        if not (y is None or isinstance(y, str)):
+            y = as_table(y, "y", flat=hasattr(y, "keys") or np.ndim(y) > 0)
+        options = Options(self.nan_policy, categorical=categorical)
+        return self._add(
+            self._open(as_table(row, "the row", names=names or None), options, y=y, **roles), elapsed
         )
-        return self._add(source, elapsed, None if y is None else require_regression(source))
 
     def _step_if_plain(
         self,
@@ -86,8 +82,8 @@ class TriangleAccumulator(CategoricalAccumulator[Triangle]):
             if (value != 1 or kind in known or name) and triangle.weighted_by.get(kind, ...) != name:
                 return False
         others, dummies = len(known) - ("y" in known), list[bool]()
-        if isinstance(triangle, FactorTriangle):
-            if categorical not in (None, factor_names(triangle)):
+        if isinstance(triangle, CategoricalTriangle):
+            if categorical not in (None, categorical_names(triangle)):
                 return False
             row, dummies = _without_labels(row, triangle, schema)
         elif categorical:
@@ -99,9 +95,9 @@ class TriangleAccumulator(CategoricalAccumulator[Triangle]):
         return self._step(held, np.concatenate((values, outcomes, dummies)), f, a, elapsed)
 
     def _design(
-        self, triangle: FactorTriangle, schema: Schema, columns: Sequence[Name] | None = None
+        self, triangle: CategoricalTriangle, schema: Schema, columns: Sequence[Name] | None = None
     ) -> tuple[Triangle, Encoding]:
-        """`FactorTriangle.design`, for columns given by name or by position."""
+        """`CategoricalTriangle.design`, for columns given by name or by position."""
         order = triangle.order
         if columns is not None:
             shown = order if schema.names is not None else None
@@ -138,18 +134,8 @@ class Regression(TriangleAccumulator):
         lists in `categorical`, become dummies. Once y or a weight has been given as a column's name, later
         updates take it from that column. Returns this accumulator.
         """
-        source = self._open(
-            X,
-            y,
-            fweights=fweights,
-            aweights=aweights,
-            columns=columns,
-            categorical=categorical,
-            threads=threads,
-            progress=progress,
-            needs_y=True,
-        )
-        return self._add(source, elapsed, require_regression(source))
+        options = Options(self.nan_policy, threads, progress, columns, categorical)
+        return self._add(self._open(X, options, y=y, fweights=fweights, aweights=aweights), elapsed)
 
     def update_one(
         self,
@@ -172,47 +158,32 @@ class Regression(TriangleAccumulator):
         with self._lock:
             (triangle, schema, targets), faded = self._read(), self._clock.faded
         assert targets is not None
-        kept = encoding = None
-        if isinstance(triangle, FactorTriangle):
+        fitted = FittedColumns(schema, targets)
+        if isinstance(triangle, CategoricalTriangle):
             triangle, encoding = self._design(triangle, schema, columns)
-            schema = encoding.schema()
+            fitted = FittedColumns(encoding.schema(), targets, encoding)
         elif columns is not None:
-            kept = _positions(schema, columns)
-            triangle = triangle.take([*kept, *range(schema.width, triangle.width)])
-        solution = Solution.of(triangle, triangle.width - targets.width, self.intercept, ridge)
-        solution = solution._replace(faded=faded if self.halflife else None)
-        return Fit(solution, schema, targets, self.nan_policy, kept, encoding)._warn_if_collinear()
+            fitted = fitted.only(_positions(schema, columns))
+            triangle = triangle.take([*fitted.kept, *range(schema.width, triangle.width)])
+        solution = Solution.of(triangle, fitted.schema.width, self.intercept, ridge)
+        fit = Fit(solution._replace(faded=faded) if self.halflife else solution, fitted, self.nan_policy)
+        solution.warn_if_collinear(fit)
+        return fit
 
 
-def _without_labels(row: Any, triangle: FactorTriangle, schema: Schema) -> tuple[Any, list[bool]]:
-    """A row's numbers and its dummies. The former are None unless it has a known level of each factor."""
+def _without_labels(row: Any, triangle: CategoricalTriangle, schema: Schema) -> tuple[Any, list[bool]]:
+    """A row's numbers and its dummies. The former are None unless all its levels are known."""
     if not hasattr(row, "keys") and (
         not hasattr(row, "__len__") or len(row) != len(triangle.order) or schema.positions
     ):
         return None, []
     cells, dummies = dict(row if hasattr(row, "keys") else zip(triangle.order, row, strict=True)), []
-    for levels in triangle.factors:
+    for levels in triangle.categoricals:
         if is_null(label := cells.pop(levels.name, None)):
             return None, []
         dummies += [identity(value) == identity(label) for value in levels.values]
     numbers = cells if schema.names is not None or hasattr(row, "keys") else list(cells.values())
-    return numbers if sum(dummies) == len(triangle.factors) else None, dummies
-
-
-def require_regression(source: Source) -> Schema:
-    """The schema of y, once X and y are known to be tables."""
-    if source.targets is None:
-        raise TypeError("y is required: pass an array, a column's name, or data that yields (X, y) pairs")
-    for argument, schema in (("X", source.schema), ("y", source.targets)):
-        if len(schema.shape) > 1:
-            raise ValueError(f"{argument} must be 1-D or 2-D, but its rows have shape {schema.shape}")
-    return source.targets._replace(chosen="y" in source.references)
-
-
-def check_intercept(intercept: bool) -> bool:
-    if not isinstance(intercept, (bool, np.bool_)):
-        raise TypeError(f"intercept must be True or False; got {intercept!r:.60}")
-    return bool(intercept)
+    return numbers if sum(dummies) == len(triangle.categoricals) else None, dummies
 
 
 def _positions(schema: Schema, columns: Sequence[Name]) -> list[int]:

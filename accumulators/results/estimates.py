@@ -1,37 +1,73 @@
-"""What a fit says about its coefficients and about itself."""
+"""What the result of every linear model offers."""
 
+import functools
 import math
-from typing import Any
+from abc import abstractmethod
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
+from chanford.accumulators.arithmetic.projection import LinearFunction, Projection
+from chanford.accumulators.columns.fitted import FittedColumns
+from chanford.accumulators.core.checks import as_number
+from chanford.accumulators.core.hints import Hinted
+from chanford.accumulators.covariance.moments import Moments
+from chanford.accumulators.inference.predictions import product_moments
 from chanford.accumulators.least_squares.triangle import require_room
-from chanford.accumulators.results.quantities import Quantities, statistic
+from chanford.accumulators.results.report import Report, Section, coefficient_table
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.least_squares.statistics import r_squared
-from chanford.sources import Name, Schema
+from chanford.sources import Data, Name, Options, Schema, Source
 
 
-class Estimates(Quantities):
-    """The statistics of a least squares fit, under statsmodels' names.
+def statistic(compute: Any) -> Any:
+    """A property that is computed when first read. What the data cannot define comes out as NaN, quietly."""
+    return functools.cached_property(np.errstate(all="ignore")(compute))
 
-    With several targets, a scalar becomes shape (targets,) and a vector (p, targets).
+
+class Estimates(Hinted):
+    """Coefficients with their uncertainty, and what they predict. A model supplies the abstract members.
+
+    It is immutable. With several targets, a scalar becomes shape (targets,) and a vector (p, targets).
     """
 
-    _schema: Schema  # of the predictors
+    _function: LinearFunction
+    _columns: FittedColumns
     _targets: Schema
+    _nan_policy: str
+
+    def __init__(self, function: LinearFunction, columns: FittedColumns, nan_policy: str) -> None:
+        vars(self).update(
+            _function=function, _columns=columns, _targets=columns.targets, _nan_policy=nan_policy
+        )
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"a {type(self).__name__} cannot be changed")
 
     @property
-    def cov_type(self) -> str:
-        """The kind of standard errors, which tests and intervals follow."""
-        return self._sandwich.cov_type if self._sandwich else "nonrobust"
+    @abstractmethod
+    def _errors(self) -> Matrix:
+        """The standard errors, shape (targets, p)."""
+
+    @property
+    @abstractmethod
+    def _df_tests(self) -> float:
+        """The degrees of freedom of t. If they are infinite, tests are normal."""
+
+    @abstractmethod
+    def _covariance_roots(self) -> NDArray[np.float64]:
+        """For each target, L with L L' = the covariance of the intercept's slot and the coefficients."""
+
+    @abstractmethod
+    def _section(self, target: Name) -> Section:
+        """The summary of a fit to one target."""
 
     @statistic
     def names(self) -> list[Name]:
         """The name of each of `params`. Columns without names are "x0", "x1" and so on."""
-        names = self._schema.names or [f"x{j}" for j in range(self._schema.width)]
-        return ["intercept"] * self._solution.intercept + list(names)
+        names = self._columns.schema.names or [f"x{j}" for j in range(self._columns.schema.width)]
+        return ["intercept"] * self._function.intercept + list(names)
 
     @statistic
     def params(self) -> Any:
@@ -41,12 +77,12 @@ class Estimates(Quantities):
     @statistic
     def intercept(self) -> Any:
         """The intercept, or 0 without one."""
-        return self._per_target(self._solution.params[:, 0])
+        return self._per_target(self._function.params[:, 0])
 
     @statistic
     def coef(self) -> Any:
         """The coefficient of each predictor: shape (d,)."""
-        return self._per_parameter(self._solution.params[:, 1:])
+        return self._per_parameter(self._function.params[:, 1:])
 
     @statistic
     def bse(self) -> Any:
@@ -75,95 +111,98 @@ class Estimates(Quantities):
 
     def cov_params(self) -> Any:
         """The covariance of `params`: shape (p, p), or (targets, p, p)."""
-        require_room(self._solution.triangle.width)
-        first = 1 - self._solution.intercept
+        require_room(self._function.origin.shape[1])
+        first = 1 - self._function.intercept
         roots = self._covariance_roots()[:, first:]
         known = np.where(np.isnan(self._errors), np.nan, 1.0)
         matrices = roots @ roots.transpose(0, 2, 1) * known[:, :, None] * known[:, None, :]
         return matrices if self._targets.shape else self._parameters.matrix(matrices[0])
 
-    @statistic
-    def ssr(self) -> Any:
-        """The weighted sum of squared residuals."""
-        return self._per_target(self._solution.ssr)
+    def summary(self) -> Report:
+        """The coefficients and the quality of the fit: text, or tables in a notebook."""
+        return Report.of([self._section((self._targets.names or ["y"])[0])])
 
-    @statistic
-    def scale(self) -> Any:
-        """The variance of the errors, `ssr / df_resid`."""
-        return self._per_target(self._scales)
+    def predict(
+        self, X: Data, *, out: Any = None, threads: int | None = None, progress: bool | None = None
+    ) -> Any:
+        """The fitted value of each row of X: shape (n,), or (n, targets)."""
+        source = self._columns.open(X, self._options(threads, progress))
+        return self._map_targets(source, self._predictions, out)
 
-    @statistic
-    def rmse(self) -> Any:
-        """The residual standard error, `sqrt(scale)`."""
-        return self._per_target(np.sqrt(self._scales))
+    def residuals(
+        self,
+        X: Data,
+        y: Data = None,
+        *,
+        out: Any = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Any:
+        """y less its fitted value, for each row: shape (n,), or (n, targets)."""
+        source = self._columns.open_with_targets(X, y, self._options(threads, progress))
+        return self._map_targets(source, self._residuals_in(source), out)
 
-    @statistic
-    def rsquared(self) -> Any:
-        """The share of y's sum of squares that the fit explains. It is uncentred without an intercept."""
-        return self._per_target(r_squared(self._solution.ssr, self._totals))
-
-    @statistic
-    def rsquared_adj(self) -> Any:
-        """`rsquared`, with each sum of squares divided by its degrees of freedom."""
-        df_total = self._faded_rows - self._solution.intercept * self._parameter_cost
-        return self._per_target(r_squared(self._scales * df_total, self._totals))
-
-    @statistic
-    def fvalue(self) -> Any:
-        """The F statistic for all coefficients being zero, by `cov_type`."""
-        return self._per_target(self._f_statistics)
-
-    @statistic
-    def f_pvalue(self) -> Any:
-        """The p-value of `fvalue`."""
-        from scipy.special import fdtrc
-
-        return self._per_target(fdtrc(self.df_model, self._df_tests, self._f_statistics))
-
-    @statistic
-    def llf(self) -> Any:
-        """The Gaussian log-likelihood."""
-        return self._per_target(self._likelihoods)
-
-    @statistic
-    def aic(self) -> Any:
-        """Akaike's criterion, with `nobs - df_resid` parameters as in statsmodels. R counts one more."""
-        return self._per_target(2 * self._df_fit - 2 * self._likelihoods)
-
-    @statistic
-    def bic(self) -> Any:
-        """Schwarz's criterion, counting as `aic` does."""
-        return self._per_target(
-            math.log(self._faded_rows / self._parameter_cost) * self._df_fit - 2 * self._likelihoods
+    def score(
+        self,
+        X: Data,
+        y: Data = None,
+        fweights: Data = None,
+        aweights: Data = None,
+        *,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Any:
+        """R^2 on these rows, always about their own mean, and weighted only by the weights given here."""
+        options = self._options(threads, progress)
+        source = self._columns.open_with_targets(X, y, options, fweights=fweights, aweights=aweights)
+        residuals, k = self._residuals_in(source), len(self._params)
+        both = np.hstack([residuals.matrix, residuals.matrix])
+        both[:-k, k:] = 0  # which leaves y itself
+        origin = residuals.origin
+        summarise = functools.partial(
+            product_moments, Projection(origin, matrix=both, offsets=np.zeros(2 * k))
         )
+        moments = source.reduce(summarise, Moments.absorb).require_rows()
+        variances, bias = moments.variances(ddof=0), moments.means()[:k]
+        return self._per_target(r_squared(variances[:k] + bias**2, variances[k:]))
 
-    @statistic
-    def condition_number(self) -> float:
-        """The ratio of the extreme singular values of the weighted [1 X], so it depends on the units."""
-        solution = self._unpenalised
-        if solution.rank < len(self.names):
-            return math.inf
-        design = solution.triangle.factor(centred=False)[:, : solution.predictors]
-        if solution.intercept:
-            design = np.column_stack(
-                [design, np.r_[np.zeros(len(design) - 1), solution.triangle.weight**0.5]]
-            )
-        if not design.size:
-            return math.nan
-        # The least singular value comes from the inverse, which is accurate even if units differ widely.
-        return float(np.linalg.norm(design, 2) * np.linalg.norm(solution.root(), 2))
+    def _map_targets(self, source: Source, projection: Projection, out: Any) -> Any:
+        values, names = source.map(projection.products, self._targets.shape, out), self._targets.names
+        return source.label_rows(values, list(names) if names else None, names[0] if names else None)
 
-    @statistic
-    def vif(self) -> Any:
-        """Each predictor's variance inflation factor, shape (d,): infinite if it depends on others."""
-        plain = self._unpenalised
-        varies = plain.squares()[: plain.predictors] > 0
-        factors = np.where(np.isnan(plain.variances[1:]), np.where(varies, np.inf, np.nan), plain.inflation())
-        return self._labels(len(factors)).vector(_frozen(factors))
+    def _options(self, threads: int | None, progress: bool | None) -> Options:
+        return Options(self._nan_policy, threads, progress)
+
+    @functools.cached_property
+    def _predictions(self) -> Projection:
+        return self._function.predictions()
+
+    def _residuals_in(self, source: Source) -> Projection:
+        """The residuals of the source's rows, whose named targets may come in another order."""
+        residuals, p = self._function.residuals(), self._columns.schema.width
+        if source.targets and source.targets.width > 1 and (order := source.targets.order_in(self._targets)):
+            rows = [*range(p), *(p + k for k in order)]
+            return residuals._replace(origin=residuals.origin[:, rows], matrix=residuals.matrix[rows])
+        return residuals
+
+    def _table_of_tests(self) -> list[list[str]]:
+        columns = self.params, self.bse, self.tvalues, self.pvalues
+        return coefficient_table(self.names, *columns, statistic="z" if self._df_tests == math.inf else "t")
+
+    @property
+    def _params(self) -> Matrix:
+        return self._function.params[:, 1 - self._function.intercept :]
+
+    def _critical_value(self, alpha: float) -> float:
+        from scipy.special import stdtrit
+
+        if not 0 < as_number(alpha, "alpha") < 1:
+            raise ValueError(f"alpha must lie between 0 and 1, as 0.05 does for 95% limits; got {alpha}")
+        return -float(stdtrit(self._df_tests, alpha / 2))
 
     def _labels(self, count: int) -> Schema:
         """The schema of the last `count` parameters."""
-        pandas = self._schema.pandas or self._targets.pandas
+        pandas = self._columns.schema.pandas or self._targets.pandas
         return Schema((count,), tuple(self.names[len(self.names) - count :]) if pandas else None, pandas)
 
     @property
@@ -171,14 +210,14 @@ class Estimates(Quantities):
         return self._labels(len(self.names))
 
     def _per_parameter(self, values: Matrix) -> Any:
-        labels, values = self._labels(values.shape[1]), _frozen(values)
+        labels, values = self._labels(values.shape[1]), read_only(values)
         return labels.matrix(values.T, self._targets) if self._targets.shape else labels.vector(values[0])
 
     def _per_target(self, values: Floats) -> Any:
-        return self._targets.vector(_frozen(values))
+        return self._targets.vector(read_only(values))
 
 
-def _frozen(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def read_only(values: NDArray[np.float64]) -> NDArray[np.float64]:
     values = values.copy()
     values.flags.writeable = False
     return values

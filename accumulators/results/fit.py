@@ -1,33 +1,25 @@
-"""`Fit`: the result of a regression, and the passes that apply it to rows."""
+"""`Fit`: the result of least squares, with its tests, other standard errors and influence."""
 
 import functools
-import warnings
-from typing import Any, NoReturn, Self
+from typing import Any
 
 import numpy as np
 
-from chanford.accumulators.arithmetic.projection import Projection
-from chanford.accumulators.columns.encoding import Encoding
-from chanford.accumulators.columns.fitted import Matching
-from chanford.accumulators.core.accumulator import NO_ROWS
-from chanford.accumulators.core.hints import Hinted, stack_level
-from chanford.accumulators.covariance.moments import Moments
+from chanford.accumulators.columns.fitted import FittedColumns
 from chanford.accumulators.inference.hypotheses import FTest, restriction_matrix, whiten_restrictions
 from chanford.accumulators.inference.influence import Influence
-from chanford.accumulators.inference.predictions import Limits, product_moments
+from chanford.accumulators.inference.predictions import Limits
 from chanford.accumulators.inference.same_rows import expecting_rows_of
 from chanford.accumulators.inference.sandwich import Sandwich
 from chanford.accumulators.inference.scores import check_cov_type, estimate_sandwich
-from chanford.accumulators.least_squares.solution import CollinearityWarning, Solution
+from chanford.accumulators.least_squares.solution import Solution
 from chanford.accumulators.least_squares.triangle import require_room
-from chanford.accumulators.results.estimates import Estimates
-from chanford.accumulators.results.report import Report, report_on
-from chanford.kernels.least_squares.statistics import r_squared
-from chanford.sources import Data, Name, NanPolicy, Schema, Source
-from chanford.sources.columns.schema import listing
+from chanford.accumulators.results.quality import Quality
+from chanford.accumulators.results.report import Report
+from chanford.sources import Data, Expected, Name, Schema
 
 
-class Fit(Estimates, Matching, Hinted):
+class Fit(Quality):
     """A least squares fit, from `cf.ols` or `Regression.fit`. It is immutable, and holds no rows.
 
     >>> import chanford as cf
@@ -39,30 +31,10 @@ class Fit(Estimates, Matching, Hinted):
     """
 
     def __init__(
-        self,
-        solution: Solution,
-        inputs: Schema,
-        targets: Schema,
-        nan_policy: NanPolicy,
-        kept: list[int] | None = None,
-        encoding: Encoding | None = None,
+        self, solution: Solution, columns: FittedColumns, nan_policy: str, sandwich: Sandwich | None = None
     ) -> None:
-        schema = inputs
-        if kept is not None:
-            names = tuple(inputs.names[j] if inputs.names else f"x{j}" for j in kept)
-            schema = Schema((len(kept),), names, inputs.pandas, inputs.chosen)
-        vars(self).update(
-            _solution=solution,
-            _schema=schema,
-            _targets=targets,
-            _nan_policy=nan_policy,
-            _inputs=inputs,
-            _kept=kept,
-            _encoding=encoding,
-        )
-
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError("a Fit cannot be changed")
+        super().__init__(solution.function, columns, nan_policy)
+        vars(self).update(_solution=solution, _sandwich=sandwich)
 
     def __repr__(self) -> str:
         quality = f"{len(self._params)} targets" if self._targets.shape else f"R^2 = {self.rsquared:.4g}"
@@ -83,9 +55,7 @@ class Fit(Estimates, Matching, Hinted):
         sandwich = self._sandwich and self._sandwich._replace(
             roots=self._sandwich.roots[k : k + 1], floors=self._sandwich.floors[k : k + 1]
         )
-        return Fit(one, self._inputs, schema, self._nan_policy, self._kept, self._encoding)._with_sandwich(
-            sandwich
-        )
+        return Fit(one, self._columns._replace(targets=schema), self._nan_policy, sandwich)
 
     def f_test(self, restrictions: Any, values: Any = 0.0) -> FTest:
         """Test that some parameters are all zero, or that `C @ params == values`, by `cov_type`.
@@ -102,9 +72,8 @@ class Fit(Estimates, Matching, Hinted):
         from scipy.special import fdtrc
 
         require_room(self._solution.triangle.width)
-        matrix = restriction_matrix(
-            restrictions, self.names, self._encoding.predictors() if self._encoding else {}
-        )
+        encoding = self._columns.encoding
+        matrix = restriction_matrix(restrictions, self.names, encoding.predictors() if encoding else {})
         count, values = len(matrix), np.asarray(values, float)
         if values.shape not in ((), (count,)) or not np.isfinite(values).all():
             raise ValueError(f"values must be a finite number, or one for each of {count} restrictions")
@@ -136,43 +105,26 @@ class Fit(Estimates, Matching, Hinted):
         """
         cov_type = cov_type or ("HC3" if cluster is None else "cluster")
         cov_type = check_cov_type(cov_type, maxlags, cluster is not None, self._solution.ridge)
-        if cov_type == "nonrobust":
-            return self._with_sandwich(None)
-        options = self._weights_again("with_cov", fweights, aweights)
-        options.update(
-            keys=cluster,
-            keys_argument="cluster",
-            passes=len(self._params),
-            threads=threads,
-            progress=progress,
-        )
-        source = self._open_with_targets(X, y, **options)
-        if cov_type == "HAC" and source.may_change:  # one pass could not show that the order is chance
-            source.pin()
-        residuals = self._residuals_in(source)
-        source = expecting_rows_of(self._solution, residuals, source)
-        return self._with_sandwich(estimate_sandwich(self._solution, residuals, source, cov_type, maxlags))
-
-    def _with_sandwich(self, sandwich: Sandwich | None) -> "Fit":
-        fit = Fit(self._solution, self._inputs, self._targets, self._nan_policy, self._kept, self._encoding)
-        vars(fit)["_sandwich"] = sandwich
-        return fit
+        solution, sandwich = self._solution, None
+        if cov_type != "nonrobust":
+            weights = self._weights_again("with_cov", fweights, aweights)
+            options, expected = self._options(threads, progress), Expected(passes=len(self._params))
+            source = self._columns.open_with_targets(X, y, options, expected, cluster=cluster, **weights)
+            if cov_type == "HAC" and source.may_change:  # one pass could not show that the order is chance
+                source.pin()
+            residuals = solution.with_leverages(self._residuals_in(source))
+            source = expecting_rows_of(solution, residuals, source)
+            sandwich = estimate_sandwich(solution, residuals, source, cov_type, maxlags)
+        return Fit(solution, self._columns, self._nan_policy, sandwich)
 
     def summary(self) -> Report:
         """The coefficients and the quality of the fit: text, or tables in a notebook."""
-        fits = (
-            [self.target(k) for k in self._targets.names or range(len(self._params))]
-            if self._targets.shape
-            else [self]
-        )
-        return report_on(fits)
-
-    def predict(
-        self, X: Data, *, out: Any = None, threads: int | None = None, progress: bool | None = None
-    ) -> Any:
-        """The fitted value of each row of X: shape (n,), or (n, targets)."""
-        source = self._open(X, threads=threads, progress=progress)
-        return self._map_targets(source, self._predictions, out)
+        if not self._targets.shape:
+            return super().summary()
+        count, names = len(self._params), self._targets.names
+        titles = names or [f"y{k}" if count > 1 else "y" for k in range(count)]
+        fits = map(self.target, names or range(count))
+        return Report.of([fit._section(title) for fit, title in zip(fits, titles, strict=True)])
 
     def predict_interval(
         self,
@@ -201,9 +153,9 @@ class Fit(Estimates, Matching, Hinted):
                     "this fit has aweights, so the limits of an observation depend on its own: "
                     'pass aweights=, or of="mean"'
                 )
-        source = self._open(X, aweights=aweights, threads=threads, progress=progress)
+        source = self._columns.open(X, self._options(threads, progress), aweights=aweights)
         fill = Limits(
-            self._predictions,
+            solution.with_leverages(self._predictions),
             solution.whitening(),
             self._sandwich,
             self._classical_scales,
@@ -212,46 +164,6 @@ class Fit(Estimates, Matching, Hinted):
         ).fill
         limits = source.map(fill, (*self._targets.shape, 2), out)
         return limits if self._targets.shape else source.label_rows(limits, ["lower", "upper"])
-
-    def residuals(
-        self,
-        X: Data,
-        y: Data = None,
-        *,
-        out: Any = None,
-        threads: int | None = None,
-        progress: bool | None = None,
-    ) -> Any:
-        """y less its fitted value, for each row: shape (n,), or (n, targets)."""
-        source = self._open_with_targets(X, y, threads=threads, progress=progress)
-        return self._map_targets(source, self._residuals_in(source), out)
-
-    def score(
-        self,
-        X: Data,
-        y: Data = None,
-        fweights: Data = None,
-        aweights: Data = None,
-        *,
-        threads: int | None = None,
-        progress: bool | None = None,
-    ) -> Any:
-        """R^2 on these rows, always about their own mean, and weighted only by the weights given here."""
-        source = self._open_with_targets(
-            X, y, fweights=fweights, aweights=aweights, threads=threads, progress=progress
-        )
-        residuals, k = self._residuals_in(source), len(self._params)
-        both = np.hstack([residuals.matrix, residuals.matrix])
-        both[: self._solution.predictors, k:] = 0  # which leaves y itself
-        origin = residuals.origin
-        summarise = functools.partial(
-            product_moments, Projection(origin, matrix=both, offsets=np.zeros(2 * k))
-        )
-        moments = source.reduce(summarise, Moments.absorb)
-        if moments.is_empty():
-            raise ValueError(NO_ROWS)
-        variances, bias = moments.variances(ddof=0), moments.means()[:k]
-        return self._per_target(r_squared(variances[:k] + bias**2, variances[k:]))
 
     def influence(
         self,
@@ -270,28 +182,20 @@ class Fit(Estimates, Matching, Hinted):
             )
         weights = self._weights_again("influence", fweights, aweights)
         reopen = functools.partial(
-            self._open_with_targets, X, y, **weights, threads=threads, progress=progress
+            self._columns.open_with_targets, X, y, self._options(threads, progress), **weights
         )
         return Influence(self._solution, self.names, float(self._classical_scales[0]), self.df_resid, reopen)
 
-    def _warn_if_collinear(self) -> Self:
-        solution = self._solution
-        if solution.rank < solution.predictors + solution.intercept and (
-            unknown := np.flatnonzero(np.isnan(solution.variances[1 - solution.intercept :])).tolist()
-        ):
-            listed = listing([self.names[j] for j in unknown], most=20)
-            warnings.warn(
-                f"the rank is {self.rank} of {len(self.names)}, because these depend on each other: "
-                f"{listed}. The coefficients have the least norm, and those standard errors are NaN.",
-                CollinearityWarning,
-                stacklevel=stack_level(),
-            )
-        return self
-
-    @functools.cached_property
-    def _predictions(self) -> Projection:
-        return self._solution.predictions()
-
-    def _map_targets(self, source: Source, projection: Projection, out: Any) -> Any:
-        values, names = source.map(projection.products, self._targets.shape, out), self._targets.names
-        return source.label_rows(values, list(names) if names else None, names[0] if names else None)
+    def _weights_again(self, method: str, fweights: Data, aweights: Data) -> dict[str, Data]:
+        """The weights given, or else the columns that held the fit's."""
+        if self._solution.forgets:
+            raise ValueError(f"{method} needs each row's weight, which a fit with a halflife does not know")
+        weights, known = {"fweights": fweights, "aweights": aweights}, self._solution.triangle.weighted_by
+        for kind, given in weights.items():
+            if given is None and kind in known:
+                if known[kind] is None:
+                    raise ValueError(f"this fit has {kind}, so {method} needs them too: pass {kind}=")
+                weights[kind] = known[kind]
+            elif given is not None and kind not in known:
+                raise ValueError(f"this fit has no {kind}, so {method} cannot take any")
+        return weights

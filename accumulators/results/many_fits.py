@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from chanford.accumulators.core.checks import check_ridge
 from chanford.accumulators.core.hints import Hinted
-from chanford.accumulators.least_squares.solution import check_ridge
 from chanford.kernels.jit import Floats
 from chanford.kernels.least_squares.many_fits import DF_RESID, NOBS, RANK, RSQUARED, SCALE, result_rows
 from chanford.sources import Name, Schema
-from chanford.sources.columns.pandas_results import label_matrices
-from chanford.sources.passes.source import with_index
+from chanford.sources.columns.pandas_results import label_matrices, with_index
 
 
 def table_shape(schema: Schema, targets: Schema, intercept: bool, ridge: float) -> tuple[int, ...]:

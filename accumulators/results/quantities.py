@@ -1,39 +1,30 @@
-"""The counts and arrays that a fit's statistics are made from."""
-
-import functools
-from typing import Any
+"""The counts and arrays that a least squares fit's statistics are made from."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.accumulators.core.accumulator import as_number
 from chanford.accumulators.inference.sandwich import Sandwich
 from chanford.accumulators.least_squares.solution import Solution
+from chanford.accumulators.results.estimates import Estimates, statistic
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.least_squares.statistics import effective_parameters, error_variance
-from chanford.kernels.states.chan import COUNT, OMITTED
 
 
-def statistic(compute: Any) -> Any:
-    """A property that is computed when first read. What the data cannot define comes out as NaN, quietly."""
-    return functools.cached_property(np.errstate(all="ignore")(compute))
-
-
-class Quantities:
+class Quantities(Estimates):
     """Arrays cover every target at once, without labels: shape (targets,) or (targets, p)."""
 
     _solution: Solution
-    _sandwich: Sandwich | None = None  # the covariance, unless it is the classical one
+    _sandwich: Sandwich | None  # the covariance, unless it is the classical one
 
     @property
     def nobs(self) -> float:
         """The number of rows, each counted `fweights` times."""
-        return _whole(self._solution.triangle.states[0, COUNT])
+        return as_count(self._solution.triangle.count)
 
     @property
     def n_omitted(self) -> float:
         """The number of rows that `nan_policy="omit"` dropped."""
-        return _whole(self._solution.triangle.states[0, OMITTED])
+        return as_count(self._solution.triangle.omitted[0])
 
     @property
     def rank(self) -> int:
@@ -80,10 +71,6 @@ class Quantities:
         return (self.df_model + self._solution.intercept) * self._parameter_cost
 
     @property
-    def _params(self) -> Matrix:
-        return self._solution.params[:, 1 - self._solution.intercept :]
-
-    @property
     def _scales(self) -> Floats:
         return error_variance(self._solution.ssr, self.df_resid)
 
@@ -103,14 +90,13 @@ class Quantities:
         return np.sqrt(self._classical_scales)[:, None] * spreads
 
     def _covariance_roots(self) -> NDArray[np.float64]:
-        """For each target, L with L L' = the covariance of the intercept's slot and the coefficients."""
         if self._sandwich:
             return self._solution.root() @ np.transpose(self._sandwich.roots, (0, 2, 1))
         return np.sqrt(self._classical_scales)[:, None, None] * self._solution.root()
 
     @property
     def _df_tests(self) -> float:
-        return _whole(self._sandwich.df) if self._sandwich else self.df_resid
+        return as_count(self._sandwich.df) if self._sandwich else self.df_resid
 
     @statistic
     def _totals(self) -> Floats:
@@ -144,13 +130,6 @@ class Quantities:
         spread = np.log(2 * np.pi * solution.ssr / rows)
         return ((solution.faded or solution.triangle).log_precision - rows * (spread + 1)) / 2
 
-    def _critical_value(self, alpha: float) -> float:
-        from scipy.special import stdtrit
 
-        if not 0 < as_number(alpha, "alpha") < 1:
-            raise ValueError(f"alpha must lie between 0 and 1, as 0.05 does for 95% limits; got {alpha}")
-        return -float(stdtrit(self._df_tests, alpha / 2))
-
-
-def _whole(value: float) -> float:
+def as_count(value: float) -> float:
     return int(value) if float(value).is_integer() else float(value)

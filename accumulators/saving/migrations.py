@@ -1,10 +1,7 @@
 """The fields of a state file of an earlier format, as those of the current one."""
 
-from typing import Any
-
-from chanford.kernels.states.chan import DIVISOR, WEIGHT
-
-Fields = dict[str, Any]
+from chanford.accumulators.saving.fields import Fields
+from chanford.kernels.states.views import States
 
 
 def migrated(fields: Fields, version: int) -> Fields:
@@ -24,9 +21,7 @@ def _from_1(fields: Fields) -> Fields:
         references = {kind: name for kind, name in own.get("weighted_by", {}).items() if name is not None}
         if targets and targets["chosen"] and targets["names"]:
             references["y"] = targets["names"] if targets["shape"] else targets["names"][0]
-        if targets and fields.get(
-            "halflife"
-        ):  # exact unless there were aweights, which then count as 1 on average
-            weight, divisor = summary["states"][0, [WEIGHT, DIVISOR]].tolist()
-            faded = [weight, weight * (weight - divisor), 0.0]
+        if targets and fields.get("halflife"):  # exact unless there were aweights, whose mean is taken for 1
+            state = States(summary["states"])
+            faded = [state.weight, state.weight * (state.weight - float(state.divisors[0])), 0.0]
     return {**fields, "references": references, "faded": faded}

@@ -10,8 +10,8 @@ from numba import njit
 
 import chanford as cf
 from chanford.kernels.simd.memory import address, location, prefetch
-from chanford.kernels.simd.target import LANES, LINE
 from chanford.kernels.simd.tiles import add_each, add_outer, load_tile, store_tile, zero_tile
+from chanford.kernels.target import LANES, LINE
 from chanford.sources.system.threads import thread_count
 
 from .conventions import best_seconds, run_python, sample, times_faster, tracks

@@ -2,9 +2,8 @@
 
 import itertools
 import os
-import re
+import shlex
 import warnings
-from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
 import typer
@@ -15,26 +14,13 @@ from chanford.shell import results
 from chanford.shell.options import Formatted, Input, Plot, Save, check_folder, with_input
 from chanford.shell.tables import Format, note, show
 from chanford.sources.output.destination import protect_inputs
+from chanford.sources.system import messages
 from chanford.sources.system.atomic_write import replacing
+from chanford.sources.system.messages import message_of
 from chanford.sources.system.optional import require
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 
-# The library's advice names Python's arguments.
-_SHELL_WORDS = {
-    r"cf\.csv\(path\)": "--sep",
-    r"cf\.csv\(path, (.*?)\)": r"\1",
-    r'nan_policy="omit"': "--nan omit",
-    r"\bcov_type=": "--cov-type ",
-    r"\bheader=True": "--header",
-    r"\bheader=False": "--no-header",
-    r"\bkeep_empty_rows=True": "--keep-empty-rows",
-    r"\bkeep_empty_rows=False": "--no-keep-empty-rows",
-    r"\btext_columns=\[\.\.\.\]": "--text-columns NAME",
-    r"\bna_values=\[(.*)\]": r"--na-values \1",
-    r'\b(sep|decimal|skip|subheaders|footer|encoding)=(?=["\d])': r"--\1 ",
-    r"\b(sep|decimal|skip|footer|encoding|columns|categorical|maxlags|cluster)=(\.\.\.)?": r"--\1",
-}
 
 Target = Annotated[str, Option("--y", metavar="NAME", help="The column to explain.")]
 Categorical = Annotated[list[str] | None, Option(metavar="A,B", help="Columns to turn into dummies.")]
@@ -58,7 +44,7 @@ def chanford(
 ) -> None:
     """Means, covariance, least squares and influence for files of any size, in bounded memory."""
     if show_version:
-        print("chanford", version("chanford"))
+        print("chanford", cf.__version__)
         raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())
@@ -194,9 +180,9 @@ def _fit(
     **errors: Any,
 ) -> Any:
     """`others` are columns to leave out of X, and `errors` the arguments that choose standard errors."""
-    target, policy, factors = table.name(y), table.nan or "raise", table.names(categorical)
-    reading = table.reading(target, *others, factors=factors)
-    reading["categorical"] = factors or None
+    target, policy, categoricals = table.name(y), table.nan or "raise", table.names(categorical)
+    reading = table.reading(target, *others, categoricals=categoricals)
+    reading["categorical"] = categoricals or None
     if save:
         regression = cf.Regression(intercept, nan_policy=policy).update(table.data, target, **reading)
         fit = regression.fit(ridge)
@@ -231,10 +217,18 @@ def _draw(path: str, plot: str, *arguments: Any) -> None:
         figure.savefig(file, format=os.path.splitext(path)[1][1:].lower() or "png", dpi=150)
 
 
-def _in_shell_words(message: str) -> str:
-    for pattern, replacement in _SHELL_WORDS.items():
-        message = re.sub(pattern, replacement, message)
-    return message
+def _in_shell_words(error: Any) -> str:
+    """The library's advice names Python's arguments."""
+    return "".join(part if isinstance(part, str) else _as_typed(part) for part in message_of(error).parts)
+
+
+def _as_typed(option: messages.Option) -> str:
+    name, value = option.name.removesuffix("_policy").replace("_", "-"), option.value
+    if value is ... or isinstance(value, bool):
+        return f"--{'no-' * (value is False)}{name}"
+    return " ".join(
+        f"--{name} {shlex.quote(str(each))}" for each in (value if isinstance(value, list) else [value])
+    )
 
 
 def _refuse_repeats(arguments: list[str]) -> None:
@@ -258,7 +252,7 @@ def _refuse_repeats(arguments: list[str]) -> None:
 def run(arguments: list[str]) -> int:
     """Run a command line. Returns the exit status: 1 for bad input, and 2 for a bad command line."""
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+        warnings.showwarning = lambda message, *_, **__: note(f"warning: {_in_shell_words(message)}")
         try:
             _refuse_repeats(arguments)
             return app(arguments, prog_name="chanford", standalone_mode=False) or 0
@@ -268,5 +262,5 @@ def run(arguments: list[str]) -> int:
         except OSError as error:
             note(f"{error.filename}: {error.strerror}" if error.filename else error)
         except (ImportError, MemoryError, TypeError, ValueError) as error:
-            note(_in_shell_words(str(error) or type(error).__name__))
+            note(_in_shell_words(error) or type(error).__name__)
     return 1

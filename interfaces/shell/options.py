@@ -15,6 +15,7 @@ import chanford as cf
 from chanford.shell.tables import Format, note
 from chanford.sources import Name, Schema
 from chanford.sources.columns.schema import listing
+from chanford.sources.files.csv.options import CsvFiles
 from chanford.sources.files.file_stream import FileStream
 from chanford.sources.files.formats import format_of
 from chanford.sources.files.opening import open_files
@@ -31,10 +32,7 @@ def check_folder(path: str | None) -> str | None:
 
 
 def _check_state(path: str | None) -> str | None:
-    if path is not None and format_of(path) not in (
-        None,
-        "text",
-    ):  # `--save *.csv` would destroy the first of them
+    if path is not None and format_of(path) not in (None, "text"):  # as from `--save *.csv`
         raise BadParameter(f"{path} is named like a data file. Use a name such as totals.cf")
     return check_folder(path)
 
@@ -92,20 +90,7 @@ class Input:
 
     @functools.cached_property
     def _stream(self) -> FileStream:
-        given = {
-            name: getattr(self, name)
-            for name in (
-                "sep",
-                "decimal",
-                "skip",
-                "subheaders",
-                "footer",
-                "encoding",
-                "header",
-                "keep_empty_rows",
-                "text_columns",
-            )
-        }
+        given = {field.name: getattr(self, field.name, None) for field in dataclasses.fields(CsvFiles)}
         if self.na_values:
             given["na_values"] = [_as_number(text) for text in self.na_values if text]
         options = {name: value for name, value in given.items() if value is not None}
@@ -130,13 +115,15 @@ class Input:
         ]
         return [self.name(part if part in self._known else part.strip()) for part in parts]
 
-    def reading(self, *others: Name, factors: Sequence[Name] = ()) -> dict[str, Any]:
+    def reading(self, *others: Name, categoricals: Sequence[Name] = ()) -> dict[str, Any]:
         """The arguments that choose the columns and weights. `others` are columns with another role."""
         weights = {"fweights": self.name(self.fweights), "aweights": self.name(self.aweights)}
-        columns = self.names(self.columns) or self._numeric_columns({*others, *weights.values()}, factors)
+        columns = self.names(self.columns) or self._numeric_columns(
+            {*others, *weights.values()}, categoricals
+        )
         return {"columns": columns, **weights, "threads": self.threads}
 
-    def _numeric_columns(self, taken: set[Name], factors: Sequence[Name]) -> list[Name]:
+    def _numeric_columns(self, taken: set[Name], categoricals: Sequence[Name]) -> list[Name]:
         first = self._stream.sample
         for sample in self._stream.samples:  # once columns are chosen, the library overlooks any others
             try:
@@ -144,7 +131,7 @@ class Input:
             except ValueError as error:
                 raise ValueError(f"{sample.origin} is unlike {first.origin}: {error}") from None
         free = {name: first.holds(j) == NUMBERS for j, name in enumerate(self._known) if name not in taken}
-        free.update(dict.fromkeys(factors, True))
+        free.update(dict.fromkeys(categoricals, True))
         if not any(free.values()):
             raise ValueError(f"{first.origin} has no numeric column to use. It has {listing(self._known)}")
         if left_out := [name for name, numeric in free.items() if not numeric]:

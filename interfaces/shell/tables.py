@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from rich.cells import cell_len
 
+from chanford.accumulators.results.report import aligned
 from chanford.sources.output.writers import as_text
 
 Format = Literal["table", "csv", "json"]
@@ -61,13 +62,9 @@ def _printable(text: str) -> str:
 
 
 def _aligned(result: Result) -> list[str]:
-    columns = []
-    for values in zip(result.header, *result.rows, strict=True):
-        cells = [_printable(_for_people(value)) for value in values]
-        width, is_text = max(map(cell_len, cells)), any(isinstance(value, str) for value in values[1:])
-        gaps = [" " * (width - cell_len(cell)) for cell in cells]
-        columns.append([cell + gap if is_text else gap + cell for cell, gap in zip(cells, gaps, strict=True)])
-    return ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+    rows = [[_printable(_for_people(value)) for value in row] for row in (result.header, *result.rows)]
+    is_text = [any(isinstance(row[j], str) for row in result.rows) for j in range(len(result.header))]
+    return aligned(rows, is_text, cell_len)
 
 
 def _for_people(value: Any) -> str:

@@ -4,17 +4,15 @@ Every pass over data is a loop of `load_block`, `weigh` and some arithmetic. Whi
 runs, `fetch_ahead` requests the next block's cache lines, so memory and the processor work at once.
 """
 
-import bisect
 from typing import NamedTuple
 
 import numpy as np
 
 from chanford.kernels.blocks.layout import AWEIGHTS, FWEIGHTS, OMIT, ROWS, load_columns, segment_of
 from chanford.kernels.blocks.prefetch import NARROW, NEXT, QUEUE_OVERHEAD, clear_queue, fetch_ahead
-from chanford.kernels.jit import inline, inner
+from chanford.kernels.jit import inline, inner, shared
 from chanford.kernels.simd.memory import allocate, as_integers, scratch
 from chanford.kernels.simd.primitive import Pointer
-from chanford.kernels.simd.target import LANES, LINE
 from chanford.kernels.simd.tiles import (
     add_each,
     load_tile,
@@ -26,6 +24,7 @@ from chanford.kernels.simd.tiles import (
 )
 from chanford.kernels.simd.vectors import lane, load, splat, sqrt, store, total, where
 from chanford.kernels.states.chan import COUNT, DIVISOR, MEAN, OMITTED, WEIGHT, combine
+from chanford.kernels.target import LANES, LINE
 
 STEP = 4 * LANES  # a block's rows are padded to a multiple of this, with rows of weight zero
 SPARE_COLUMNS = 8  # zeros after the last column, for tiles that overhang it
@@ -48,10 +47,19 @@ class Block(NamedTuple):
     queue: Pointer  # the cache lines of the next block
 
 
-def block_rows(width: int, rows: int) -> int:
+@shared
+def rows_per_block(width: int, rows: int) -> int:
     """The rows in a block, for a chunk of this shape."""
-    best = _BEST_ROWS[bisect.bisect_left(_WIDTHS, width)]
-    return min(best, MOST_ROWS, -(-rows // STEP) * STEP or STEP)
+    k = 0
+    while k < len(_WIDTHS) and width > _WIDTHS[k]:
+        k += 1
+    return min(_BEST_ROWS[k], MOST_ROWS, max(-(-rows // STEP), 1) * STEP)
+
+
+@shared
+def rows_per_small_block(width: int, rows: int) -> int:
+    """The same for a kernel that sums nothing over the rows, and so gains nothing from a long block."""
+    return min(rows_per_block(width, rows), 256 if width <= 12 else 128)
 
 
 @inner

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from numba import types
 
-from chanford.kernels.blocks.block import load_block, new_block
+from chanford.kernels.blocks.block import load_block, new_block, rows_per_block
 from chanford.kernels.blocks.layout import COLUMNS, ROWS
 from chanford.kernels.jit import Integers, entry, inline
 from chanford.kernels.simd.memory import address, as_integers, release, scratch
@@ -26,11 +26,10 @@ def _random_bits(number: int, count: int) -> int:
 
 
 @entry
-def hash_rows(
-    chunk: Integers, block_rows: int, offset: int
-) -> Annotated[Any, types.UniTuple(types.int64, 2)]:
+def hash_rows(chunk: Integers, offset: int) -> Annotated[Any, types.UniTuple(types.int64, 2)]:
     """The sum of the hashes modulo 2^64, and that with a weight for each row's number, from `offset` on."""
     layout, plain, weighted = address(chunk), 0, 0
+    block_rows = rows_per_block(layout[COLUMNS], min(layout[ROWS], (1 << 15) // layout[COLUMNS]))
     block, phases = new_block(layout[COLUMNS], block_rows), scratch(layout, block_rows)
     for first in range(0, layout[ROWS], block_rows):
         load_block(block, layout, first, 0)

@@ -17,8 +17,8 @@ from chanford.kernels.jit import Integers, callback, inner
 from chanford.kernels.simd.decode import read_interleaved, read_tile, read_value
 from chanford.kernels.simd.memory import call_at
 from chanford.kernels.simd.primitive import Pointer, floats, integers
-from chanford.kernels.simd.target import LANES
 from chanford.kernels.simd.tiles import store_tile, transpose
+from chanford.kernels.target import LANES
 
 # The fields. Weights, where present, are the segments at FWEIGHTS and AWEIGHTS; else those are 0.
 ROWS, COLUMNS, OMIT, FWEIGHTS, AWEIGHTS, SEGMENTS, _FIRST_SEGMENT = range(7)

@@ -8,7 +8,7 @@ pace of memory: faster requests stall the arithmetic.
 from chanford.kernels.jit import inline
 from chanford.kernels.simd.memory import location, prefetch, store_progression
 from chanford.kernels.simd.primitive import Pointer
-from chanford.kernels.simd.target import LANES, LINE
+from chanford.kernels.target import LANES, LINE
 
 NEXT, _END, _FIRST = range(3)
 QUEUE_OVERHEAD = _FIRST + LANES

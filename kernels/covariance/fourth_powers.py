@@ -1,19 +1,20 @@
 """Each row's distance from a point, in O(d) per row."""
 
-from chanford.kernels.blocks.block import STEP, load_block, new_block, weigh
+from chanford.kernels.blocks.block import STEP, load_block, new_block, rows_per_block, weigh
 from chanford.kernels.blocks.layout import COLUMNS, ROWS
 from chanford.kernels.blocks.prefetch import NEXT, fetch_ahead
 from chanford.kernels.jit import Floats, Integers, entry
 from chanford.kernels.simd.memory import address, release
-from chanford.kernels.simd.target import LANES
 from chanford.kernels.simd.tiles import add_each, load_tile, subtract, zero_tile
 from chanford.kernels.simd.vectors import load, splat, total, where
+from chanford.kernels.target import LANES
 
 
 @entry
-def sum_fourth_powers(chunk: Integers, block_rows: int, origin: Floats, unit: float) -> float:
+def sum_fourth_powers(chunk: Integers, origin: Floats, unit: float) -> float:
     """sum w (|x - origin|^2 / unit)^2. `origin` is the values and then the remainders."""
     layout = address(chunk)
+    block_rows = rows_per_block(layout[COLUMNS], min(layout[ROWS], 4096 // layout[COLUMNS]))
     block, sums = new_block(layout[COLUMNS], block_rows), splat(0.0)
     for first in range(0, layout[ROWS], block_rows):
         rows = load_block(block, layout, first, 0)

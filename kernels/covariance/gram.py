@@ -5,16 +5,24 @@ from typing import Annotated
 
 from numba import types
 
-from chanford.kernels.blocks.block import SPARE_COLUMNS, Block, centre, load_block, new_block, weigh
+from chanford.kernels.blocks.block import (
+    SPARE_COLUMNS,
+    Block,
+    centre,
+    load_block,
+    new_block,
+    rows_per_block,
+    weigh,
+)
 from chanford.kernels.blocks.layout import COLUMNS, ROWS
 from chanford.kernels.blocks.prefetch import NEXT, fetch_ahead
-from chanford.kernels.jit import Integers, Matrix, entry, inline, inner
+from chanford.kernels.jit import Integers, Matrix, entry, inline, inner, shared
 from chanford.kernels.simd.memory import address, allocate, release, scratch
 from chanford.kernels.simd.primitive import Pointer
-from chanford.kernels.simd.target import LANES, LARGE_TILE, SMALL_TILE
 from chanford.kernels.simd.tiles import add_outer, add_square, add_totals, load_tile, zero_tile
 from chanford.kernels.states.chan import SPLIT, add_to_pair, all_finite
 from chanford.kernels.states.scatter import scatter_row
+from chanford.kernels.target import LANES, LARGE_TILE, SMALL_TILE
 
 # The entries (i, j) with top <= i < bottom, left <= j < right and i <= j.
 Patch = Annotated[tuple[int, int, int, int], types.UniTuple(types.int64, 4)]
@@ -77,12 +85,19 @@ def flush_sums(sums: Pointer, patch: Patch, wide: int, state: Pointer) -> None:
             high[j], low[j] = add_to_pair(high[j], low[j], terms[j - left])
 
 
+@shared
+def is_thin(width: int, split: int) -> bool:
+    """Whether a cross covariance has so few columns on one side that reading the other is the cost."""
+    return 0 < min(split, width - split) <= 16 and width <= 1 << 14
+
+
 @entry
-def add_chunk(states: Matrix, chunk: Integers, block_rows: int) -> bool:
+def add_chunk(states: Matrix, chunk: Integers) -> bool:
     """Add a chunk's rows to a stack of one state. Returns whether the result is finite."""
     state, layout = address(states), address(chunk)
     width, split = layout[COLUMNS], int(state[SPLIT])
     patch, large = (0, split or width, split, width), width >= _LARGE
+    block_rows = rows_per_block(min(width, 72) if is_thin(width, split) else width, layout[ROWS])
     block, sums, unflushed = new_block(width, block_rows), new_sums(patch), 0
     for first in range(0, layout[ROWS], block_rows):
         rows = load_block(block, layout, first, 0)

@@ -13,6 +13,7 @@ from chanford.kernels.blocks.block import (
     centre,
     load_block,
     new_block,
+    rows_per_block,
     weigh,
     with_values,
 )
@@ -23,7 +24,6 @@ from chanford.kernels.covariance.variance import sum_of_products
 from chanford.kernels.jit import Integers, Matrix, entry, inline, inner
 from chanford.kernels.simd.memory import address, allocate, release, scratch
 from chanford.kernels.simd.primitive import Pointer
-from chanford.kernels.simd.target import LANES, SMALL_TILE
 from chanford.kernels.simd.vectors import load, splat, store, total, where
 from chanford.kernels.states.chan import COUNT, DIVISOR, MEAN, WEIGHT, WIDTH, add_to_pair, all_finite
 from chanford.kernels.states.scatter import (
@@ -34,6 +34,7 @@ from chanford.kernels.states.scatter import (
     to_correlation,
 )
 from chanford.kernels.states.triangle import NEGLIGIBLE
+from chanford.kernels.target import LANES, SMALL_TILE
 
 _XX, _XY, _YY = range(MEAN + 4, MEAN + 7)  # a pair's scatter; the remainders follow
 PAIR_SIZE = _YY + 4
@@ -185,12 +186,13 @@ def _add_products(
 
 
 @entry
-def add_pairs(states: Matrix, chunk: Integers, block_rows: int, pairs: Patch) -> bool:
+def add_pairs(states: Matrix, chunk: Integers, pairs: Patch) -> bool:
     """Add a chunk that omits NaN to a patch of pairs, which is square on the diagonal or clear of it.
 
     Returns whether their states are finite.
     """
     (top, bottom, left, right), layout, finite = pairs, address(chunk), True
+    block_rows = rows_per_block(3 * layout[COLUMNS], layout[ROWS])
     start = 0 if top == left else bottom - top
     width, columns, span = start + right - left, layout[COLUMNS], BLOCKS_PER_SUM * block_rows
     block = new_block((_MATRICES if _is_weighted(layout) else _WZ) * width, block_rows)

@@ -15,25 +15,40 @@ from chanford.kernels.blocks.block import (
     centre,
     load_block,
     new_block,
+    rows_per_block,
     weigh,
     with_values,
 )
-from chanford.kernels.blocks.layout import COLUMNS, ROWS
+from chanford.kernels.blocks.layout import COLUMNS
 from chanford.kernels.blocks.prefetch import clear_queue, enqueue
-from chanford.kernels.covariance.gram import Patch, add_large_tiles, flush_sums, new_sums, sums_height
+from chanford.kernels.covariance.gram import (
+    BLOCKS_PER_SUM,
+    Patch,
+    add_large_tiles,
+    flush_sums,
+    new_sums,
+    sums_height,
+)
 from chanford.kernels.jit import Floats, Integers, Matrix, entry
 from chanford.kernels.simd.memory import address, location, release, scratch
-from chanford.kernels.simd.target import LARGE_TILE, LINE
 from chanford.kernels.states.chan import MEAN
+from chanford.kernels.target import LARGE_TILE, LINE
+
+WIDE = 640  # beyond this many columns a block outgrows the cache, and panels are faster
+_PANEL_VALUES = BLOCKS_PER_SUM * 256 * WIDE
 
 Strip = Annotated[tuple[int, int], types.UniTuple(types.int64, 2)]  # the columns left <= j < right
 
 
-def new_panel(blocks: int, width: int, block_rows: int) -> Matrix:
+def new_panel(width: int, rows: int, state_size: int) -> tuple[Matrix, int]:
+    """Room for some of these rows, as one block in each row of a matrix, and the rows in a block."""
+    values = max(_PANEL_VALUES, state_size)
+    block_rows = rows_per_block(width, min(rows, values // width))
+    blocks = max(1, min(BLOCKS_PER_SUM, values // (width * block_rows), -(-rows // block_rows)))
     size = (width + SPARE_COLUMNS) * (block_rows + LINE // 8)
     raw = np.zeros(blocks * size + LINE // 8)
     start = -raw.ctypes.data % LINE // 8
-    return raw[start : start + blocks * size].reshape(blocks, size)
+    return raw[start : start + blocks * size].reshape(blocks, size), block_rows
 
 
 @entry
@@ -83,21 +98,4 @@ def multiply_patch(states: Matrix, panel: Matrix, block_rows: int, rows: int, pa
             add_large_tiles(sums + (j - left) * sums_height(patch), (top, bottom, j, j + wide), block, padded)
     flush_sums(sums, patch, wide, address(states))
     release(sums)
-    release(room.values)
-
-
-@entry
-def mark_incomplete_rows(chunk: Integers, block_rows: int, frequencies: Floats) -> None:
-    """Set frequencies[i] to NaN where row i has a NaN, so that every strip omits the same rows."""
-    layout = address(chunk)
-    room = new_block(STEP, block_rows)
-    for first in range(0, layout[ROWS], block_rows):
-        marks = address(frequencies) + first
-        for left in range(0, layout[COLUMNS], STEP):
-            block = with_values(room, room.values, min(STEP, layout[COLUMNS] - left))
-            load_block(block, layout, first, left)
-            for j in range(block.width):
-                column = block.values + j * block.pitch
-                for i in range(min(block_rows, layout[ROWS] - first)):
-                    marks[i] = np.nan if column[i] != column[i] and marks[i] > 0.0 else marks[i]
     release(room.values)

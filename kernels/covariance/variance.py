@@ -7,6 +7,7 @@ from chanford.kernels.blocks.block import (
     load_block,
     merge_mean,
     new_block,
+    rows_per_block,
     weigh,
     with_values,
 )
@@ -15,11 +16,11 @@ from chanford.kernels.blocks.prefetch import NEXT, fetch_ahead
 from chanford.kernels.jit import Integers, Matrix, entry, inner
 from chanford.kernels.simd.memory import address, allocate, release, scratch
 from chanford.kernels.simd.primitive import Pointer
-from chanford.kernels.simd.target import LANES
 from chanford.kernels.simd.tiles import add_each, load_tile, sum_tile, zero_tile
 from chanford.kernels.simd.vectors import total
 from chanford.kernels.states.chan import MEAN, OMITTED, SPLIT, WIDTH, add_to_pair
 from chanford.kernels.states.scatter import scatter_size
+from chanford.kernels.target import LANES
 
 SCATTER, STATE_SIZE = MEAN + 2, scatter_size(1, 0)
 STRIP = 32  # columns in a block
@@ -48,13 +49,14 @@ def share_out(group: Pointer, width: int, states: Pointer, size: int) -> None:
 
 
 @entry
-def add_columns(states: Matrix, chunk: Integers, capacity: int, spread: bool) -> None:
+def add_columns(states: Matrix, chunk: Integers, spread: bool) -> None:
     """Summarise a chunk's columns in one empty state each.
 
     `spread` asks for scatter as well as means. Columns with the same rows share totals on the way: a
     whole strip of them, unless each omits its own cells.
     """
     layout, (width, size) = address(chunk), states.shape
+    capacity = rows_per_block(min(width, STRIP), layout[ROWS])
     sharing = 1 if layout[OMIT] else STRIP
     room, group_size = new_block(min(STRIP, width), capacity), MEAN + 2 * sharing
     groups, delta = allocate((width // sharing + 1) * group_size), scratch(room.values, STRIP)

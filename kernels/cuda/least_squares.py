@@ -10,7 +10,7 @@ from chanford.kernels.cuda.runtime import BATCH, THREADS, Declined, DeviceArray,
 from chanford.kernels.cuda.scatter import on_host
 from chanford.kernels.cuda.sums import finite, weigh
 from chanford.kernels.jit import Floats, Matrix
-from chanford.kernels.least_squares.cholesky import factor_stack
+from chanford.kernels.least_squares.cholesky import factors_of
 from chanford.kernels.states.chan import MEAN, two_sum
 from chanford.kernels.states.triangle import CHAIN, new_triangles, triangle_start
 
@@ -21,9 +21,9 @@ _DEPTH, _MOST_COLUMNS = 32, 384  # of householder.cu, whose threads have 168 reg
 def triangle_states(layout: Layout) -> Matrix:
     """A stack of one triangle: by Cholesky where that is safe, and else by Householder."""
     width, moments = layout.width, on_host(scatter_states(layout))
-    states, start = new_triangles(1, width), triangle_start(width)
-    if factor_stack(moments, states):
+    if (states := factors_of(moments)) is not None:
         return states
+    states, start = new_triangles(1, width), triangle_start(width)
     states[0, : MEAN + 2 * width] = moments[0, : MEAN + 2 * width]
     factor = _factor_narrow if width <= _MOST_COLUMNS else _factor_wide
     r, states[0, start + CHAIN] = factor(layout, moments[0, MEAN : MEAN + 2 * width])
@@ -109,7 +109,7 @@ def _centred(
 
 @np.errstate(all="ignore")
 def sum_residuals(layout: Layout, params: Matrix, mean: Floats) -> Matrix:
-    """The result of `refine.sum_residuals`."""
+    """The result of `residual_sums.sum_residuals`."""
     targets, p, across = len(params), params.shape[1] - 1, layout.across
     lines, point, all_roots = cupy.asarray(params, order="C"), cupy.asarray(mean), weigh(layout).roots
     weighted, totals = cupy.empty((min(_PIECE_VALUES, layout.rows), 2)), cupy.empty((targets, 2 + p, 2))

@@ -6,7 +6,7 @@ from chanford.kernels.simd.memory import address, allocate, release, scratch
 from chanford.kernels.simd.primitive import Pointer
 from chanford.kernels.states.chan import MEAN, WIDTH
 from chanford.kernels.states.scatter import scatter_row
-from chanford.kernels.states.triangle import CHAIN, NEGLIGIBLE, triangle_start
+from chanford.kernels.states.triangle import CHAIN, NEGLIGIBLE, new_triangles, triangle_start
 
 # The largest variance inflation factor to accept: it multiplies the scatter's rounding errors.
 # The pivots alone are no safe test.
@@ -52,13 +52,21 @@ def factor_scatter(moments: Pointer, state: Pointer, work: Pointer) -> bool:
     return True
 
 
+def factors_of(moments: Matrix) -> Matrix | None:
+    """The triangles of a stack of scatter states, or None unless that is safe for all."""
+    states = new_triangles(len(moments), int(moments[0, WIDTH]))
+    return states if _factor_stack(moments, states) else None
+
+
 @entry
-def factor_stack(moments: Matrix, states: Matrix) -> bool:
-    """`factor_scatter` for stacks of one state."""
-    width = int(moments[0, WIDTH])
-    work = allocate(2 * width * pitch_for(width))
-    safe = factor_scatter(address(moments), address(states), work)
-    release(work)
+def _factor_stack(moments: Matrix, states: Matrix) -> bool:
+    width, safe = int(moments[0, WIDTH]), True
+    for k in range(len(states)):
+        work = allocate(2 * width * pitch_for(width))
+        safe = safe and factor_scatter(
+            address(moments) + k * moments.shape[1], address(states) + k * states.shape[1], work
+        )
+        release(work)
     return safe
 
 

@@ -1,4 +1,4 @@
-"""One correction of a least squares solution, from the sums that `refine.sum_residuals` gathers."""
+"""One correction of a least squares solution, from the sums that `residual_sums` gathers."""
 
 from chanford.kernels.jit import Floats, Matrix, entry
 from chanford.kernels.least_squares.small_matrices import clear, dot

@@ -4,13 +4,20 @@ Reflector j is I - tau u u', where u is `head` in R's row j and column j of Z be
 a time, and then applied together to four columns at a time.
 """
 
-from chanford.kernels.blocks.block import Block, centre, load_block, new_block, weigh
+from chanford.kernels.blocks.block import (
+    MOST_ROWS,
+    Block,
+    centre,
+    load_block,
+    new_block,
+    rows_per_block,
+    weigh,
+)
 from chanford.kernels.blocks.layout import COLUMNS, ROWS
 from chanford.kernels.blocks.prefetch import NEXT, fetch_ahead
 from chanford.kernels.jit import Integers, Matrix, entry, inner
 from chanford.kernels.simd.memory import address, release, scratch
 from chanford.kernels.simd.primitive import Pointer
-from chanford.kernels.simd.target import LANES
 from chanford.kernels.simd.tiles import (
     add_outer,
     add_product,
@@ -22,6 +29,7 @@ from chanford.kernels.simd.tiles import (
 )
 from chanford.kernels.simd.vectors import load, multiply_add, sqrt, store, total
 from chanford.kernels.states.triangle import CHAIN, NEGLIGIBLE, is_sound, triangle_start
+from chanford.kernels.target import LANES
 
 # Four reflectors: their taus, their heads, and dots[4 a + b], the product of columns a and b < a.
 _TAUS, _HEADS, _DOTS, _PANEL_SIZE = 0, 4, 8, 24
@@ -98,9 +106,10 @@ def absorb_block(state: Pointer, block: Block, rows: int) -> None:
 
 
 @entry
-def add_chunk(states: Matrix, chunk: Integers, block_rows: int) -> bool:
+def add_chunk(states: Matrix, chunk: Integers) -> bool:
     """Add a chunk's rows to a stack of one state. Returns whether the result is sound."""
-    state, layout = address(states), address(chunk)
+    state, layout, width = address(states), address(chunk), chunk[COLUMNS]
+    block_rows = min(rows_per_block(1, layout[ROWS]), 256 if 8 < width <= 20 or width > 200 else MOST_ROWS)
     block = new_block(layout[COLUMNS], block_rows)
     for first in range(0, layout[ROWS], block_rows):
         rows = load_block(block, layout, first, 0)

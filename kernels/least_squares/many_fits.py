@@ -21,10 +21,10 @@ from chanford.kernels.least_squares.statistics import effective_parameters, erro
 from chanford.kernels.simd.lanes import flattened, gather_lanes, spread_lanes
 from chanford.kernels.simd.memory import address, allocate, as_integers, as_vectors, release, scratch
 from chanford.kernels.simd.primitive import Number, Pointer, Vector
-from chanford.kernels.simd.target import LANES
 from chanford.kernels.simd.vectors import lane, splat, sqrt, where
 from chanford.kernels.states.chan import COUNT, MEAN, WEIGHT, WIDTH
 from chanford.kernels.states.triangle import CHAIN, rotate_in, triangle_size, triangle_start
+from chanford.kernels.target import LANES
 
 RSQUARED, SCALE, NOBS, RANK, DF_RESID = range(5)
 PREDICTORS, INTERCEPT, RIDGE, RESOLUTIONS = range(4)  # the settings go on with each column's resolution

@@ -1,14 +1,14 @@
 """Residuals and the gradient X'W r in twice the working precision, to polish a least squares fit."""
 
-from chanford.kernels.blocks.block import STEP, Block, load_block, new_block, weigh
+from chanford.kernels.blocks.block import STEP, Block, load_block, new_block, rows_per_block, weigh
 from chanford.kernels.blocks.layout import COLUMNS, ROWS
 from chanford.kernels.blocks.prefetch import NEXT, fetch_ahead
 from chanford.kernels.jit import Floats, Integers, Matrix, entry, inline, inner
 from chanford.kernels.simd.memory import address, allocate, as_vectors, release
 from chanford.kernels.simd.primitive import Number, Pointer
-from chanford.kernels.simd.target import LANES
 from chanford.kernels.simd.vectors import fused_multiply_add, lane, load, multiply_add, splat, store
 from chanford.kernels.states.chan import add_to_pair, two_sum
+from chanford.kernels.target import LANES
 
 
 @inline
@@ -58,12 +58,13 @@ def _add_block(
 
 
 @entry
-def sum_residuals(chunk: Integers, block_rows: int, params: Matrix, mean: Floats, out: Matrix) -> None:
+def sum_residuals(chunk: Integers, params: Matrix, mean: Floats, out: Matrix) -> None:
     """Set each target's row of `out` to pairs: sum w r^2, sum w r, and sum w r (x - mean) for each x.
 
     Its row of `params` is an intercept and p coefficients. `mean` is p values and p remainders.
     """
     layout, targets, p = address(chunk), len(params), params.shape[1] - 1
+    block_rows = min(rows_per_block(layout[COLUMNS], layout[ROWS]), 256)
     block, size = new_block(layout[COLUMNS], block_rows), 2 * (p + 2)
     room = allocate(block_rows + targets * size * LANES)
     sums = as_vectors(room + block_rows)

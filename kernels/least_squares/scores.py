@@ -1,14 +1,14 @@
 """Scores, w e [1, x - origin], whose spread is the middle of a sandwich covariance."""
 
-from chanford.kernels.blocks.block import load_block, new_block, weigh
+from chanford.kernels.blocks.block import load_block, new_block, rows_per_block, weigh
 from chanford.kernels.blocks.layout import COLUMNS, ROWS
 from chanford.kernels.blocks.prefetch import NEXT, fetch_ahead
 from chanford.kernels.jit import Floats, Integers, Matrix, entry
 from chanford.kernels.simd.memory import address, release, scratch
-from chanford.kernels.simd.target import LANES
 from chanford.kernels.simd.tiles import load_tile, store_tile, transpose
 from chanford.kernels.simd.vectors import load, multiply_add, splat, store
 from chanford.kernels.states.chan import all_finite
+from chanford.kernels.target import LANES
 
 WEIGHT, SCORE = range(2)  # a row of sums: sum w, then the score, then padding
 
@@ -18,14 +18,13 @@ def sums_width(predictors: int) -> int:
 
 
 @entry
-def add_scores(
-    chunk: Integers, block_rows: int, origin: Floats, residual: Floats, slots: Integers, sums: Matrix
-) -> bool:
+def add_scores(chunk: Integers, origin: Floats, residual: Floats, slots: Integers, sums: Matrix) -> bool:
     """Add row i's weight and score to sums[slots[i]]. Returns whether the sums are finite.
 
     e = (row - origin) . residual, over X and y. `origin` is the values and then the remainders.
     """
     layout, size = address(chunk), sums.shape[1]
+    block_rows = rows_per_block(layout[COLUMNS], layout[ROWS])
     block = new_block(layout[COLUMNS], block_rows)
     factors, turned = scratch(block.values, LANES), scratch(block.values, LANES * LANES)
     for first in range(0, layout[ROWS], block_rows):

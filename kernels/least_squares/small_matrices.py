@@ -11,9 +11,9 @@ from chanford.kernels.blocks.block import STEP
 from chanford.kernels.jit import inline, inner, shared
 from chanford.kernels.simd.memory import scratch
 from chanford.kernels.simd.primitive import Pointer
-from chanford.kernels.simd.target import LANES, LINE
 from chanford.kernels.simd.tiles import add_outer, load_tile, splat_tile, zero_tile
 from chanford.kernels.simd.vectors import load, sqrt, store, total
+from chanford.kernels.target import LANES, LINE
 
 
 @shared

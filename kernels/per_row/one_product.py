@@ -3,16 +3,16 @@
 That is so little arithmetic that float64 is read where it lies. `origin` is values above their remainders.
 """
 
-from chanford.kernels.blocks.block import load_block, new_block
+from chanford.kernels.blocks.block import load_block, new_block, rows_per_small_block
 from chanford.kernels.blocks.prefetch import request_lines
 from chanford.kernels.jit import Floats, Integers, Matrix, Values, entry, inline, inner
 from chanford.kernels.least_squares.small_matrices import dot
 from chanford.kernels.simd.memory import address, release, scratch
 from chanford.kernels.simd.primitive import Pointer
-from chanford.kernels.simd.target import LANES
 from chanford.kernels.simd.tiles import add_outer, add_totals, load_tile, subtract, zero_tile
 from chanford.kernels.simd.vectors import load, multiply_add
 from chanford.kernels.states.chan import all_finite
+from chanford.kernels.target import LANES
 
 
 @inner
@@ -87,10 +87,9 @@ def multiply_in_place(
 
 
 @entry
-def multiply_blocks(
-    chunk: Integers, block_rows: int, origin: Matrix, coef: Floats, offset: float, out: Floats
-) -> bool:
+def multiply_blocks(chunk: Integers, origin: Matrix, coef: Floats, offset: float, out: Floats) -> bool:
     """The same for all the columns of any layout. Returns whether the result is finite."""
+    block_rows = rows_per_small_block(coef.size, out.size)
     layout, block, finite = address(chunk), new_block(coef.size, block_rows), True
     for first in range(0, out.size, block_rows):
         load_block(block, layout, first, 0)

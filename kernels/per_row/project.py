@@ -6,13 +6,12 @@ With coefficients, the products are predictions or residuals.
 
 import numpy as np
 
-from chanford.kernels.blocks.block import STEP, Block, load_block, new_block, weigh
+from chanford.kernels.blocks.block import STEP, Block, load_block, new_block, rows_per_small_block, weigh
 from chanford.kernels.blocks.layout import AWEIGHTS, COLUMNS, FWEIGHTS, OMIT, ROWS
 from chanford.kernels.blocks.prefetch import NEXT, fetch_ahead
 from chanford.kernels.jit import Floats, Integers, Matrix, entry, inline, inner
 from chanford.kernels.simd.memory import address, allocate, release, scratch
 from chanford.kernels.simd.primitive import Pointer, Tile
-from chanford.kernels.simd.target import LANES, REGISTERS
 from chanford.kernels.simd.tiles import (
     add_each,
     add_outer,
@@ -25,6 +24,7 @@ from chanford.kernels.simd.tiles import (
 )
 from chanford.kernels.simd.vectors import total
 from chanford.kernels.states.chan import WEIGHT
+from chanford.kernels.target import LANES, REGISTERS
 
 _GROUP = 6 if REGISTERS == 32 else 3  # columns of the matrix in one tile, by STEP rows
 _TILE = 4 * _GROUP
@@ -106,7 +106,6 @@ def _subtract_origin(block: Block, rows: int, origin: Pointer) -> bool:
 @entry
 def project_rows(
     chunk: Integers,
-    block_rows: int,
     origin: Floats,
     whitener: Matrix,
     base: float,
@@ -122,6 +121,7 @@ def project_rows(
     Returns whether the input was finite.
     """
     layout, outputs, finite = address(chunk), products.shape[1], True
+    block_rows = rows_per_small_block(layout[COLUMNS], layout[ROWS])
     block, room = new_block(layout[COLUMNS], block_rows), allocate(block_rows)
     first_whitener, first_matrix = _pack(whitener), _pack(matrix)
     plain = layout[OMIT] + layout[FWEIGHTS] + layout[AWEIGHTS] == 0

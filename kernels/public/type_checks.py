@@ -11,8 +11,8 @@ from numba.core.errors import NumbaError, TypingError
 from numba.extending import overload
 from numpy.typing import NDArray
 
+from chanford.kernels.blocks.long_numbers import resolution_of_dtype, split, split_integers
 from chanford.kernels.jit import OPTIONS, entry
-from chanford.kernels.states.long_numbers import resolution_of_dtype, split, split_integers
 
 # Beside `Floats` and `Matrix`, which are written to:
 Frozen = Annotated[NDArray[np.float64], types.Array(types.float64, 1, "C", readonly=True)]

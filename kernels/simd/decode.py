@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 
 from chanford.kernels.simd.primitive import DOUBLE, I32, I64, Builder, Value, primitive, shuffle, tile_of
-from chanford.kernels.simd.target import LANES
+from chanford.kernels.target import LANES
 
 _FOREIGN_ORDER = ">" if sys.byteorder == "little" else "<"
 

@@ -19,9 +19,9 @@ from chanford.kernels.simd.primitive import (
     primitive,
     vector,
 )
-from chanford.kernels.simd.target import LANES
 from chanford.kernels.simd.tiles import load_tile, store_tile, transpose
 from chanford.kernels.simd.vectors import load, splat, store
+from chanford.kernels.target import LANES
 
 
 @primitive(lambda *kinds: types.int64 if kinds == (vector,) else None, int, [(VectorType,)])

@@ -23,7 +23,7 @@ from chanford.kernels.simd.primitive import (
     shuffle,
     vector,
 )
-from chanford.kernels.simd.target import LANES, LINE
+from chanford.kernels.target import LANES, LINE
 
 _BYTES = ir.IntType(8).as_pointer()
 

@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
-from chanford.kernels.simd.target import LANES
+from chanford.kernels.target import LANES
 
 # For annotations. These values exist only inside compiled code.
 Pointer = Any  # p[k] reads or writes an element, and p + k moves by k elements

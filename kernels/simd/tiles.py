@@ -6,8 +6,8 @@ from llvmlite import ir
 from numba import types
 
 from chanford.kernels.simd.primitive import I64, VECTOR, Builder, Value, primitive, shuffle, tile_of
-from chanford.kernels.simd.target import LANES
 from chanford.kernels.simd.vectors import load, multiply_add, splat, store
+from chanford.kernels.target import LANES
 
 
 def _strided(builder: Builder, pointer: Value, stride: Value, count: int) -> list[Value]:

@@ -20,7 +20,7 @@ from chanford.kernels.simd.primitive import (
     shuffle,
     vector,
 )
-from chanford.kernels.simd.target import LANES
+from chanford.kernels.target import LANES
 
 
 def _widest(*kinds: Any) -> Any:

@@ -8,7 +8,6 @@ from chanford.kernels.jit import Floats, Matrix, entry, inline
 from chanford.kernels.simd.lanes import spread_lanes
 from chanford.kernels.simd.memory import allocate, as_vectors, release, scratch
 from chanford.kernels.simd.primitive import Number, Pointer
-from chanford.kernels.simd.target import LANES
 from chanford.kernels.simd.vectors import all_true, multiply_add, where
 from chanford.kernels.states.chan import COUNT, DIVISOR
 from chanford.kernels.states.forgetting import age_scatter
@@ -21,7 +20,16 @@ from chanford.kernels.states.scatter import (
     step_shaped,
     to_correlation,
 )
-from chanford.kernels.windows.sliding import PRESENT, Plan, PlanType, TaskType, room_for, seeder, tile_runner
+from chanford.kernels.target import LANES
+from chanford.kernels.windows.sliding import (
+    PRESENT,
+    Plan,
+    PlanType,
+    TaskType,
+    pane_merger,
+    pane_runner,
+    room_for,
+)
 
 DDOF, CORRELATE = range(2)  # the settings
 
@@ -65,8 +73,8 @@ def _write(
     return _is_finite(state, width)
 
 
-_run_tiles = tile_runner(_size, _step, _merge, age_scatter, _write)
-_sow = seeder(_merge, age_scatter)
+_run_panes = pane_runner(_size, _step, _merge, age_scatter, _write)
+_merge_panes = pane_merger(_merge, age_scatter)
 
 
 def _unrolled(width: int) -> Callable[..., bool]:
@@ -77,13 +85,15 @@ def _unrolled(width: int) -> Callable[..., bool]:
         plan: PlanType,
         task: TaskType,
         decay: float,
-        tape: Matrix,
-        seeds: Matrix,
+        buffer: Matrix,
+        interiors: Matrix,
         settings: Floats,
         out: Floats,
     ) -> bool:
         room = as_vectors(allocate(LANES * room_for(plan, LANES)))
-        finite = _run_tiles(scratch(room, size), width, room, plan, task, decay, (tape, seeds, settings, out))
+        finite = _run_panes(
+            scratch(room, size), width, room, plan, task, decay, (buffer, interiors, settings, out)
+        )
         release(room)
         return finite
 
@@ -96,26 +106,40 @@ run_1, run_2, run_3 = _unrolled(1), _unrolled(2), _unrolled(3)
 
 @entry
 def run_narrow(
-    plan: PlanType, task: TaskType, decay: float, tape: Matrix, seeds: Matrix, settings: Floats, out: Floats
+    plan: PlanType,
+    task: TaskType,
+    decay: float,
+    buffer: Matrix,
+    interiors: Matrix,
+    settings: Floats,
+    out: Floats,
 ) -> bool:
-    """Run LANES tiles at a time."""
+    """Run LANES panes at a time."""
     room = as_vectors(allocate(LANES * room_for(plan, LANES)))
-    finite = _run_tiles(room, plan.width, room, plan, task, decay, (tape, seeds, settings, out))
+    finite = _run_panes(room, plan.width, room, plan, task, decay, (buffer, interiors, settings, out))
     release(room)
     return finite
 
 
 @entry
 def run_wide(
-    plan: PlanType, task: TaskType, decay: float, tape: Matrix, seeds: Matrix, settings: Floats, out: Floats
+    plan: PlanType,
+    task: TaskType,
+    decay: float,
+    buffer: Matrix,
+    interiors: Matrix,
+    settings: Floats,
+    out: Floats,
 ) -> bool:
-    """Run one tile at a time: a row of the scatter fills vectors, and LANES states would crowd the cache."""
+    """Run one pane at a time: a row of the scatter fills vectors, and LANES states would crowd the cache."""
     room = allocate(room_for(plan, 1))
-    finite = _run_tiles(room, plan.width, room, plan, task, decay, (tape, seeds, settings, out))
+    finite = _run_panes(room, plan.width, room, plan, task, decay, (buffer, interiors, settings, out))
     release(room)
     return finite
 
 
 @entry
-def sow(plan: PlanType, first: int, decay: float, seeds: Matrix, latest: Matrix, earlier: Matrix) -> None:
-    _sow(plan, first, decay, seeds, latest, earlier)
+def merge_panes(
+    plan: PlanType, first: int, decay: float, interiors: Matrix, latest: Matrix, earlier: Matrix
+) -> None:
+    _merge_panes(plan, first, decay, interiors, latest, earlier)

@@ -5,11 +5,19 @@ from chanford.kernels.least_squares.many_fits import write_fits
 from chanford.kernels.simd.lanes import flattened
 from chanford.kernels.simd.memory import allocate, as_vectors, release
 from chanford.kernels.simd.primitive import Number, Pointer
-from chanford.kernels.simd.target import LANES
 from chanford.kernels.states.chan import all_finite
 from chanford.kernels.states.forgetting import age_triangle
 from chanford.kernels.states.triangle import merge_triangle, step_triangle, triangle_size
-from chanford.kernels.windows.sliding import PRESENT, Plan, PlanType, TaskType, room_for, seeder, tile_runner
+from chanford.kernels.target import LANES
+from chanford.kernels.windows.sliding import (
+    PRESENT,
+    Plan,
+    PlanType,
+    TaskType,
+    pane_merger,
+    pane_runner,
+    room_for,
+)
 
 
 @inline
@@ -33,20 +41,28 @@ def _write(
     return finite
 
 
-_run_tiles = tile_runner(triangle_size, _step, _merge, age_triangle, _write)
-_sow = seeder(_merge, age_triangle)
+_run_panes = pane_runner(triangle_size, _step, _merge, age_triangle, _write)
+_merge_panes = pane_merger(_merge, age_triangle)
 
 
 @entry
 def run(
-    plan: PlanType, task: TaskType, decay: float, tape: Matrix, seeds: Matrix, settings: Floats, out: Floats
+    plan: PlanType,
+    task: TaskType,
+    decay: float,
+    buffer: Matrix,
+    interiors: Matrix,
+    settings: Floats,
+    out: Floats,
 ) -> bool:
     room = as_vectors(allocate(LANES * room_for(plan, LANES)))
-    finite = _run_tiles(room, plan.width, room, plan, task, decay, (tape, seeds, settings, out))
+    finite = _run_panes(room, plan.width, room, plan, task, decay, (buffer, interiors, settings, out))
     release(room)
     return finite
 
 
 @entry
-def sow(plan: PlanType, first: int, decay: float, seeds: Matrix, latest: Matrix, earlier: Matrix) -> None:
-    _sow(plan, first, decay, seeds, latest, earlier)
+def merge_panes(
+    plan: PlanType, first: int, decay: float, interiors: Matrix, latest: Matrix, earlier: Matrix
+) -> None:
+    _merge_panes(plan, first, decay, interiors, latest, earlier)

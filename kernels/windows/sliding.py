@@ -1,15 +1,15 @@
 """A state for every window of a series, by merges alone: nothing is ever subtracted.
 
-The series is cut into tiles, no longer than the window. The windows that end in one tile are
+The series is cut into panes, no longer than the window. The windows that end in one pane are
 
-    a suffix of some early rows  +  the whole tiles in between  +  a prefix of that tile.
+    a suffix of some early rows  +  the whole panes in between  +  a prefix of that pane.
 
-Those whole tiles are the tile's seed. A first phase summarises each tile, a second turns summaries
-into seeds, and in a third each tile needs only its seed and its rows. So LANES tiles advance at once
+Those whole panes are the pane's interior. A first phase summarises each pane, a second turns summaries
+into interiors, and in a third each pane needs only its interior and its rows. So LANES panes advance at once
 as a state of Vectors, threads share the rest, and a row costs the same for any length of window.
-A window that never ends, whether it expands or forgets, has all earlier rows as its seed.
+A window that never ends, whether it expands or forgets, has all earlier rows as its interior.
 
-The tape holds the rows that windows still reach. If there are weights, each row ends with its
+The buffer holds the rows that windows still reach. If there are weights, each row ends with its
 frequency and precision. If there are long numbers, it has their remainders before those. An absent row is
 NaN.
 """
@@ -20,7 +20,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from numba import types
 
-from chanford.kernels.blocks.block import load_block, new_block, weigh
+from chanford.kernels.blocks.block import load_block, new_block, rows_per_block, weigh
 from chanford.kernels.blocks.layout import COLUMNS
 from chanford.kernels.jit import Integers, Matrix, entry, inline, inner, shared
 from chanford.kernels.simd.lanes import gather_lanes, in_lanes, lanes_of, spread_lanes
@@ -37,23 +37,23 @@ class Plan(NamedTuple):
     """What is the same for the whole series."""
 
     width: int
-    pitch: int  # of the tape
+    pitch: int  # of the buffer
     size: int  # of a state
     results: int  # the values written for one window
     work: int  # the elements of room that writing them needs
     window: int  # 0 if it never ends
     step: int  # only rows whose number is a multiple of this have results
     min_periods: int
-    tile: int  # its rows: a multiple of `step`, or less than `step`
+    pane: int  # its rows: a multiple of `step`, or less than `step`
 
 
 class Task(NamedTuple):
-    """Some tiles, and where the arrays begin. Rows and tiles are numbered in the series."""
+    """Some panes, and where the arrays begin. Rows and panes are numbered in the series."""
 
-    first: int  # tile
+    first: int  # pane
     stop: int
-    tape_row: int  # the tape's first row; before row 0 it holds two tiles of absent rows
-    seed_tile: int  # the tile of the first seed
+    buffer_row: int  # the buffer's first row; before row 0 it holds two panes of absent rows
+    interior_pane: int  # the pane of the first interior
     out_row: int  # results are wanted from this row
     out_stop: int  # and up to this one; 0 in the first phase
 
@@ -63,13 +63,14 @@ TaskType = Annotated[Task, types.NamedUniTuple(types.int64, len(Task._fields), T
 
 
 @entry
-def record(tape: Matrix, chunk: Integers, block_rows: int, start: int) -> bool:
-    """Fill `tape` with a chunk's rows from `start` on. Returns whether those that are present are sound."""
-    layout, (count, pitch), sound = address(chunk), tape.shape, True
+def record(buffer: Matrix, chunk: Integers, start: int) -> bool:
+    """Fill `buffer` with a chunk's rows from `start` on. Returns whether those that are present are sound."""
+    layout, (count, pitch), sound = address(chunk), buffer.shape, True
+    block_rows = rows_per_block(layout[COLUMNS], count)
     block = new_block(layout[COLUMNS], block_rows)
     for first in range(0, count, block_rows):
         weigh(block, layout, load_block(block, layout, start + first, 0))
-        rows, target = min(block_rows, count - first), address(tape) + first * pitch
+        rows, target = min(block_rows, count - first), address(buffer) + first * pitch
         sound &= all_finite(block.weights, rows)
         for j in range(block.width):
             column = block.values + j * block.pitch
@@ -85,9 +86,9 @@ def record(tape: Matrix, chunk: Integers, block_rows: int, start: int) -> bool:
 
 @shared
 def room_for(plan: Plan, lanes: int) -> int:
-    """The elements that `run_tiles` needs: a state, its work, two tiles of rows, places and suffixes."""
-    suffixes = 0 if plan.window == 0 else plan.tile // plan.step if plan.tile >= plan.step else lanes
-    return (1 + suffixes) * plan.size + plan.work + plan.tile * (2 * plan.pitch + 1)
+    """The elements that `run_panes` needs: a state, its work, two panes of rows, places and suffixes."""
+    suffixes = 0 if plan.window == 0 else plan.pane // plan.step if plan.pane >= plan.step else lanes
+    return (1 + suffixes) * plan.size + plan.work + plan.pane * (2 * plan.pitch + 1)
 
 
 @inline
@@ -114,29 +115,31 @@ def _unless_resting(decay: float, state: Pointer, newcomer: Number) -> Number:
 
 
 @inner
-def _load_rows(rows: Pointer, tape: Pointer, plan: Plan, task: Task, tile: int, lag: int, count: int) -> None:
-    """For each lane's tile, `count` rows that start `lag` rows before it."""
+def _load_rows(
+    rows: Pointer, buffer: Pointer, plan: Plan, task: Task, pane: int, lag: int, count: int
+) -> None:
+    """For each lane's pane, `count` rows that start `lag` rows before it."""
     lanes, pitch = lanes_of(rows), plan.pitch
-    starts = as_integers(scratch(tape, lanes))
+    starts = as_integers(scratch(buffer, lanes))
     for m in range(lanes):
-        starts[m] = max(min(tile + m, task.stop - 1) * plan.tile - lag - task.tape_row, 0) * pitch
-    gather_lanes(rows, tape, starts, count * pitch)
+        starts[m] = max(min(pane + m, task.stop - 1) * plan.pane - lag - task.buffer_row, 0) * pitch
+    gather_lanes(rows, buffer, starts, count * pitch)
 
 
 @inner
-def _find_places(places: Pointer, lanes: int, plan: Plan, task: Task, tile: int) -> tuple[int, int]:
-    """places[i * lanes + m] = where row i of lane m's tile has its results, or -1.
+def _find_places(places: Pointer, lanes: int, plan: Plan, task: Task, pane: int) -> tuple[int, int]:
+    """places[i * lanes + m] = where row i of lane m's pane has its results, or -1.
 
     Returns the range of i that have any.
     """
-    low, high = plan.tile, 0
-    for k in range(plan.tile * lanes):
+    low, high = plan.pane, 0
+    for k in range(plan.pane * lanes):
         places[k] = -1
-    for m in range(min(lanes, task.stop - tile)):
-        top = (tile + m) * plan.tile
+    for m in range(min(lanes, task.stop - pane)):
+        top = (pane + m) * plan.pane
         first = -(-max(top, task.out_row) // plan.step)
         place = (first + -task.out_row // plan.step) * plan.results
-        for i in range(first * plan.step - top, min(plan.tile, task.out_stop - top), plan.step):
+        for i in range(first * plan.step - top, min(plan.pane, task.out_stop - top), plan.step):
             places[i * lanes + m], low, high = place, min(low, i), max(high, i + 1)
             place += plan.results
     return low, high
@@ -150,7 +153,7 @@ def _any_place(places: Pointer, lanes: int) -> bool:
     return found
 
 
-def tile_runner(size_of: Any, step: Any, merge: Any, age: Any, write: Any) -> Callable[..., bool]:
+def pane_runner(size_of: Any, step: Any, merge: Any, age: Any, write: Any) -> Callable[..., bool]:
     """The first and third phases for one kind of state, given its kernels.
 
     `write(state, width, plan, settings, work, out, places)` puts each lane's results at its place in
@@ -180,42 +183,42 @@ def tile_runner(size_of: Any, step: Any, merge: Any, age: Any, write: Any) -> Ca
             translate(state, width, row + width)
 
     @inline
-    def run_tiles(
+    def run_panes(
         state: Pointer, width: int, room: Pointer, plan: Plan, task: Task, decay: float, arrays: Any
     ) -> bool:
-        """Store each tile's summary as the next tile's seed or, later, write its results.
+        """Store each pane's summary as the next pane's interior or, later, write its results.
 
         `state` is the start of `room`, or else on the stack, from where it can go into registers.
         Returns whether the windows' states are finite.
         """
-        tape = address(arrays[0])
-        seeds = address(arrays[1])
+        buffer = address(arrays[0])
+        interiors = address(arrays[1])
         settings = address(arrays[2])
         out = address(arrays[3])
         lanes, size, pitch = lanes_of(room), size_of(width), plan.pitch
         work, rows = room + size, room + (size + plan.work)
-        places, suffixes = as_integers(rows + 2 * plan.tile * pitch), rows + plan.tile * (2 * pitch + 1)
-        own, finite = as_integers(scratch(tape, lanes)), True
-        for tile in range(task.first, task.stop, lanes):
+        places, suffixes = as_integers(rows + 2 * plan.pane * pitch), rows + plan.pane * (2 * pitch + 1)
+        own, finite = as_integers(scratch(buffer, lanes)), True
+        for pane in range(task.first, task.stop, lanes):
             for m in range(lanes):
-                own[m] = (min(tile + m, task.stop - 1) - task.seed_tile) * size
+                own[m] = (min(pane + m, task.stop - 1) - task.interior_pane) * size
             if task.out_stop == 0:
                 _empty(state, width, size)
-                _load_rows(rows, tape, plan, task, tile, 0, plan.tile)
-                for i in range(plan.tile):
+                _load_rows(rows, buffer, plan, task, pane, 0, plan.pane)
+                for i in range(plan.pane):
                     add(state, rows + i * pitch, width, plan, decay)
                 copy_state(room, state, size)
-                spread_lanes(room, seeds + size, own, size)
+                spread_lanes(room, interiors + size, own, size)
                 continue
-            low, high = _find_places(places, lanes, plan, task, tile)
+            low, high = _find_places(places, lanes, plan, task, pane)
             if low >= high:
                 continue
 
-            gather_lanes(room, seeds, own, size)
+            gather_lanes(room, interiors, own, size)
             copy_state(state, room, size)
-            if plan.window:  # grow the seed backwards, and stack up the suffixes that will be wanted
-                count = plan.tile - 1 + plan.window % plan.tile
-                _load_rows(rows, tape, plan, task, tile, plan.window - 1, count)
+            if plan.window:  # grow the interior backwards, and stack up the suffixes that will be wanted
+                count = plan.pane - 1 + plan.window % plan.pane
+                _load_rows(rows, buffer, plan, task, pane, plan.window - 1, count)
                 for i in range(count, low - 1, -1):
                     if i < count:
                         add(state, rows + i * pitch, width, plan, 1.0)
@@ -224,7 +227,7 @@ def tile_runner(size_of: Any, step: Any, merge: Any, age: Any, write: Any) -> Ca
                         suffixes += size
                 _empty(state, width, size)
 
-            _load_rows(rows, tape, plan, task, tile, 0, high)
+            _load_rows(rows, buffer, plan, task, pane, 0, high)
             for i in range(high):
                 add(state, rows + i * pitch, width, plan, decay)
                 if not _any_place(places + i * lanes, lanes):
@@ -237,36 +240,36 @@ def tile_runner(size_of: Any, step: Any, merge: Any, age: Any, write: Any) -> Ca
                     finite &= write(state, width, plan, settings, work, out, places + i * lanes)
         return finite
 
-    return run_tiles
+    return run_panes
 
 
-def seeder(merge: Any, age: Any) -> Callable[..., None]:
+def pane_merger(merge: Any, age: Any) -> Callable[..., None]:
     """The second phase for one kind of state."""
 
     @inner
-    def sow(plan: Plan, first: int, decay: float, seeds: Any, latest: Any, earlier: Any) -> None:
-        """Replace the summaries of tiles `first` onward, in seeds[1:], by the seeds of the tiles after them.
+    def merge_panes(plan: Plan, first: int, decay: float, interiors: Any, latest: Any, earlier: Any) -> None:
+        """Replace the summaries of panes `first` onward, in interiors[1:], by the next panes' interiors.
 
-        This is a window of m tiles, as two stacks. Tiles come in rounds of m. `latest` merges those of
-        this round so far, earlier[2 p] is its tile p, and earlier[2 p + 1] is the round before from p on.
+        This is a window of m panes, as two stacks. Panes come in rounds of m. `latest` merges those of
+        this round so far, earlier[2 p] is its pane p, and earlier[2 p + 1] is the round before from p on.
         """
-        width, size, m = plan.width, plan.size, plan.window // plan.tile - 1
+        width, size, m = plan.width, plan.size, plan.window // plan.pane - 1
         total, stack, counted = address(latest), address(earlier), _is_counted(plan, decay)
-        for k in range(1, len(seeds)):
-            seed, tile = address(seeds) + k * size, first + k - 1
+        for k in range(1, len(interiors)):
+            interior, pane = address(interiors) + k * size, first + k - 1
             if decay < 1.0:
-                age(total, width, _unless_resting(decay**plan.tile, total, seed[WEIGHT]))
-            merge(total, seed, width, counted)
+                age(total, width, _unless_resting(decay**plan.pane, total, interior[WEIGHT]))
+            merge(total, interior, width, counted)
             if plan.window:
-                copy_state(stack + 2 * (tile % m) * size, seed, size)
-            copy_state(seed, total, size)
-            if plan.window and tile % m == m - 1:
+                copy_state(stack + 2 * (pane % m) * size, interior, size)
+            copy_state(interior, total, size)
+            if plan.window and pane % m == m - 1:
                 _empty(total, width, size)
                 for p in range(m - 1, 0, -1):
                     merge(total, stack + 2 * p * size, width, counted)
                     copy_state(stack + (2 * p + 1) * size, total, size)
                 _empty(total, width, size)
-            elif plan.window and tile >= m:
-                merge(seed, stack + (2 * (tile % m) + 3) * size, width, counted)
+            elif plan.window and pane >= m:
+                merge(interior, stack + (2 * (pane % m) + 3) * size, width, counted)
 
-    return sow
+    return merge_panes

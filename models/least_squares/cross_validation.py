@@ -1,6 +1,5 @@
 """`cross_validate`: one pass builds a triangle for each fold, and the rest is merges."""
 
-import dataclasses
 import functools
 import itertools
 import numbers
@@ -11,24 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.accumulators.columns.encoding import encode, wanted_factors
-from chanford.accumulators.core.accumulator import NO_ROWS
+from chanford.accumulators.columns.encoding import encode
+from chanford.accumulators.core.checks import check_intercept, check_ridge, targets_of
 from chanford.accumulators.core.omissions import Omissions
-from chanford.accumulators.core.summary import resolution_of
+from chanford.accumulators.core.summary import NO_ROWS
 from chanford.accumulators.grouped.summaries import TriangleGroups
-from chanford.accumulators.least_squares.solution import Solution, check_ridge
-from chanford.accumulators.least_squares.triangle import Triangle, worth_cholesky
-from chanford.accumulators.regression.regression import check_intercept, require_regression
-from chanford.kernels.blocks.block import MOST_ROWS, block_rows
-from chanford.kernels.grouped import folds as kernels
-from chanford.kernels.jit import Floats, Matrix
-from chanford.kernels.least_squares import cholesky
+from chanford.accumulators.least_squares.passes import worth_cholesky
+from chanford.accumulators.least_squares.solution import Solution
+from chanford.accumulators.least_squares.triangle import Triangle
+from chanford.kernels.grouped.folds import add_to_folds, assign_folds
+from chanford.kernels.jit import Floats, Integers, Matrix
+from chanford.kernels.least_squares.cholesky import factors_of
 from chanford.kernels.least_squares.statistics import r_squared
-from chanford.kernels.states.chan import COUNT
 from chanford.kernels.states.scatter import new_stack
 from chanford.kernels.states.triangle import new_triangles
-from chanford.sources import Chunk, Data, Name, NanPolicy, open_source, require_memory
-from chanford.sources.chunks.long_numbers import has_long_numbers
+from chanford.sources import REGRESSION, Chunk, Data, Name, NanPolicy, Options, open_source, require_memory
+from chanford.sources.chunks.long_numbers import has_long_numbers, resolution_of
 from chanford.sources.columns.labels import number_keys
 from chanford.sources.system.threads import map_in_order, thread_count
 
@@ -69,7 +66,7 @@ def cross_validate(
 ) -> CrossValidation:
     """Score each penalty on each fold, by the fit to all other folds. X is (n, d) or (n,).
 
-    `folds` is a label for each row, a column's name, or a number: rows are then dealt evenly to that many
+    `folds` is a label for each row, a column's name, or a number: rows are then spread evenly over that many
     folds, pseudo-randomly by row number and `seed`. All copies of a row with `fweights` share its fold.
 
     >>> import chanford as cf
@@ -78,33 +75,22 @@ def cross_validate(
     (array([[2.5  , 4.   ],
            [4.25 , 5.625]]), 0.0)
     """
-    intercept, dealt = check_intercept(intercept), isinstance(folds, numbers.Number)
+    intercept, by_number = check_intercept(intercept), isinstance(folds, numbers.Number)
     penalties = np.array([check_ridge(each) for each in (ridge if np.iterable(ridge) else [ridge])])
     if not len(penalties):
         raise ValueError("ridge must hold at least one penalty")
-    if folds is None or (dealt and not isinstance(folds, numbers.Integral)):
+    if folds is None or (by_number and not isinstance(folds, numbers.Integral)):
         raise TypeError(f"folds must be an integer, a label for each row or a column's name; got {folds!r}")
     if operator.index(seed) < 0:
         raise ValueError(f"seed cannot be negative; got {seed}")
-    if seed and not dealt:
-        raise ValueError("seed= deals the rows to a number of folds, so it cannot go with labels for them")
-    count, state = int(folds) if dealt else 0, np.random.SeedSequence(seed).generate_state(1)
-    source = open_source(
-        X,
-        y,
-        columns=columns,
-        categorical=wanted_factors(X, categorical),
-        fweights=fweights,
-        aweights=aweights,
-        keys=None if dealt else folds,
-        keys_argument="folds",
-        nan_policy=nan_policy,
-        threads=threads,
-        progress=progress,
-        needs_y=True,
-    )
-    targets = require_regression(source)
-    if dealt:
+    if seed and not by_number:
+        raise ValueError("seed= assigns the rows to a number of folds, so it cannot go with labels for them")
+    count, state = int(folds) if by_number else 0, np.random.SeedSequence(seed).generate_state(1)
+    options = Options(nan_policy, threads, progress, columns, categorical)
+    labels = None if by_number else folds
+    source = open_source(X, options, REGRESSION, y=y, fweights=fweights, aweights=aweights, folds=labels)
+    targets = targets_of(source)
+    if by_number:
         _check_count(count, source.rows)
     source, _ = encode((omissions := Omissions(source)).source, intercept)
     p, width = source.schema.width, source.schema.width + targets.width
@@ -112,11 +98,11 @@ def cross_validate(
         32 * max(count, 2) * width**2, f"{count or 'each of the'} folds of {width:,} columns", "Use fewer."
     )
     summarise = functools.partial(_summarise_folds, count, int(state[0]))
-    groups = source.reduce(summarise, TriangleGroups.absorb, max(1 << 17, 256 * width), numbered=dealt)
-    if dealt:
+    groups = source.reduce(summarise, TriangleGroups.absorb, max(1 << 17, 256 * width), numbered=by_number)
+    if by_number:
         _check_count(count, source.rows)
     omissions.warn_if_most(groups)
-    filled = np.flatnonzero(groups.states[:, COUNT])
+    filled = np.flatnonzero(groups.counts)
     if len(filled) < 2:
         raise ValueError(
             "cross-validation needs at least two folds, but all rows are in one" if len(filled) else NO_ROWS
@@ -139,34 +125,29 @@ def _check_count(folds: int, rows: int | None) -> None:
 
 
 def _summarise_folds(count: int, seed: int, chunk: Chunk) -> TriangleGroups:
-    """Each fold's triangle: by Cholesky if that is as good, and else by Householder."""
     if count:
-        kernels.deal(chunk.offset, count, seed, slots := np.empty(chunk.rows, np.int64))
-        keys, chunk = np.arange(min(count, _FEW_FOLDS + 1)), dataclasses.replace(chunk, keys=slots)
+        assign_folds(chunk.offset, count, seed, slots := np.empty(chunk.rows, np.int64))
+        keys, labels = np.arange(min(count, _FEW_FOLDS + 1)), slots
     else:
-        assert chunk.keys is not None
-        keys, slots = number_keys(chunk.keys)
-    width = chunk.width
-    if (
-        0 < len(keys) <= _FEW_FOLDS
-        and worth_cholesky(chunk.rows // len(keys), width)
-        and not has_long_numbers(chunk)
-    ):
-        moments, states = new_stack(len(keys), width), new_triangles(len(keys), width)
-        if not kernels.add_to_folds(
-            moments, chunk.layout(), slots, min(2 * block_rows(width, chunk.rows), MOST_ROWS)
-        ):
-            chunk.refuse()
-        if all(cholesky.factor_stack(moments[k : k + 1], states[k : k + 1]) for k in range(len(keys))):
-            return _with_rows(
-                TriangleGroups(keys, states, Triangle(new_triangles(1, width), resolution_of(chunk)))
-            )
-    return _with_rows(TriangleGroups.of_chunk(chunk))
-
-
-def _with_rows(folds: TriangleGroups) -> TriangleGroups:
-    """No folds if all rows were omitted, since those that lack a label have been given one of any type."""
+        keys, slots = number_keys(labels := chunk.roles["folds"])
+    folds = _by_scatters(chunk, keys, slots) or TriangleGroups.of_chunk(
+        chunk.with_roles(by=labels, folds=None)
+    )
+    # If all rows were omitted there are no folds, since rows that lack a label were given one of any type.
     return folds.emptied() if folds.is_empty() else folds
+
+
+def _by_scatters(chunk: Chunk, keys: NDArray[Any], slots: Integers) -> TriangleGroups | None:
+    """A few folds without sorting the rows, if Cholesky's factors of their scatters are accurate."""
+    count, width = len(keys), chunk.width
+    if not (0 < count <= _FEW_FOLDS and worth_cholesky(chunk.rows // count, width)) or has_long_numbers(
+        chunk
+    ):
+        return None
+    if not add_to_folds(moments := new_stack(count, width), chunk.layout(), slots):
+        chunk.refuse()
+    states, blank = factors_of(moments), Triangle(new_triangles(1, width), resolution_of(chunk))
+    return None if states is None else TriangleGroups(keys, states, blank)
 
 
 def _all_but_one(parts: list[Triangle]) -> list[Triangle]:

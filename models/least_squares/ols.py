@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from chanford.accumulators.columns.encoding import wanted_factors
+from chanford.accumulators.columns.fitted import FittedColumns
+from chanford.accumulators.core.checks import check_intercept, check_ridge, require_flat_rows, targets_of
 from chanford.accumulators.inference.scores import check_cov_type, estimate_sandwich
-from chanford.accumulators.least_squares.factor_triangle import summarise_rows
-from chanford.accumulators.least_squares.solution import Solution, check_ridge
+from chanford.accumulators.least_squares.passes import summarise_design
+from chanford.accumulators.least_squares.solution import Solution
 from chanford.accumulators.regression.leverage import hat_diagonal
-from chanford.accumulators.regression.regression import check_intercept, require_regression
 from chanford.accumulators.results.fit import Fit
 from chanford.models.least_squares.refinement import refined
-from chanford.sources import Data, Name, NanPolicy, open_source
+from chanford.sources import REGRESSION, Data, Expected, Name, NanPolicy, Options, open_source
 
 
 def ols(
@@ -46,28 +46,18 @@ def ols(
     """
     intercept, ridge = check_intercept(intercept), check_ridge(ridge)
     cov_type = check_cov_type(cov_type, maxlags, cluster is not None, ridge)
-    source = open_source(
-        X,
-        y,
-        columns=columns,
-        categorical=wanted_factors(X, categorical),
-        fweights=fweights,
-        aweights=aweights,
-        nan_policy=nan_policy,
-        threads=threads,
-        progress=progress,
-        keys=cluster,
-        keys_argument="cluster",
-        needs_y=True,
-        passes=1 if cov_type == "nonrobust" else 2,
-    )
-    targets = require_regression(source)
-    triangle, source, encoding = summarise_rows(source, intercept)
+    options = Options(nan_policy, threads, progress, columns, categorical)
+    expected = REGRESSION if cov_type == "nonrobust" else REGRESSION._replace(passes=2)
+    source = open_source(X, options, expected, y=y, fweights=fweights, aweights=aweights, cluster=cluster)
+    targets = targets_of(source)
+    triangle, source, encoding = summarise_design(source, intercept)
     solution = refined(Solution.of(triangle, source.schema.width, intercept, ridge), source)
-    fit = Fit(solution, source.schema, targets, nan_policy, encoding=encoding)
+    sandwich = None
     if cov_type != "nonrobust":
-        fit = fit._with_sandwich(estimate_sandwich(solution, solution.residuals(), source, cov_type, maxlags))
-    return fit._warn_if_collinear()
+        sandwich = estimate_sandwich(solution, solution.residuals(), source, cov_type, maxlags)
+    fit = Fit(solution, FittedColumns(source.schema, targets, encoding), nan_policy, sandwich)
+    solution.warn_if_collinear(fit)
+    return fit
 
 
 def leverage(
@@ -92,19 +82,9 @@ def leverage(
     array([0.7, 0.3, 0.3, 0.7])
     """
     intercept = check_intercept(intercept)
-    source = open_source(
-        X,
-        columns=columns,
-        categorical=wanted_factors(X, categorical),
-        fweights=fweights,
-        aweights=aweights,
-        nan_policy=nan_policy,
-        threads=threads,
-        progress=progress,
-        passes=2,
-        may_be_empty=intercept,
-    )
-    if len(source.schema.shape) > 1:
-        raise ValueError(f"X must be 1-D or 2-D, but its rows have shape {source.schema.shape}")
-    triangle, source, _ = summarise_rows(source, intercept)
+    options = Options(nan_policy, threads, progress, columns, categorical)
+    expected = Expected(categoricals=True, may_be_empty=intercept, passes=2)
+    source = open_source(X, options, expected, fweights=fweights, aweights=aweights)
+    require_flat_rows(source)
+    triangle, source, _ = summarise_design(source, intercept)
     return hat_diagonal(Solution.of(triangle, triangle.width, intercept), source, out)

@@ -6,20 +6,17 @@ reach the exact solution for the float64 inputs.
 """
 
 import functools
-from fractions import Fraction
 
 import numpy as np
 
+from chanford.accumulators.arithmetic.choice import kernels_for
 from chanford.accumulators.least_squares.solution import Solution
-from chanford.kernels.blocks.block import block_rows
 from chanford.kernels.jit import Floats, Matrix
-from chanford.kernels.least_squares import residual_sums as refine
 from chanford.kernels.least_squares.correction import correct
 from chanford.kernels.least_squares.solve import ROUNDOFF
 from chanford.kernels.states.chan import two_sum
 from chanford.sources import Chunk, Source
-from chanford.sources.chunks.long_numbers import about, may_be_long
-from chanford.sources.tables.other_arrays import reads_devices
+from chanford.sources.chunks.chunk import reads_devices
 
 _CHEAP_VALUES = 1 << 16  # up to here, always polish
 _GOOD_ENOUGH, _POLISHED = 1e-11, 1e-14  # relative errors: to leave larger data alone, and to stop
@@ -74,33 +71,7 @@ def _step(solution: Solution, source: Source) -> tuple[Solution, Floats, float]:
 
 @reads_devices
 def _sum_residuals(params: Matrix, mean: Floats, centre: Matrix, chunk: Chunk) -> Matrix:
-    if may_be_long(chunk):
-        chunk, params, mean = _about_long_means(chunk, params, mean, centre)
-    if chunk.device:
-        from chanford.kernels.cuda.least_squares import sum_residuals
-
-        return sum_residuals(chunk.device, params, mean)
-    pairs = np.empty((len(params), 2 * (params.shape[1] + 1)))
-    refine.sum_residuals(
-        chunk.layout(), min(block_rows(chunk.width, chunk.rows), 256), params.copy(), mean.copy(), pairs
-    )
-    return pairs
-
-
-def _about_long_means(
-    chunk: Chunk, params: Matrix, mean: Floats, centre: Matrix
-) -> tuple[Chunk, Matrix, Floats]:
-    """The same residuals and gradient, from the chunk less the `centre` of its long numbers."""
-    moved, rest = about(chunk, centre)
-    if moved is chunk:
-        return chunk, params, mean
-    origin, params, p = (centre - rest)[0], params.copy(), params.shape[1] - 1
-    for row, level in zip(params, origin[p:].tolist(), strict=True):
-        terms = (
-            Fraction(a) * Fraction(b) for a, b in zip(row.tolist(), [1, *origin[:p].tolist()], strict=True)
-        )
-        row[0] = float(sum(terms) - Fraction(level))
-    return moved, params, mean - np.append(origin[:p], np.zeros(p))
+    return kernels_for(chunk).sum_residuals(chunk, params, mean, centre)
 
 
 @np.errstate(all="ignore")

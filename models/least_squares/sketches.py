@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.accumulators.arithmetic.projection import pieces
-from chanford.accumulators.core.accumulator import NO_ROWS
+from chanford.accumulators.core.summary import NO_ROWS
 from chanford.accumulators.inference.deletion import Deletions, Model
 from chanford.accumulators.inference.influence import Influence
 from chanford.kernels.jit import Floats, Matrix
 from chanford.sources import Chunk
 from chanford.sources.chunks.chunk import as_floats
+from chanford.sources.chunks.selection import pieces
 
 # A point is a column of these values. One that is not defined is NaN.
 ROW, FITTED, RESIDUAL, LEVERAGE, STANDARDIZED, COOKS, FREQUENCY = range(7)

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.accumulators.arithmetic.projection import Projection
-from chanford.accumulators.least_squares.factor_triangle import summarise_rows
+from chanford.accumulators.arithmetic.projection import LinearFunction, Projection
+from chanford.accumulators.core.checks import targets_of
+from chanford.accumulators.least_squares.passes import summarise_design, summarise_triangle
 from chanford.accumulators.least_squares.solution import Solution
-from chanford.accumulators.least_squares.triangle import Triangle, summarise_triangle
-from chanford.accumulators.regression.regression import require_regression
+from chanford.accumulators.least_squares.triangle import Triangle
+from chanford.kernels.blocks.long_numbers import EXACT
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.least_squares.solve import ROUNDOFF
-from chanford.kernels.states.long_numbers import EXACT
+from chanford.kernels.states.chan import add_to_pair
 from chanford.sources import Chunk, Source
 from chanford.sources.chunks.chunk import as_floats
 from chanford.sources.chunks.long_numbers import LONG, less
@@ -29,10 +30,10 @@ class Design:
 
     def __init__(self, source: Source, intercept: bool, within: "Design | None" = None) -> None:
         """`within` is a design that this one is a part of, and whose points it shares."""
-        self.targets = require_regression(source)
+        self.targets = targets_of(source)
         if self.targets.width != 1:
             raise ValueError("a robust fit takes one target at a time, but y has several columns")
-        triangle, source, self.encoding = summarise_rows(source, intercept)
+        triangle, source, self.encoding = summarise_design(source, intercept)
         triangle, means = triangle.squared(), triangle.means()
         self.shift = np.where((triangle.resolution < ROUNDOFF) & (abs(means) >= LONG) & intercept, means, 0.0)
         if self.shift.any():  # long numbers are taken off all that follows
@@ -48,18 +49,25 @@ class Design:
         self._resolution: Floats = np.full(triangle.width, EXACT) if independent else triangle.resolution
 
         self._present: NDArray[np.bool_] | None = None
-        if source.has_fweights or source.has_aweights or source.omit:
+        if source.is_weighted or source.omit:
             residuals = source.map(self.ols.residuals().products, lazy=False)
             self._present = ~np.isnan(residuals) if np.isnan(residuals).any() else None
         self.count = int(source.rows or 0) if self._present is None else int(self._present.sum())
-        self.frequencies = self._read_weights("fweights") if source.has_fweights else None
-        self.precisions = self._read_weights("aweights") if source.has_aweights else None
+        self.frequencies = self._read_weights("fweights") if "fweights" in source.roles else None
+        self.precisions = self._read_weights("aweights") if "aweights" in source.roles else None
         self._within = within
 
     def point_of(self, solution: Solution) -> Floats:
         coef, origin = solution.params[0, 1:], solution.origin
         gap = (self.centre - origin[0, :-1]) - origin[1, :-1]
         return np.concatenate([[origin[0, -1] + gap @ coef], coef])
+
+    def function_at(self, point: Floats) -> LinearFunction:
+        origin, coef = self._origin.copy(), point[1:]
+        origin[0, -1] = point[0]
+        origin[:] = add_to_pair(origin[0], origin[1], self.shift)
+        level = (point[0] - self.centre @ coef) + (self.shift[-1] - self.shift[:-1] @ coef)
+        return LinearFunction(np.append(level, coef)[None], origin, self.intercept)
 
     def fitted(self, point: Floats) -> Floats:
         return self._map(Projection(self._origin, matrix=point[1:, None], offsets=point[:1]).products)
@@ -79,7 +87,7 @@ class Design:
     def triangle(self, weights: Floats, targets: Floats | None = None) -> Triangle:
         """The triangle of X and y, or of X and other `targets`, with `weights` in place of the source's."""
         swap = functools.partial(_swap, self._spread_out(weights), self._spread_out(targets))
-        triangle = summarise_triangle(self.source.transformed(swap, ordered=True))
+        triangle = summarise_triangle(self.source.transformed(swap, ordered=True)).squared()
         triangle.resolution = self._resolution
         return triangle
 
@@ -138,11 +146,11 @@ def _swap(weights: Floats, targets: Floats | None, chunk: Chunk) -> Iterator[Chu
     rows = slice(chunk.offset, chunk.offset + chunk.rows)
     arrays = chunk.arrays if targets is None else [*chunk.arrays[:-1], targets[rows, None]]
     # It still omits: if the rows come out of order, a gap must not stop the pass before that shows.
-    yield dataclasses.replace(chunk, arrays=arrays, fweights=weights[rows, None], aweights=None)
+    yield dataclasses.replace(chunk, arrays=arrays, roles={"fweights": weights[rows, None]})
 
 
 def _copy_weights(kind: str, chunk: Chunk, out: Floats) -> None:
-    out[:] = as_floats(getattr(chunk, kind))[:, 0]
+    out[:] = as_floats(chunk.roles[kind])[:, 0]
 
 
 def _pick(chosen: NDArray[np.bool_], chunk: Chunk) -> list[Matrix]:

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from chanford.accumulators.core.accumulator import as_number
+from chanford.accumulators.core.checks import as_number
 from chanford.kernels.jit import Floats
 from chanford.models.robust.design import Design
 from chanford.models.robust.fit import RobustFit, fit_design, not_converged
 from chanford.models.robust.vectors import dot, quantile, times, typical_size
-from chanford.sources import Data, Name, NanPolicy
+from chanford.sources import Data, Name, NanPolicy, Options
 
 _NORMAL_MAD = 0.6744897501960817  # the median of |z| for a standard normal z
 _TOLERANCE = 1e-10  # of the last step and the last change of scale, relative to the scale
@@ -50,30 +50,17 @@ def huber(
         raise ValueError(f"delta must be a positive, finite number; got {delta}")
     if scale != "mad" and (isinstance(scale, str) or not 0 < as_number(scale, "scale") < math.inf):
         raise ValueError(f'scale must be "mad" or a positive, finite number; got {scale!r}')
-    return fit_design(
-        functools.partial(_fit, delta, scale, max_iter, nan_policy),
-        X,
-        y,
-        intercept,
-        max_iter,
-        categorical,
-        fweights=fweights,
-        aweights=aweights,
-        columns=columns,
-        nan_policy=nan_policy,
-        threads=threads,
-        progress=progress,
-    )
+    options = Options(nan_policy, threads, progress, columns, categorical)
+    fit = functools.partial(_fit, delta, scale, max_iter)
+    return fit_design(fit, X, options, intercept, max_iter, y=y, fweights=fweights, aweights=aweights)
 
 
-def _fit(delta: float, scale: Any, max_iter: int, nan_policy: NanPolicy, design: Design) -> RobustFit:
+def _fit(delta: float, scale: Any, max_iter: int, design: Design) -> RobustFit:
     descent = _Descent(design, delta, max_iter)
     found = descent.at_own_scale() if scale == "mad" else descent.at_scale(float(scale))
     root = math.sqrt(_variance_factor(design, descent.residuals, delta * found)) * design.ols.root()
     title = f"Huber regression (delta {delta:g})"
-    return RobustFit(
-        design, descent.point, root, math.inf, descent.iterations, title, nan_policy, scale=found
-    )
+    return RobustFit(design, descent.point, root, math.inf, descent.iterations, title, scale=found)
 
 
 class _Descent:

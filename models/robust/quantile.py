@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from chanford.accumulators.core.accumulator import as_number
+from chanford.accumulators.core.checks import as_number
 from chanford.accumulators.least_squares.solution import Solution
 from chanford.accumulators.least_squares.triangle import Triangle
 from chanford.kernels.jit import Floats, Matrix
@@ -15,7 +15,7 @@ from chanford.models.robust.design import Design
 from chanford.models.robust.fit import RobustFit, fit_design
 from chanford.models.robust.interior_point import minimise
 from chanford.models.robust.vectors import dot, quantile, times
-from chanford.sources import Data, Name, NanPolicy, open_source
+from chanford.sources import REGRESSION, Data, Name, NanPolicy, Options, open_source
 
 _TOLERANCE, _ROUGH = 1e-11, 1e-3
 
@@ -46,32 +46,19 @@ def quantreg(
     """
     if not 0 < as_number(q, "q") < 1:
         raise ValueError(f"q must lie strictly between 0 and 1; got {q}")
-    return fit_design(
-        functools.partial(_fit, q, max_iter, nan_policy),
-        X,
-        y,
-        intercept,
-        max_iter,
-        categorical,
-        fweights=fweights,
-        aweights=aweights,
-        columns=columns,
-        nan_policy=nan_policy,
-        threads=threads,
-        progress=progress,
-    )
+    options = Options(nan_policy, threads, progress, columns, categorical)
+    fit = functools.partial(_fit, q, max_iter)
+    return fit_design(fit, X, options, intercept, max_iter, y=y, fweights=fweights, aweights=aweights)
 
 
-def _fit(q: float, max_iter: int, nan_policy: NanPolicy, design: Design) -> RobustFit:
+def _fit(q: float, max_iter: int, design: Design) -> RobustFit:
     weights = times(times(np.ones(design.count), design.frequencies), design.precisions)
     costs = weights / weights.max()
     point, iterations = _minimise_in_band(design, costs, q, max_iter)
     residuals = design.residuals(point)
     loss = dot(weights, residuals * (q - (residuals < 0)))
     root, df = _covariance_root(design, costs, residuals, q, design.noise(point))
-    return RobustFit(
-        design, point, root, df, iterations, f"Quantile regression (q = {q:g})", nan_policy, loss=loss
-    )
+    return RobustFit(design, point, root, df, iterations, f"Quantile regression (q = {q:g})", loss=loss)
 
 
 def _minimise_in_band(design: Design, costs: Floats, q: float, max_iter: int) -> tuple[Floats, int]:
@@ -118,9 +105,10 @@ def _minimise_rows(
     design: Design, rows: Matrix, costs: Floats, q: float, point: Floats, tolerance: float, max_iter: int
 ) -> tuple[Floats, int]:
     rows = np.asfortranarray(rows)
-    part = Design(
-        open_source(rows[:, :-1], rows[:, -1], threads=design.source.threads), design.intercept, design
+    source = open_source(
+        rows[:, :-1], Options(threads=design.source.options.threads), REGRESSION, y=rows[:, -1]
     )
+    part = Design(source, design.intercept, design)
     return minimise(part, costs, q, point, tolerance, max_iter)
 
 

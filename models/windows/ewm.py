@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from chanford.accumulators.core.accumulator import check_halflife
-from chanford.accumulators.covariance.accumulators import check_ddof
+from chanford.accumulators.core.checks import check_ddof, check_halflife
 from chanford.models.windows.matrices import slide_matrices
 from chanford.models.windows.sliding import check_rows
-from chanford.sources import Data, Name, NanPolicy, open_source
+from chanford.sources import Data, Name, NanPolicy, Options, open_source
 
 
 def ewm_cov(
@@ -35,15 +34,8 @@ def ewm_cov(
     array([nan, 0.5, 2.5])
     """
     halflife, least = check_halflife(halflife), check_rows(min_periods, "min_periods", 0)
-    source = open_source(
-        X,
-        columns=columns,
-        fweights=fweights,
-        aweights=aweights,
-        nan_policy=nan_policy,
-        threads=threads,
-        progress=progress,
-    )
+    options = Options(nan_policy, threads, progress, columns)
+    source = open_source(X, options, fweights=fweights, aweights=aweights)
     return slide_matrices(source, check_ddof(ddof), halflife=halflife, min_periods=least, step=step, out=out)
 
 
@@ -68,13 +60,6 @@ def ewm_corr(
     array([   nan, -1.   , -0.175])
     """
     halflife, least = check_halflife(halflife), check_rows(min_periods, "min_periods", 0)
-    source = open_source(
-        X,
-        columns=columns,
-        fweights=fweights,
-        aweights=aweights,
-        nan_policy=nan_policy,
-        threads=threads,
-        progress=progress,
-    )
+    options = Options(nan_policy, threads, progress, columns)
+    source = open_source(X, options, fweights=fweights, aweights=aweights)
     return slide_matrices(source, None, halflife=halflife, min_periods=least, step=step, out=out)

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from chanford.accumulators.covariance.accumulators import require_table
+from chanford.accumulators.core.checks import require_table
 from chanford.kernels.jit import Floats
-from chanford.kernels.simd.target import LANES
 from chanford.kernels.states.scatter import scatter_size
-from chanford.kernels.windows import covariances as sliding_scatter
-from chanford.models.windows.sliding import TILE_RESULTS, Statistic, check_rows, slide
+from chanford.kernels.target import LANES
+from chanford.kernels.windows import covariances
+from chanford.models.windows.sliding import PANE_RESULTS, Statistic, check_rows, slide
 from chanford.sources import Chunk, Source
 from chanford.sources.columns.pandas_results import label_matrices
 
-_UNROLLED = {1: sliding_scatter.run_1, 2: sliding_scatter.run_2, 3: sliding_scatter.run_3}
-_WIDE = 48  # from this many columns, one tile at a time is faster
+_UNROLLED = {1: covariances.run_1, 2: covariances.run_2, 3: covariances.run_3}
+_WIDE = 48  # from this many columns, one pane at a time is faster
 _SUFFIX_VALUES = (
     1 << 13
-)  # in each lane. Small states allow long tiles, and a window of one tile needs no seed.
+)  # in each lane. Small states allow long panes, and a window of one pane needs no interior.
 
 
 def slide_matrices(
@@ -53,15 +53,15 @@ def slide_matrices(
 def _statistic(width: int, ddof: float | None) -> Statistic:
     size, wide = scatter_size(width, 0), width >= _WIDE
     return Statistic(
-        sliding_scatter.run_wide if wide else _UNROLLED.get(width, sliding_scatter.run_narrow),
-        sliding_scatter.sow,
+        covariances.run_wide if wide else _UNROLLED.get(width, covariances.run_narrow),
+        covariances.merge_panes,
         functools.partial(_settings, ddof),
         width,
         size,
         (width, width),
         width * width,
         1 if wide else LANES,
-        max(TILE_RESULTS, _SUFFIX_VALUES // size),
+        max(PANE_RESULTS, _SUFFIX_VALUES // size),
     )
 
 

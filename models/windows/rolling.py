@@ -6,19 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from chanford.accumulators.columns.encoding import encode, wanted_factors
-from chanford.accumulators.core.summary import resolution_of
-from chanford.accumulators.covariance.accumulators import check_ddof
-from chanford.accumulators.least_squares.solution import check_ridge
-from chanford.accumulators.regression.regression import check_intercept, require_regression
+from chanford.accumulators.columns.encoding import encode
+from chanford.accumulators.core.checks import check_ddof, check_intercept, check_ridge, targets_of
 from chanford.accumulators.results.many_fits import Fits, fit_settings, table_shape
 from chanford.kernels.jit import Floats
 from chanford.kernels.least_squares.many_fits import fit_work_size
 from chanford.kernels.states.triangle import triangle_size
-from chanford.kernels.windows import regressions as sliding_triangle
+from chanford.kernels.windows import regressions
 from chanford.models.windows.matrices import slide_matrices
 from chanford.models.windows.sliding import Statistic, check_rows, slide
-from chanford.sources import Chunk, Data, Name, NanPolicy, open_source
+from chanford.sources import REGRESSION, Chunk, Data, Name, NanPolicy, Options, open_source
+from chanford.sources.chunks.long_numbers import resolution_of
 from chanford.sources.output.destination import Spill
 from chanford.sources.tables.other_arrays import is_cuda
 
@@ -49,15 +47,8 @@ def rolling_cov(
     array([nan,  1.])
     """
     window, least = _check_window(window, min_periods)
-    source = open_source(
-        X,
-        columns=columns,
-        fweights=fweights,
-        aweights=aweights,
-        nan_policy=nan_policy,
-        threads=threads,
-        progress=progress,
-    )
+    options = Options(nan_policy, threads, progress, columns)
+    source = open_source(X, options, fweights=fweights, aweights=aweights)
     return slide_matrices(source, check_ddof(ddof), window=window, min_periods=least, step=step, out=out)
 
 
@@ -82,15 +73,8 @@ def rolling_corr(
     array([nan,  1., -1., nan])
     """
     window, least = _check_window(window, min_periods)
-    source = open_source(
-        X,
-        columns=columns,
-        fweights=fweights,
-        aweights=aweights,
-        nan_policy=nan_policy,
-        threads=threads,
-        progress=progress,
-    )
+    options = Options(nan_policy, threads, progress, columns)
+    source = open_source(X, options, fweights=fweights, aweights=aweights)
     return slide_matrices(source, None, window=window, min_periods=least, step=step, out=out)
 
 
@@ -124,26 +108,16 @@ def rolling_ols(
     array([  nan, 1.2  , 2.385, 1.72 ])
     """
     intercept, ridge, step = check_intercept(intercept), check_ridge(ridge), check_rows(step, "step")
-    source = open_source(
-        X,
-        y,
-        columns=columns,
-        fweights=fweights,
-        aweights=aweights,
-        categorical=wanted_factors(X, categorical),
-        needs_y=True,
-        nan_policy=nan_policy,
-        threads=threads,
-        progress=progress,
-    )
-    targets = require_regression(source)
+    options = Options(nan_policy, threads, progress, columns, categorical)
+    source = open_source(X, options, REGRESSION, y=y, fweights=fweights, aweights=aweights)
+    targets = targets_of(source)
     source, _ = encode(source, intercept)
     schema = source.schema
     window, least = _check_window(window, min_periods, expanding=schema.width + intercept)
     width = schema.width + targets.width
     statistic = Statistic(
-        sliding_triangle.run,
-        sliding_triangle.sow,
+        regressions.run,
+        regressions.merge_panes,
         functools.partial(_fit_settings, intercept, ridge),
         width,
         triangle_size(width),

@@ -1,13 +1,14 @@
-"""The tables of X, y, the weights and the labels for the same rows, cut into chunks."""
+"""The tables of X and of each role for the same rows, cut into chunks."""
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from chanford.sources.chunks.chunk import OMIT_ADVICE, Chunk
+from chanford.sources.chunks.chunk import OMIT_ADVICE, Chunk, as_floats
+from chanford.sources.chunks.roles import DATA, ROLES, WEIGHTS
 from chanford.sources.columns.labels import BadRow, MissingLabel
 from chanford.sources.columns.schema import Name
 from chanford.sources.streams.stream import Needs
@@ -23,20 +24,16 @@ class Aligned:
     data: Table
     omit: bool
     y: Table | None = None
-    fweights: Table | None = None
-    aweights: Table | None = None
-    keys: Table | None = None
-    keys_argument: str = "by"
-    factors: dict[Name, Table] | None = None
-    bases: dict[Name, Any] | None = None  # the base level of each factor that was given one
+    roles: dict[str, Table] = field(default_factory=dict)  # all but y
+    categoricals: dict[Name, Table] | None = None
+    bases: Any = None  # the base level of each categorical column, or None
     kept: dict[Name, Table] | None = None
-    order: tuple[Name, ...] | None = None  # the columns of X, factors included
+    order: tuple[Name, ...] | None = None  # the columns of X, categoricals included
     needs: Needs | None = None  # what was taken from the data, if not all of it
     index: Any = None
 
     def tables(self) -> list[Table]:
-        tables = self.data, self.y, self.fweights, self.aweights, self.keys, *(self.factors or {}).values()
-        return [table for table in tables if table]
+        return [self.data, *filter(None, [self.y]), *self.roles.values(), *(self.categoricals or {}).values()]
 
     def bounds(
         self, least_rows: int = LEAST_ROWS, most_rows: int | None = None, among: int = 0
@@ -46,7 +43,10 @@ class Aligned:
         Chunks are larger if these rows are `among` many more, which keep the other threads busy.
         """
         data, y = self.data, self.y
-        rows, width = data.rows, data.schema.width + (y.schema.width if y else 0) + len(self.factors or ())
+        rows, width = (
+            data.rows,
+            data.schema.width + (y.schema.width if y else 0) + len(self.categoricals or ()),
+        )
         width = width or 1
         if rows * width <= LEAST_VALUES and most_rows is None:
             return [(0, rows)]
@@ -70,49 +70,60 @@ class Aligned:
     def chunk(self, start: int, stop: int, offset: int, threads: int | None = 1) -> Chunk:
         """Rows `start` to `stop`, the first of which is row `offset` of the source."""
         data = self.data
-        chunk = Chunk([], data.schema, None, None, None, offset, self.omit, threads)
+        chunk = Chunk([], data.schema, None, {}, offset, self.omit, threads)
         if data.locate:
             chunk.locate = _shifted(data.locate, data.first + start)
-        argument = "the data"
+        argument = DATA
         try:
             chunk.arrays = data.read(start, stop) if data.schema.width else []
-            if self.factors:
-                chunk.factors = {name: table.factor(start, stop) for name, table in self.factors.items()}
-                for name, base in (self.bases or {}).items():
-                    chunk.factors[name] = chunk.factors[name]._replace(base=base)
+            if self.categoricals:
+                chunk.categoricals = {
+                    name: table.categorical(start, stop)._replace(base=self.bases[name])
+                    for name, table in self.categoricals.items()
+                }
             if self.kept:
                 chunk.kept = {name: table.labels(start, stop) for name, table in self.kept.items()}
             if self.y:
                 argument, chunk.targets = "y", self.y.schema
                 chunk.arrays += self.y.read(start, stop)
             chunk.arrays = chunk.arrays or [np.empty((stop - start, 0), bool)]
-            if self.fweights:
-                argument = "fweights"
-                chunk.fweights = self.fweights.read(start, stop)[0]
-            if self.aweights:
-                argument = "aweights"
-                chunk.aweights = self.aweights.read(start, stop)[0]
-            if self.keys:
-                argument = self.keys_argument
-                chunk = self._with_keys(chunk, self.keys, start, stop)
+            for argument, table in sorted(self.roles.items(), key=_weights_first) if self.roles else ():
+                chunk = _with_role(chunk, argument, table, start, stop)
         except BadRow as bad:
-            advice = f". {bad.advice}." if bad.advice else ""
-            raise bad.kind(f"{argument} has {bad.found} at {chunk.place(bad.row)}{advice}") from None
+            advice = ". " + bad.advice + "." if bad.advice else ""
+            raise bad.kind(f"{argument} has {bad.found} at {chunk.place(bad.row)}" + advice) from None
         return chunk
 
-    def _with_keys(self, chunk: Chunk, keys: Table, start: int, stop: int) -> Chunk:
+
+Span = tuple[Aligned, int, int, int]  # a chunk's start and stop in some aligned tables, and its offset
+
+
+def _weights_first(item: tuple[str, Table]) -> bool:
+    """A row that lacks a value in another role is omitted through its weight."""
+    return item[0] not in WEIGHTS
+
+
+def _with_role(chunk: Chunk, role: str, table: Table, start: int, stop: int) -> Chunk:
+    holds, missing = ROLES[role].holds, None
+    if holds == "labels":
         try:
-            chunk.keys = keys.keys(start, stop)
-        except MissingLabel as missing:
-            if self.keys_argument == "by":  # no group could count the row as omitted
+            values = table.keys(start, stop)
+        except MissingLabel:
+            if not ROLES[role].may_be_missing:
                 raise
-            if not self.omit:
-                missing.advice = OMIT_ADVICE
-                raise
-            codes, levels, *_ = keys.factor(start, stop)
-            chunk = chunk.omitting(codes < 0)
-            chunk.keys = levels.take(codes) if len(levels) else codes  # such a row may have any key
+            codes, levels, *_ = table.categorical(start, stop)
+            values, missing = levels.take(codes) if len(levels) else codes, codes < 0  # any label will do
+    elif holds == "weights":  # kernels check these
+        values = table.read(start, stop)[0]
+    else:
+        values = np.hstack([as_floats(array) for array in table.read(start, stop)])
+        missing = np.isnan(values).any(axis=1)
+    chunk.roles = {**chunk.roles, role: values}
+    if missing is None or not missing.any():
         return chunk
+    if not chunk.omit:
+        raise BadRow(int(missing.argmax()), "a missing label" if holds == "labels" else "NaN", OMIT_ADVICE)
+    return chunk.omitting(missing)
 
 
 def _shifted(locate: Callable[[int], str], first: int) -> Callable[[int], str]:

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from chanford.sources.chunks.roles import DATA
 from chanford.sources.columns.schema import as_names
 from chanford.sources.files.formats import format_of
-from chanford.sources.streams.iterators import ChunkList, IteratorStream, is_pair
+from chanford.sources.streams.iterators import ChunkList, IteratorStream, is_x_and_y
 from chanford.sources.streams.stream import SlicedStream, Stream
 from chanford.sources.system.optional import require
 from chanford.sources.tables.arrays import ArrayTable, as_array
@@ -82,7 +83,7 @@ def is_dask(data: Any) -> bool:
 def _is_chunk(first: Any) -> bool:
     """Whether a list that starts with this holds chunks, rather than rows."""
     if isinstance(first, (list, tuple)):
-        return is_pair(first) and len(getattr(first[0], "shape", ())) > 1
+        return is_x_and_y(first) and len(getattr(first[0], "shape", ())) > 1
     return len(getattr(first, "shape", ())) > 1
 
 
@@ -151,10 +152,10 @@ def _open_stream(data: Any, argument: str) -> Stream | None:
     if _is_from(data, "polars", "LazyFrame"):
         raise TypeError(f"{argument} is a LazyFrame: pass frame.collect(), or frame.collect_batches uncalled")
     if is_dask(data):  # beside data that is not Dask's
-        from chanford.sources.passes.dask_partitions import partitions_of, require_one_order
+        from chanford.sources.streams.dask_graphs import delayed_parts, require_one_order
 
-        parts = partitions_of({argument: data})
-        require_one_order({"the data": None, argument: data}, parts)
+        parts = delayed_parts({argument: data})
+        require_one_order({DATA: None, argument: data}, parts)
         return IteratorStream(lambda: (part.compute() for part in parts[argument]), open_table, argument)
     if _is_from(data, "pyarrow.dataset", "Dataset"):
         from chanford.sources.streams.arrow_datasets import DatasetStream
@@ -188,11 +189,10 @@ def _open_other_frame(data: Any, argument: str) -> Stream | None:
         return SlicedStream(frame, lambda rows: open_table(rows.to_arrow(), argument))
     if hasattr(data, "__arrow_c_stream__"):
         reader = require("pyarrow", "files").RecordBatchReader
-        if argument != "the data":  # and starting one query may end another on the same connection
+        if argument != DATA:  # and starting one query may end another on the same connection
             raise TypeError(
                 f"{argument} cannot be a query of its own, since nothing keeps its rows in the order of "
-                "the data's. "
-                "Select it in the same query, and pass its column's name."
+                "the data's. Select it in the same query, and pass its column's name."
             )
         return IteratorStream(lambda: reader.from_stream(data), open_table, argument, borrowed=False)
     return None

@@ -1,4 +1,4 @@
-"""Which columns are X, y, weights and labels: the part of a call that holds no data."""
+"""Picking the columns of X and of each role from tables: the part of a call that holds no data."""
 
 import dataclasses
 import functools
@@ -9,31 +9,24 @@ from dataclasses import dataclass
 from typing import Any
 
 from chanford.sources.arguments.aligned import Aligned
+from chanford.sources.arguments.options import Expected
+from chanford.sources.chunks.roles import DATA, ROLES, holds_labels
 from chanford.sources.columns.schema import Name, Schema, as_name, difference, listing
 from chanford.sources.streams.stream import Needs
+from chanford.sources.system.messages import option
 from chanford.sources.tables.table import CATEGORIES, Table
-
-DATA = "data"  # the other roles are "y", "fweights", "aweights" and "keys"
 
 
 @dataclass(slots=True)
-class Roles:
+class Picker:
     omit: bool
     references: dict[str, Any]  # the roles that columns of the data play, by name
     columns: Sequence[Name] | None
     like: Schema | None
-    categorical: Sequence[Name] | None
-    keep: Sequence[Name] | None
-    keys_argument: str
-    needs_y: bool
-    may_be_empty: bool = False  # whether X may have no columns
-    bases: Mapping[Name, Any] | None = None  # the base levels of some of `categorical`
+    categorical: Collection[Name] | None  # if not None, columns of categorical dtype are taken too
+    expected: Expected
     targets: Schema | None = None  # as `like`, for y
     is_later: bool = False  # whether `like` is the first piece of the same call
-
-    def name_of(self, role: str) -> str:
-        """An argument as an error message names it."""
-        return "the data" if role == DATA else self.keys_argument if role == "keys" else role
 
     def select(self, tables: Mapping[str, Table]) -> Aligned:
         """Match up one table for each argument. They must hold the same rows."""
@@ -44,33 +37,38 @@ class Roles:
             raise ValueError("the columns differ: some of the data has column names, and some has none")
         if self.columns is None and like and like.positions and table.schema.width == like.among:
             return dataclasses.replace(self, columns=like.positions).select(tables)
-        picked = self.references or not (self.columns is self.keep is self.categorical is None)
+        picked = self.references or not (self.columns is self.expected.keep is self.categorical is None)
         if picked or (table.schema.names is not None and like and like.names != table.schema.names):
             aligned, beside = self._pick(table)
             tables = {**beside, **tables}
         else:
-            aligned = Aligned(table.as_numbers("the data"), self.omit)
+            aligned = Aligned(table.as_numbers(DATA), self.omit)
         aligned.index, schema = table.pandas_index, aligned.data.schema
-        if not (schema.width or aligned.factors or self.may_be_empty):
+        if not (schema.width or aligned.categoricals or self.expected.may_be_empty):
             raise ValueError(
-                "the data has no columns" if self.columns is None else "columns= chooses no columns"
+                "the data has no columns"
+                if self.columns is None
+                else option("columns") + " chooses no columns"
             )
         if schema.names:
             _refuse_repeats(schema.names)
         if like is not None and (order := like.order_in(schema)):
-            aligned.data = aligned.data.select(order).as_numbers("the data")
+            aligned.data = aligned.data.select(order).as_numbers(DATA)
         if self.columns is not None or (like is not None and like.chosen):
             aligned.data.schema = aligned.data.schema._replace(chosen=True)
-        if len(tables) > 1 or self.needs_y:
-            self._add_beside(aligned, {"y": table.paired, **tables} if table.paired else tables)
+        if len(tables) > 1 or self.expected.y:
+            self._add_beside(aligned, {"y": table.own_y, **tables} if table.own_y else tables)
         return aligned
+
+    def _listed(self) -> Any:
+        return list(self.categorical) if isinstance(self.categorical, Mapping) else self.categorical
 
     def _names(self) -> list[Name]:
         """Every name that the call mentions."""
         lists = (
             self.columns,
             self.categorical,
-            self.keep,
+            self.expected.keep,
             self.like and self.like.names,
             *self.references.values(),
         )
@@ -80,62 +78,56 @@ class Roles:
             for name in (each if isinstance(each, Collection) and not isinstance(each, str) else [each])
         ]
 
-    def following(self, first: Aligned) -> "Roles":
+    def following(self, first: Aligned) -> "Picker":
         """The roles for later pieces of the same call, which must match the `first`."""
         schema, targets = first.data.schema, first.y.schema if first.y else None
         if schema.names is None:
             return dataclasses.replace(self, like=schema, targets=targets, is_later=True)
-        factors = None if self.categorical is None else list(first.factors or ())
+        categorical = None if self.categorical is None else first.bases
         return dataclasses.replace(
-            self,
-            columns=None,
-            like=schema,
-            categorical=factors,
-            bases=first.bases,
-            targets=targets,
-            is_later=True,
+            self, columns=None, like=schema, categorical=categorical, targets=targets, is_later=True
         )
 
     def _pick(self, table: Table) -> tuple[Aligned, dict[str, Table]]:
         finder, like = _Finder(table), self.like
-        referred = {role: finder.find(name, self.name_of(role)) for role, name in self.references.items()}
-        kept, listed = finder.find(self.keep, "keep"), finder.find(self.categorical, "categorical")
+        referred = {role: finder.find(name, role) for role, name in self.references.items()}
+        kept, listed = finder.find(self.expected.keep, "keep"), finder.find(self._listed(), "categorical")
         by_name = like is not None and like.names is not None and table.schema.names is not None
         if self.columns is not None:
-            left_out = set(referred.get("y", ()) if self.needs_y else ())
+            left_out = set(referred.get("y", ()) if self.expected.y else ())
             columns = [j for j in finder.find(self.columns, "columns") if j not in left_out]
             columns += [j for j in listed if j not in columns]
         else:
             left_out = {j for positions in (kept, *referred.values()) for j in positions}.difference(listed)
             columns = [j for j in range(table.schema.width) if j not in left_out]
-        factors = set(listed)
+        categoricals = set(listed)
         settled = self.is_later or (by_name and like and like.chosen and self.columns is None)
         if self.categorical is not None and not settled:
-            factors.update(j for j in columns if table.holds(j) == CATEGORIES)
-        numeric = [j for j in columns if j not in factors]
+            categoricals.update(j for j in columns if table.holds(j) == CATEGORIES)
+        numeric = [j for j in columns if j not in categoricals]
         if by_name and like and self.columns is None:
             numeric = finder.match(like, numeric)
-            columns = sorted({*numeric, *factors})
+            columns = sorted({*numeric, *categoricals})
         if not columns and self.columns is None and left_out and not (like and like.chosen):
-            advice = ". For the fit of the mean alone, pass columns=[]" if self.may_be_empty else ""
+            advice = ". For the fit of the mean alone, pass columns=[]" if self.expected.may_be_empty else ""
             raise ValueError(f"no columns are left for X{advice}")
 
         whole = self.columns is None and numeric == list(range(table.schema.width))
-        aligned = Aligned((table if whole else table.select(numeric)).as_numbers("the data"), self.omit)
+        aligned = Aligned((table if whole else table.select(numeric)).as_numbers(DATA), self.omit)
         if self.columns is not None and table.schema.names is None:
             among = table.schema.width
             aligned.data.schema = aligned.data.schema._replace(positions=tuple(numeric), among=among)
-        aligned.factors = {finder.names[j]: table.select([j]) for j in columns if j in factors}
-        bases = (self.bases or {}).items()
-        aligned.bases = {
-            finder.names[j]: base for name, base in bases for j in finder.find([name], "categorical")
-        }
+        aligned.categoricals = {finder.names[j]: table.select([j]) for j in columns if j in categoricals}
+        aligned.bases = dict.fromkeys(aligned.categoricals)
+        for name, base in self.categorical.items() if isinstance(self.categorical, Mapping) else ():
+            aligned.bases.update((finder.names[j], base) for j in finder.find([name], "categorical"))
         aligned.kept = {finder.names[j]: table.select([j]) for j in kept}
-        aligned.order = tuple([finder.names[j] for j in columns]) if factors else None
-        numbers = numeric + [j for role, positions in referred.items() if role != "keys" for j in positions]
+        aligned.order = tuple([finder.names[j] for j in columns]) if categoricals else None
+        numbers = numeric + [j for role in referred if not holds_labels(role) for j in referred[role]]
+        labels = [*categoricals, *(j for role in referred if holds_labels(role) for j in referred[role])]
         aligned.needs = Needs(
             [finder.names[j] for j in numbers],
-            [finder.names[j] for j in (*factors, *referred.get("keys", ()))],
+            [finder.names[j] for j in labels],
             [finder.names[j] for j in kept],
             self.columns is not None or bool(like and like.chosen),
         )
@@ -145,7 +137,7 @@ class Roles:
         return aligned, beside
 
     def _add_beside(self, aligned: Aligned, tables: Mapping[str, Table]) -> None:
-        if self.needs_y and "y" not in tables:
+        if self.expected.y and "y" not in tables:
             raise TypeError(
                 "y is missing: pass its values or its column's name, or chunks that are (X, y) pairs"
             )
@@ -153,27 +145,25 @@ class Roles:
         for role, table in tables.items():
             if role == DATA:
                 continue
-            argument = self.name_of(role)
-            check_length(argument, table.rows, aligned.data.rows)
+            check_length(role, table.rows, aligned.data.rows)
             aligned.index = table.pandas_index if aligned.index is None else aligned.index
             if index is None:
                 index, indexed = table.index, role
             elif table.index is not None and not table.index.equals(index):
                 raise ValueError(
-                    f"{argument} and {self.name_of(indexed)} have different indexes. Align them, "
-                    f"or pass {argument}.to_numpy() to match rows by position."
+                    f"{role} and {indexed} have different indexes. Align them, "
+                    f"or pass {role}.to_numpy() to match rows by position."
                 )
             if not table.schema.width:
-                raise ValueError(f"{argument} has no columns")
-            if role != "y" and table.schema.width != 1:
-                each = "label" if role == "keys" else "number"
-                raise ValueError(
-                    f"{argument} must hold one {each} for each row, but has {table.schema.width}"
-                )
-            if role == "y" and self.targets and (order := self.targets.order_in(table.schema)):
-                table = table.select(order)
-            setattr(aligned, role, table if role == "keys" else table.as_numbers(argument))
-        aligned.keys_argument = self.keys_argument
+                raise ValueError(f"{role} has no columns")
+            if (holds := ROLES[role].holds) in ("weights", "labels") and table.schema.width != 1:
+                each = "label" if holds == "labels" else "number"
+                raise ValueError(f"{role} must hold one {each} for each row, but has {table.schema.width}")
+            if role == "y":
+                order = self.targets and self.targets.order_in(table.schema)
+                aligned.y = (table.select(order) if order else table).as_numbers(role)
+            else:
+                aligned.roles[role] = table if holds == "labels" else table.as_numbers(role)
 
 
 class _Finder:

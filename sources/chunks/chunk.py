@@ -1,5 +1,6 @@
 """A chunk: the rows that one task works on."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
@@ -9,11 +10,13 @@ from numpy.typing import NDArray
 
 from chanford.kernels.blocks.layout import BFLOAT16, PAIR, describe
 from chanford.kernels.jit import Floats, Integers
-from chanford.sources.columns.labels import Factor
+from chanford.sources.chunks.roles import WEIGHTS
+from chanford.sources.columns.labels import Categorical
 from chanford.sources.columns.schema import Name, Schema
+from chanford.sources.system.messages import option
 from chanford.sources.system.threads import map_in_order, thread_count
 
-OMIT_ADVICE = 'Pass nan_policy="omit" to leave out missing values'
+OMIT_ADVICE = "Pass " + option("nan_policy", "omit") + " to leave out missing values"
 
 
 @dataclass(slots=True)
@@ -23,13 +26,12 @@ class Chunk:
     arrays: list[NDArray[Any]]  # 2-D, side by side: the columns of X, then those of y. There is always one.
     schema: Schema
     targets: Schema | None = None
-    fweights: NDArray[Any] | None = None  # (rows, 1)
-    aweights: NDArray[Any] | None = None
+    # Each role but y that is in use: labels (rows,) with none missing, or numbers (rows, columns).
+    roles: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     offset: int = 0  # the first row's number in the source
     omit: bool = False  # whether NaN drops a row, rather than being an error
     threads: int | None = 1  # for `share`; more than one only if chunks run one at a time
-    keys: NDArray[Any] | None = None  # (rows,), none missing
-    factors: dict[Name, Factor] = field(default_factory=dict)  # the categorical columns of X
+    categoricals: dict[Name, Categorical] = field(default_factory=dict)  # the categorical columns of X
     kept: Mapping[Name, NDArray[Any]] = field(default_factory=dict)  # columns of any type, by `keep=`
     locate: Callable[[int], str] | None = None  # where a row of the chunk is in its file
     device: Any = None  # the rows on a GPU, for `reads_devices`. Then the arrays give only shapes and dtypes.
@@ -44,13 +46,23 @@ class Chunk:
         return self.schema.width + (self.targets.width if self.targets else 0)
 
     @property
+    def fweights(self) -> NDArray[Any] | None:
+        return self.roles.get("fweights")
+
+    @property
+    def aweights(self) -> NDArray[Any] | None:
+        return self.roles.get("aweights")
+
+    @property
     def is_plain(self) -> bool:
         """Whether it is on the host, with no weights and nothing to omit."""
-        return not (self.omit or self.device) and self.fweights is None and self.aweights is None
+        return (
+            not (self.omit or self.device) and "fweights" not in self.roles and "aweights" not in self.roles
+        )
 
     def layout(self) -> Integers:
         """What kernels read the chunk through. It is valid for as long as the chunk lives."""
-        return describe(self.arrays, self.fweights, self.aweights, self.omit)
+        return describe(self.arrays, self.roles.get("fweights"), self.roles.get("aweights"), self.omit)
 
     def share[Item](self, function: Callable[[Item], object], items: Sequence[Item]) -> None:
         """Call `function` on every item, using the threads that this chunk was given."""
@@ -58,10 +70,15 @@ class Chunk:
         for _ in map(function, items) if threads == 1 else map_in_order(function, items, threads):
             pass
 
+    def with_roles(self, **roles: NDArray[Any] | None) -> "Chunk":
+        """The chunk with other values in these roles, or without those that are None."""
+        changed = {**self.roles, **roles}
+        return replace(self, roles={role: values for role, values in changed.items() if values is not None})
+
     def omitting(self, missing: NDArray[np.bool_]) -> "Chunk":
         """The chunk with NaN as the weight of these rows, so that kernels count them as omitted."""
         f = np.ones((self.rows, 1)) if self.fweights is None else as_floats(self.fweights)
-        return replace(self, fweights=np.where(missing[:, None] & (f > 0) & (f < np.inf), np.nan, f))
+        return self.with_roles(fweights=np.where(missing[:, None] & (f > 0) & (f < np.inf), np.nan, f))
 
     def refuse(self) -> NoReturn:
         """Raise the error that explains why a kernel's result was not finite."""
@@ -87,17 +104,17 @@ class Chunk:
                 raise ValueError(self._complaint(cells[row, column], start + row, column - 2))
 
     def _complaint(self, value: float, row: int, column: int) -> str:
-        hint = f". {OMIT_ADVICE}" if np.isnan(value) else ""
+        hint = ". " + OMIT_ADVICE if np.isnan(value) else ""
         found = (
             "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"a negative weight, {value},"
         )
         if column < 0:
-            return f"{('fweights', 'aweights')[column]} has {found} at {self.place(row)}{hint}"
+            return f"{WEIGHTS[column]} has {found} at {self.place(row)}" + hint
         if self.targets and column >= self.schema.width:
             name = self.targets.name_of(column - self.schema.width)
             shown = name if self.targets.shape or self.targets.names else None
-            return f"y has {found} at {self.place(row, shown)}{hint}"
-        return f"the data has {found} at {self.place(row, self.schema.name_of(column))}{hint}"
+            return f"y has {found} at {self.place(row, shown)}" + hint
+        return f"the data has {found} at {self.place(row, self.schema.name_of(column))}" + hint
 
     def place(self, row: int, column: str | None = None) -> str:
         """A row of the chunk as an error message names it."""
@@ -110,3 +127,13 @@ def as_floats(array: NDArray[Any]) -> Floats:
     if array.dtype == BFLOAT16:
         array = (array.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
     return array["rounded"] if array.dtype == PAIR else np.asarray(array, np.float64)
+
+
+def reads_devices[Function: Callable[..., Any]](function: Function) -> Function:
+    """Mark a function of a chunk as able to work on `Chunk.device`. Any other gets copies on the host."""
+    vars(function)["reads_devices"] = True
+    return function
+
+
+def can_read_devices(function: Callable[..., Any]) -> bool:
+    return hasattr(function.func if isinstance(function, functools.partial) else function, "reads_devices")

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.kernels.blocks.block import block_rows
 from chanford.kernels.blocks.fingerprint import MOST_WEIGHT, hash_rows
 from chanford.kernels.blocks.layout import describe
 from chanford.sources.chunks.chunk import Chunk
+from chanford.sources.chunks.roles import holds_labels
 from chanford.sources.columns.labels import number_keys
 
 # A query that sums in parallel rounds differently each time. Each value may be off by so many last bits.
@@ -52,15 +52,17 @@ class Fingerprint(NamedTuple):
     @classmethod
     def of(cls, chunk: Chunk, offset: int) -> "Fingerprint":
         """That of a chunk whose first row has the number `offset`."""
-        columns = [array for array in (*chunk.arrays, chunk.fweights, chunk.aweights) if array is not None]
-        columns += [np.append(_hashes(each.levels), 0.5)[each.codes, None] for each in chunk.factors.values()]
-        if chunk.keys is not None:
-            columns.append(_hashes(chunk.keys)[:, None])
+        columns = [*chunk.arrays]
+        columns += [
+            _hashes(each)[:, None] if holds_labels(role) else each for role, each in chunk.roles.items()
+        ]
+        columns += [
+            np.append(_hashes(each.levels), 0.5)[each.codes, None] for each in chunk.categoricals.values()
+        ]
         columns = [array for array in columns if array.shape[1]]
         if not (width := sum(array.shape[1] for array in columns)):
             return cls(chunk.rows)
-        rows = block_rows(width, min(chunk.rows, (1 << 15) // width))
-        return cls(chunk.rows * width, *hash_rows(describe(columns), rows, offset))
+        return cls(chunk.rows * width, *hash_rows(describe(columns), offset))
 
     def plus(self, other: "Fingerprint") -> "Fingerprint":
         return Fingerprint(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.kernels.blocks.layout import PAIR
+from chanford.kernels.blocks.long_numbers import EXACT, resolution_of_dtype, split
 from chanford.kernels.jit import Floats, Matrix
-from chanford.kernels.states.long_numbers import split
 from chanford.sources.chunks.chunk import Chunk, as_floats
 from chanford.sources.chunks.selection import present_rows, select_rows
 
@@ -91,16 +91,12 @@ def origins_at(chunk: Chunk, rows: NDArray[Any]) -> Matrix:
     """These rows' long numbers, rounded, with zeros for their other values."""
     arrays = select_rows(chunk, rows).arrays
     values = np.hstack([pair_of(array)[0] if _is_wide(array) else np.zeros(array.shape) for array in arrays])
-    is_pair = np.repeat([array.dtype == PAIR for array in arrays], [array.shape[1] for array in arrays])
-    return np.where(is_pair | (abs(values) >= LONG), values, 0.0)
+    is_x_and_y = np.repeat([array.dtype == PAIR for array in arrays], [array.shape[1] for array in arrays])
+    return np.where(is_x_and_y | (abs(values) >= LONG), values, 0.0)
 
 
 def less(chunk: Chunk, origin: NDArray[Any]) -> Chunk:
     """The chunk less an origin, (columns,) or (rows, columns), which is 0 but for its wide dtypes."""
-    if chunk.device:  # only the host takes an origin off
-        from chanford.kernels.cuda.runtime import Declined
-
-        raise Declined
     arrays, left = [], 0
     for array in chunk.arrays:
         own = origin[..., left : (left := left + array.shape[1])]
@@ -113,12 +109,18 @@ def less(chunk: Chunk, origin: NDArray[Any]) -> Chunk:
 
 def about(chunk: Chunk, point: Matrix) -> tuple[Chunk, Matrix]:
     """A chunk and a point (values above remainders), both moved so that no long number is left near it."""
-    if not may_be_long(chunk):
+    if (origin := long_part(chunk, point[0])) is None:
         return chunk, point
+    return less(chunk, origin), point - [origin, np.zeros(len(origin))]
+
+
+def long_part(chunk: Chunk, point: Floats) -> Floats | None:
+    """A point's long numbers in the chunk's wide dtypes, and zeros. None if it has none."""
+    if not may_be_long(chunk):
+        return None
     wide = np.repeat([_is_wide(array) for array in chunk.arrays], [array.shape[1] for array in chunk.arrays])
-    origin = np.zeros((2, point.shape[1]))
-    origin[0, : len(wide)] = np.where(wide & (abs(point[0, : len(wide)]) >= LONG), point[0, : len(wide)], 0.0)
-    return (less(chunk, origin[0]), point - origin) if origin.any() else (chunk, point)
+    origin = np.where(np.pad(wide, (0, len(point) - len(wide))) & (abs(point) >= LONG), point, 0.0)
+    return origin if origin.any() else None
 
 
 def pair_of(array: NDArray[Any]) -> tuple[Any, Any]:
@@ -130,3 +132,12 @@ def pair_of(array: NDArray[Any]) -> tuple[Any, Any]:
 
 def _is_wide(array: NDArray[Any]) -> bool:
     return array.dtype.kind != "f" and array.dtype.itemsize >= 8
+
+
+def resolution_of(chunk: Chunk) -> Floats:
+    """The resolution of each column's dtype. A chunk with no rows has rounded nothing."""
+    resolution, start = np.full(chunk.width, EXACT), 0
+    for array in chunk.arrays if chunk.rows else ():
+        resolution[start : start + array.shape[1]] = resolution_of_dtype(array.dtype)
+        start += array.shape[1]
+    return resolution

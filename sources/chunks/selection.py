@@ -1,13 +1,13 @@
 """Some of a chunk's rows or columns."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.kernels.blocks.block import MOST_ROWS
-from chanford.kernels.covariance import panels
+from chanford.kernels.blocks.missing import mark_incomplete_rows
 from chanford.kernels.jit import Integers
 from chanford.sources.chunks.chunk import Chunk, as_floats
 
@@ -15,9 +15,7 @@ from chanford.sources.chunks.chunk import Chunk, as_floats
 def select_rows(chunk: Chunk, rows: slice | Integers) -> Chunk:
     """A range of rows as views, or rows in any order as copies. Errors cannot number the latter."""
 
-    def cut(array: NDArray[Any] | None) -> Any:
-        if array is None:
-            return None
+    def cut(array: NDArray[Any]) -> Any:
         # `take` is the faster, but it first copies all of an array that has gaps.
         return (
             array[rows]
@@ -29,10 +27,11 @@ def select_rows(chunk: Chunk, rows: slice | Integers) -> Chunk:
     return dataclasses.replace(
         chunk,
         arrays=[cut(array) for array in chunk.arrays],
-        fweights=cut(chunk.fweights),
-        aweights=cut(chunk.aweights),
-        keys=cut(chunk.keys),
-        factors={name: factor._replace(codes=cut(factor.codes)) for name, factor in chunk.factors.items()},
+        roles={role: cut(values) for role, values in chunk.roles.items()},
+        categoricals={
+            name: categorical._replace(codes=cut(categorical.codes))
+            for name, categorical in chunk.categoricals.items()
+        },
         kept={name: cut(values) for name, values in chunk.kept.items()},
         offset=chunk.offset + (rows.start if isinstance(rows, slice) else 0),
         locate=locate
@@ -57,9 +56,19 @@ def present_rows(chunk: Chunk) -> NDArray[np.bool_]:
         if weights is not None:
             present &= as_floats(weights)[:, 0] > 0
     if chunk.omit:
-        for factor in chunk.factors.values():
-            present &= factor.codes >= 0
+        for categorical in chunk.categoricals.values():
+            present &= categorical.codes >= 0
         if chunk.width:
-            panels.mark_incomplete_rows(chunk.layout(), MOST_ROWS, marks := np.ones(chunk.rows))
+            mark_incomplete_rows(chunk.layout(), marks := np.ones(chunk.rows))
             present &= marks == 1
     return present
+
+
+def pieces(chunk: Chunk, size: int = 1 << 15) -> Iterator[tuple[slice, Chunk]]:
+    """The chunk in runs short enough for NumPy's temporaries to stay in cache. There is always one."""
+    if chunk.rows <= size:
+        yield slice(0, chunk.rows), chunk
+        return
+    for start in range(0, chunk.rows, size):
+        rows = slice(start, start + size)
+        yield rows, select_rows(chunk, rows)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from chanford.sources.system.messages import csv_option
 from chanford.sources.system.optional import require
 
 _TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
@@ -21,7 +22,7 @@ _SCIENTIFIC = re.compile(
 )  # as `np.savetxt` writes all numbers
 _LONGEST_PADDED = 64  # characters. NumPy pads all text to the longest, so longer labels stay Python's.
 
-CSV_ADVICE = "To read codes in a CSV file as text, use cf.csv(path, text_columns=[...])"
+CSV_ADVICE = "To read codes in a CSV file as text, use " + csv_option("text_columns")
 
 
 class _Time(NamedTuple):
@@ -128,8 +129,8 @@ def joined(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
     elif len(kinds) == 1:
         return np.concatenate(parts)
     examples = {labels.dtype.kind: f"{labels[-1:].tolist()[0]!r:.40} ({labels.dtype})" for labels in parts}
-    advice = f". {CSV_ADVICE}" if kinds == {"number", "text"} else ""
-    raise TypeError(f"keys must be of one type, but there are {' and '.join(examples.values())}{advice}")
+    advice = ". " + CSV_ADVICE if kinds == {"number", "text"} else ""
+    raise TypeError(f"keys must be of one type, but there are {' and '.join(examples.values())}" + advice)
 
 
 def _kind_of(labels: NDArray[Any]) -> str:

@@ -1,4 +1,4 @@
-"""Columns that label rows: the keys of groups, clusters and folds, and the factors of a regression."""
+"""Columns that label rows: the keys of groups, clusters and folds, and the categoricals of a regression."""
 
 import itertools
 from collections import defaultdict
@@ -13,7 +13,7 @@ from chanford.kernels.jit import Integers
 from chanford.sources.columns.label_identity import text_array
 
 
-class Factor(NamedTuple):
+class Categorical(NamedTuple):
     """A categorical column of one chunk. Another chunk may have other levels."""
 
     codes: NDArray[Any]  # positions in `levels`, and -1 for a null
@@ -43,18 +43,18 @@ class BadRow(Exception):
 def checked_keys(labels: NDArray[Any]) -> NDArray[Any]:
     """Keys that sort and compare."""
     if _starts_with_text(labels):
-        return factorise(labels).keys()
+        return as_categorical(labels).keys()
     _refuse_missing(_is_missing(labels))
     return comparable(labels)
 
 
-def factorise(labels: NDArray[Any]) -> Factor:
+def as_categorical(labels: NDArray[Any]) -> Categorical:
     rows: Any = slice(None)
     if _starts_with_text(labels):  # Python objects are slow to check and convert, so do each text once
         labels, rows = _without_repeated_objects(labels)
     present, codes = ~_is_missing(labels), np.full(len(labels), -1)
     levels, codes[present] = number_keys(comparable(labels[present]))
-    return Factor(codes[rows], levels)
+    return Categorical(codes[rows], levels)
 
 
 def number_keys(keys: NDArray[Any]) -> tuple[NDArray[Any], Integers]:

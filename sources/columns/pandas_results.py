@@ -1,11 +1,11 @@
-"""pandas labels for a stack of matrices."""
+"""pandas labels for results that have a row for each row, key or window."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.sources.columns.schema import Schema
+from chanford.sources.columns.schema import Name, Schema
 
 
 def label_matrices(matrices: NDArray[Any], index: Any, rows: Schema, columns: Schema | None = None) -> Any:
@@ -24,3 +24,11 @@ def label_matrices(matrices: NDArray[Any], index: Any, rows: Schema, columns: Sc
         verify_integrity=False,
     )
     return pandas.DataFrame(matrices.reshape(-1, len(across)), index=labels, columns=across, copy=False)
+
+
+def with_index(values: NDArray[Any], index: Any, columns: list[Name] | None, name: Name) -> Any:
+    import pandas
+
+    if values.ndim == 1:
+        return pandas.Series(values, index=index, name=name, copy=False)
+    return pandas.DataFrame(values, index=index, columns=columns, copy=False) if values.ndim == 2 else values

@@ -76,7 +76,7 @@ class FileStream(Stream):
 
     def _decode(self, needs: Needs, threads: int | None) -> Pieces:
         for file, partition in zip(self.files, self._partitions, strict=True):
-            if not file.is_empty:  # whether its columns will do is for `Roles` to say, from the pieces
+            if not file.is_empty:  # whether its columns will do is for `Picker` to say, from the pieces
                 with contextlib.closing(file.pieces(needs, threads)) as pieces:
                     yield from (_with(partition, piece) for piece in pieces)
 

@@ -8,6 +8,7 @@ from chanford.sources.files.file_stream import File, FileStream
 from chanford.sources.files.formats import format_of, refuse_foreign
 from chanford.sources.files.partition_columns import Partition, partitions_of
 from chanford.sources.files.paths import data_format, find_files
+from chanford.sources.system.messages import csv_option
 
 
 def open_files(data: Any) -> FileStream:
@@ -57,4 +58,6 @@ def _format(path: str, options: CsvFiles | None) -> str:
         return "csv"
     if kind := kind or data_format(path):
         return kind
-    raise ValueError(f"{path} does not end in .npy, .parquet, .csv or .txt. If it is text, use cf.csv(path).")
+    raise ValueError(
+        f"{path} does not end in .npy, .parquet, .csv or .txt. If it is text, use " + csv_option("sep") + "."
+    )

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.sources.columns.label_identity import text_array
-from chanford.sources.columns.labels import Factor, exact_array
+from chanford.sources.columns.labels import Categorical, exact_array
 from chanford.sources.system.optional import require
 from chanford.sources.tables.frames import FrameTable, Store
 from chanford.sources.tables.table import CATEGORIES, NUMBERS
@@ -44,8 +44,8 @@ class _Constant(Store):
     def numbers(self, start: int, stop: int) -> NDArray[Any]:
         return np.full((stop - start, 1), self._value[0] if len(self._value) else np.nan)
 
-    def factor(self, start: int, stop: int, column: int) -> Factor:
-        return Factor(np.full(stop - start, len(self._value) - 1), self._value)
+    def categorical(self, start: int, stop: int, column: int) -> Categorical:
+        return Categorical(np.full(stop - start, len(self._value) - 1), self._value)
 
 
 def partitions_of(paths: Sequence[str], root: str) -> list[Partition]:

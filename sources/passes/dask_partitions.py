@@ -11,7 +11,9 @@ import dask
 import numpy as np
 
 from chanford.sources.arguments.inputs import is_dask, open_input, open_table
-from chanford.sources.arguments.picking import DATA, Roles, check_length
+from chanford.sources.arguments.picking import check_length
+from chanford.sources.chunks.roles import DATA
+from chanford.sources.streams.dask_graphs import delayed_parts, is_frame, require_one_order
 from chanford.sources.tables.arrays import as_array
 from chanford.sources.tables.table import Table
 
@@ -31,60 +33,12 @@ def sample_of(data: Any, argument: str) -> Table:
     return open_table(np.empty((0, *data.shape[1:]), data.dtype), argument)
 
 
-def is_frame(data: Any) -> bool:
-    return hasattr(data, "map_partitions")
-
-
-def partitions_of(collections: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """Delayed runs of whole rows for each collection.
-
-    Frames are optimised together. Apart, each would get a shuffle of its own, and so another order of rows.
-    """
-    frames = {role: each for role, each in collections.items() if is_frame(each)}
-    parts = {}
-    if frames:
-        from dask.dataframe.dask_expr import new_collection
-
-        together = dask.base.collections_to_expr(list(frames.values())).optimize()
-        for role, plan in zip(frames, together.operands, strict=True):
-            parts[role] = list(new_collection(plan).to_delayed(optimize_graph=False))
-    for role, array in collections.items():
-        if role not in frames:
-            wide = math.prod(array.numblocks[1:]) > 1
-            array = array.rechunk(dict.fromkeys(range(1, array.ndim), -1)) if wide else array
-            parts[role] = list(array.to_delayed().ravel())
-    return parts
-
-
-def require_one_order(arguments: Mapping[str, Any], parts: Mapping[str, list[Any]]) -> None:
-    """Refuse to pair rows by position where a shuffle on disk, whose order is chance, made only some of them.
-
-    `arguments` go by their names in messages, and `parts` are the partitions of those that are Dask's.
-    """
-    shuffles = {
-        name: {key[0] for key in parts[name][0].dask if dask.utils.key_split(key) == "diskshuffle"}
-        if name in parts and not getattr(each, "known_divisions", False)  # a sorted index settles the order
-        else set()
-        for name, each in arguments.items()
-        if len(arguments) > 1
-    }
-    for first, second in itertools.pairwise(shuffles):
-        if shuffles[first] != shuffles[second]:
-            raise ValueError(
-                f"{first} and {second} do not come from one shuffle, so their rows may be in different "
-                "orders. Pass the frame and the names of its columns, or persist() it before taking them."
-            )
-
-
 class Partitions:
     """Arguments whose lengths are unknown are taken to be partitioned alike, until `count` is called."""
 
-    def __init__(self, arguments: Mapping[str, Any], roles: Roles) -> None:
-        self._name_of = roles.name_of
-        self._parts = partitions_of({role: each for role, each in arguments.items() if is_dask(each)})
-        require_one_order(
-            *({roles.name_of(role): each[role] for role in each} for each in (arguments, self._parts))
-        )
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        self._parts = delayed_parts({role: each for role, each in arguments.items() if is_dask(each)})
+        require_one_order(arguments, self._parts)
         self._whole = {role: each for role, each in arguments.items() if role not in self._parts}
         self._lengths = {role: _known_lengths(arguments[role]) for role in self._parts}
         self.lengths: list[int] | None = None
@@ -116,7 +70,7 @@ class Partitions:
             r: len(each) for r, each in self._whole.items()
         }
         for role, total in totals.items():
-            check_length(self._name_of(role), total, totals[DATA])
+            check_length(role, total, totals[DATA])
         spans = list(itertools.pairwise(sorted(set().union(*starts.values())))) or [(0, 0)]
         self.tasks = [
             {role: self._cut(role, rows, start, stop) for role, rows in starts.items()}

@@ -8,16 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from chanford.sources.arguments.aligned import LEAST_ROWS, MOST_VALUES, Aligned
-from chanford.sources.chunks.chunk import Chunk
+from chanford.sources.arguments.aligned import LEAST_ROWS, MOST_VALUES, Span
+from chanford.sources.chunks.chunk import Chunk, can_read_devices, reads_devices
 from chanford.sources.chunks.fingerprints import Fingerprint
 from chanford.sources.output.destination import Inputs, Output
 from chanford.sources.passes.source import Part, Parts, Reduction, Source
 from chanford.sources.system.progress import Progress
 from chanford.sources.system.threads import map_in_order, thread_count
-from chanford.sources.tables.other_arrays import can_read_devices, reads_devices
 
-Span = tuple[Aligned, int, int, int]  # a chunk's start and stop in some aligned tables, and its offset
 Rounds = Iterator[list[Span] | Iterator[Span]]
 
 _UNMERGED_ROWS = 1024  # at least, in a chunk whose results need no merge
@@ -41,7 +39,7 @@ class LocalSource(Source):
 
     def _reduce(self, reduction: Reduction) -> Any:
         summarise, merge, least_rows, split, _, ordered = reduction
-        if chunk := self._only_chunk(least_rows, 1 if split == "rows" else self.threads):
+        if chunk := self._only_chunk(least_rows, 1 if split == "rows" else self.options.threads):
             return summarise(chunk)
         with contextlib.closing(
             self._run(summarise, least_rows, None, split == "columns", ordered)
@@ -66,7 +64,7 @@ class LocalSource(Source):
         self, step: Callable[..., Any], carry: Any, shape: tuple[int, ...], out: Any, every: int, advice: str
     ) -> Any:
         output = self._output(out, shape, every, advice)
-        if output.direct and (chunk := self._only_chunk(LEAST_ROWS, self.threads)):
+        if output.direct and (chunk := self._only_chunk(LEAST_ROWS, self.options.threads)):
             step(carry, chunk, output.array)
             return output.result()
 
@@ -80,7 +78,12 @@ class LocalSource(Source):
     def _only_chunk(self, least_rows: int, threads: int | None) -> Chunk | None:
         """All the rows, if they make one chunk. That spares a small call the machinery of `_run`."""
         first = self._first
-        if not self.in_memory or self.progress or first.data.on_device or len(first.bounds(least_rows)) > 1:
+        if (
+            not self.in_memory
+            or self.options.progress
+            or first.data.on_device
+            or len(first.bounds(least_rows)) > 1
+        ):
             return None
         chunk = first.chunk(0, first.data.rows, 0, threads)
         if self.history.watching:
@@ -109,7 +112,11 @@ class LocalSource(Source):
         ordered: bool = True,
     ) -> Generator[Result, None, None]:
         """The task's result for every chunk, in order. If chunks run `in_turn`, each gets the threads."""
-        watching, threads, seen = self.history.watching, self.threads if in_turn else 1, list[Fingerprint]()
+        watching, threads, seen = (
+            self.history.watching,
+            self.options.threads if in_turn else 1,
+            list[Fingerprint](),
+        )
 
         def run(span: Span) -> tuple[int, Result]:
             aligned, start, stop, offset = span
@@ -120,7 +127,7 @@ class LocalSource(Source):
 
         # Only the host takes fingerprints.
         on_device = self._on_device and can_read_devices(task) and not watching
-        with Progress(self.progress, self._began, self.rows) as progress:
+        with Progress(self.options.progress, self._began, self.rows) as progress:
             for spans in self._rounds(least_rows, most_rows, on_device, ordered):
                 alone = in_turn or (isinstance(spans, list) and len(spans) == 1)
                 if on_device:
@@ -128,7 +135,7 @@ class LocalSource(Source):
 
                     results = run_on_device(task, spans, most_rows, threads)
                 else:
-                    results = map_in_order(run, spans, 1 if alone else thread_count(self.threads))
+                    results = map_in_order(run, spans, 1 if alone else thread_count(self.options.threads))
                 with contextlib.closing(results):
                     for rows, result in results:
                         yield result

@@ -16,13 +16,17 @@ import numpy as np
 
 from chanford.sources.arguments.aligned import LEAST_ROWS
 from chanford.sources.arguments.inputs import is_dask, open_table
-from chanford.sources.arguments.picking import DATA, Roles
+from chanford.sources.arguments.options import Options
+from chanford.sources.arguments.picking import Picker
 from chanford.sources.chunks.chunk import Chunk
 from chanford.sources.chunks.fingerprints import ROUNDING, Fingerprint, History
+from chanford.sources.chunks.roles import DATA
+from chanford.sources.columns.pandas_results import with_index
 from chanford.sources.columns.schema import Name
 from chanford.sources.output.destination import Inputs
-from chanford.sources.passes.dask_partitions import Partitions, in_memory, is_frame, sample_of
-from chanford.sources.passes.source import Part, Parts, Reduction, Source, nothing, with_index
+from chanford.sources.passes.dask_partitions import Partitions, in_memory, sample_of
+from chanford.sources.passes.source import Part, Parts, Reduction, Source, nothing
+from chanford.sources.streams.dask_graphs import is_frame
 from chanford.sources.system.progress import Progress, is_watched
 from chanford.sources.system.threads import thread_count
 
@@ -32,32 +36,25 @@ _FAN_IN = 16  # summaries in one merge task
 class DaskSource(Source):
     may_change = True
 
-    def __init__(self, arguments: Mapping[str, Any], roles: Roles, progress: bool | None) -> None:
+    def __init__(self, arguments: Mapping[str, Any], picker: Picker, options: Options) -> None:
         arguments = {
-            role: each if is_dask(each) else in_memory(each, roles.name_of(role))
-            for role, each in arguments.items()
+            role: each if is_dask(each) else in_memory(each, role) for role, each in arguments.items()
         }
         samples = {
-            role: (sample_of if is_dask(each) else open_table)(each, roles.name_of(role)).between(0, 0)
+            role: (sample_of if is_dask(each) else open_table)(each, role).between(0, 0)
             for role, each in arguments.items()
         }
-        first, data = roles.select(samples), arguments[DATA]
-        if (
-            first.needs
-            and first.needs.chosen
-            and is_frame(data)
-            and data.ndim == 2
-            and not samples[DATA].lists
-        ):
-            used = first.needs.columns
-            names = zip(data.columns, samples[DATA].schema.names or (), strict=True)
-            arguments[DATA] = data[
-                [own for own, name in names if name in used]
-            ]  # so that Dask reads no others
-        self._partitions, self._following = Partitions(arguments, roles), roles.following(first)
+        first, data = picker.select(samples), arguments[DATA]
+        needs, sample = first.needs, samples[DATA]
+        if needs and needs.chosen and is_frame(data) and data.ndim == 2 and not sample.lists:
+            used, names = needs.columns, zip(data.columns, sample.schema.names or (), strict=True)
+            arguments[DATA] = data[[own for own, name in names if name in used]]  # Dask then reads no others
+        self._partitions, self._following = Partitions(arguments), picker.following(first)
         self._index = data._meta.index if is_frame(data) else None
         lengths = self._partitions.lengths
-        super().__init__(first, roles, None if lengths is None else sum(lengths), 1, progress)
+        super().__init__(
+            first, picker, None if lengths is None else sum(lengths), options._replace(threads=1)
+        )
         self.history.rounding = ROUNDING
         self._storage = [each for each in arguments.values() if isinstance(each, np.ndarray)]
 
@@ -185,16 +182,16 @@ class DaskSource(Source):
         return dask.array.concatenate(arrays)
 
     def _watched(self, parts: Iterator[Part], every: int = 1) -> Parts:
-        with Progress(self.progress, self._began, -(-(self.rows or 0) // every)) as progress:
+        with Progress(self.options.progress, self._began, -(-(self.rows or 0) // every)) as progress:
             for part in parts:
                 yield part
                 progress.advance(len(part))
 
     def _compute(self, result: Any, steps: list[Any]) -> Any:
         """The result, with a bar that counts the `steps` which lead to it."""
-        if not (is_watched() if self.progress is None else self.progress):
+        if not (is_watched() if self.options.progress is None else self.options.progress):
             return result.compute(optimize_graph=False)
-        with Progress(self.progress, self._began, len(steps), "partitions") as progress:
+        with Progress(self.options.progress, self._began, len(steps), "partitions") as progress:
             if client := _client():
                 future, *ticks = client.compute([result, *map(dask.delayed(id), steps)], optimize_graph=False)
                 for _ in sys.modules["distributed"].as_completed(ticks):
@@ -215,7 +212,7 @@ def _client() -> Any:
 class _Chunks:
     """Those of one partition, whose first row is row `offset` of the source."""
 
-    roles: Roles
+    picker: Picker
     least_rows: int
     offset: int
     rows: int | None  # what an earlier pass found
@@ -223,8 +220,8 @@ class _Chunks:
     pieces: Mapping[str, Any]
 
     def __iter__(self) -> Iterator[Chunk]:
-        tables = {role: open_table(piece, self.roles.name_of(role)) for role, piece in self.pieces.items()}
-        aligned, seen = self.roles.select(tables), Fingerprint()
+        tables = {role: open_table(piece, role) for role, piece in self.pieces.items()}
+        aligned, seen = self.picker.select(tables), Fingerprint()
         if self.rows not in (None, aligned.data.rows):
             raise ValueError(
                 f"a partition should have {self.rows:,} rows, but gave {aligned.data.rows:,}. If the data "

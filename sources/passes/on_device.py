@@ -8,9 +8,9 @@ import numpy as np
 
 from chanford.kernels.cuda.layout import NO_WEIGHTS, Columns, Layout, describe
 from chanford.kernels.cuda.runtime import Declined, Working, cupy
-from chanford.sources.arguments.aligned import MOST_VALUES, Aligned
+from chanford.sources.arguments.aligned import MOST_VALUES, Aligned, Span
 from chanford.sources.chunks.chunk import Chunk, as_floats
-from chanford.sources.passes.in_memory import Span
+from chanford.sources.chunks.roles import WEIGHTS
 from chanford.sources.tables.cuda_arrays import CudaTable
 from chanford.sources.tables.table import Table
 
@@ -45,7 +45,7 @@ def _run_piece[Result](
 
     So the CPU's kernels name every fault, and yet little is copied.
     """
-    data, beside = aligned.data, [table for table in (aligned.y, aligned.fweights, aligned.aweights) if table]
+    data, beside = aligned.data, [*filter(None, [aligned.y, *map(aligned.roles.get, WEIGHTS)])]
     width = data.schema.width + (aligned.y.schema.width if aligned.y else 0)
 
     def run(start: int, stop: int) -> Iterator[tuple[int, Result]]:
@@ -64,7 +64,7 @@ def _run_piece[Result](
             yield stop - start, task(aligned.chunk(start, stop, offset + start, threads))
         return
     limits = [_MOST_VALUES // width, most_rows or data.rows]
-    if aligned.omit or aligned.fweights or aligned.aweights:
+    if aligned.omit or any(kind in aligned.roles for kind in WEIGHTS):
         limits.append(_MOST_WEIGHTS)
     if uploaded := sum(table.schema.width for table in beside if not _is_beside(table, data)):
         limits.append(_MOST_UPLOADED // uploaded)
@@ -94,7 +94,7 @@ def _attempt[Result](
 
     with contextlib.suppress(Declined), Working(data.device):
         runs = locate(data) + (locate(y) if y else [])
-        weights = [locate(w)[0][0] if w else NO_WEIGHTS for w in (aligned.fweights, aligned.aweights)]
+        weights = [locate(w)[0][0] if w else NO_WEIGHTS for w in map(aligned.roles.get, WEIGHTS)]
         layout = Layout(
             np.concatenate(weights + [columns for columns, _ in runs]), stop - start, aligned.omit
         )

@@ -5,21 +5,23 @@ import copy
 import functools
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chanford.sources.arguments.aligned import LEAST_ROWS, Aligned
-from chanford.sources.arguments.picking import Roles
-from chanford.sources.chunks.chunk import Chunk
+from chanford.sources.arguments.options import Options
+from chanford.sources.arguments.picking import Picker
+from chanford.sources.chunks.chunk import Chunk, can_read_devices, reads_devices
 from chanford.sources.chunks.fingerprints import History
 from chanford.sources.columns.labels import BadRow
+from chanford.sources.columns.pandas_results import with_index
 from chanford.sources.columns.schema import Name, Schema
 from chanford.sources.output.destination import OUT_ADVICE, Inputs, Output, protect_inputs
 from chanford.sources.system.atomic_write import Path
-from chanford.sources.tables.other_arrays import can_read_devices, is_cuda, reads_devices
+from chanford.sources.tables.other_arrays import is_cuda
 
 Part = NDArray[np.float64]
 Parts = Generator[Part, None, None]
@@ -37,6 +39,10 @@ class Reduction(NamedTuple):
     ordered: bool = False
 
 
+# From a reduction to another, and a function that turns the other's result into its own.
+Wrapper = Callable[[Reduction], tuple[Reduction, Callable[[Any], Any]]]
+
+
 class Source(ABC):
     """X with its y and weights. Chunk boundaries depend on the data alone, never on `threads`.
 
@@ -51,18 +57,18 @@ class Source(ABC):
 
     _transforms: tuple[Transform, ...] = ()
     _ordered = False  # whether a transform goes by the numbers of the rows
-    _observer: tuple[Reduction, Callable[[Any], object]] | None = None
+    _wrappers: tuple[Wrapper, ...] = ()
 
-    def __init__(
-        self, first: Aligned, roles: Roles, rows: int | None, threads: int | None, progress: bool | None
-    ) -> None:
+    def __init__(self, first: Aligned, picker: Picker, rows: int | None, options: Options) -> None:
         self.schema: Schema = first.data.schema
         self.targets: Schema | None = first.y.schema if first.y else None
-        self.factor_names: tuple[Name, ...] = tuple(
-            first.factors or ()
-        )  # columns of X that are not in `schema`
-        self.threads, self.progress, self.history = threads, progress, History(rows)
-        self._first, self._roles, self._began = first, roles, time.monotonic()
+        self.categorical_names: tuple[Name, ...] = tuple(
+            first.categoricals or ()
+        )  # those of X that `schema` lacks
+        self.roles: Collection[str] = first.roles.keys()  # those in use, but for y
+        self.references = picker.references  # the roles that were given as the names of columns
+        self.omit, self.options, self.history = picker.omit, options, History(rows)
+        self._first, self._began = first, time.monotonic()
 
     @property
     def rows(self) -> int | None:
@@ -70,45 +76,37 @@ class Source(ABC):
         return self.history.rows
 
     @property
-    def omit(self) -> bool:
-        return self._roles.omit
-
-    @property
-    def references(self) -> dict[str, Any]:
-        """Those of y, fweights, aweights and keys that were given as column names, with the names."""
-        return dict(self._roles.references)
-
-    @property
     def column_order(self) -> tuple[Name, ...]:
-        """All the columns of X, factors included: their names, or else their positions in the input."""
+        """All the columns of X, categoricals included: their names, or else their positions in the input."""
         return self._first.order or self.schema.names or tuple(range(self.schema.width))
 
     @property
-    def has_fweights(self) -> bool:
-        return self._first.fweights is not None
+    def width(self) -> int:
+        """The number of columns of X and y."""
+        return self.schema.width + (self.targets.width if self.targets else 0)
 
     @property
-    def has_aweights(self) -> bool:
-        return self._first.aweights is not None
+    def is_weighted(self) -> bool:
+        return "fweights" in self.roles or "aweights" in self.roles
 
     @property
     def index(self) -> Any:
         """The pandas index of all the rows, or None."""
         return None
 
-    def first_keys(self, rows: int) -> NDArray[Any]:
-        """The keys of up to so many rows, to plan a pass by: none if they are not at hand, or not sound."""
-        keys = self._first.keys
+    def first_labels(self, role: str, rows: int) -> NDArray[Any]:
+        """The labels of up to so many rows, to plan a pass by: none if they are not at hand, or not sound."""
+        keys = self._first.roles.get(role)
         with contextlib.suppress(BadRow, TypeError):
             return keys.keys(0, min(rows, keys.rows)) if keys else np.empty(0)
         return np.empty(0)
 
     def transformed(self, transform: Transform, schema: Schema | None = None, ordered: bool = False) -> Self:
-        """This source with each chunk transformed. If X gets a new `schema`, that has no factors."""
+        """This source with each chunk transformed. If X gets a new `schema`, that has no categoricals."""
         source = copy.copy(self)
         source._transforms, source._ordered = (*self._transforms, transform), self._ordered or ordered
         if schema is not None:
-            source.schema, source.factor_names = schema, ()
+            source.schema, source.categorical_names = schema, ()
         return source
 
     def observed[Result](
@@ -118,8 +116,12 @@ class Source(ABC):
         report: Callable[[Result], object],
     ) -> Self:
         """This source with a second reduction beside each `reduce`, whose result goes to `report`."""
+        return self.wrapped(functools.partial(_beside, Reduction(summarise, merge), report))
+
+    def wrapped(self, wrapper: Wrapper) -> Self:
+        """This source with each `reduce` passed through `wrapper`, and then through any earlier ones."""
         source = copy.copy(self)
-        source._observer = Reduction(summarise, merge), report
+        source._wrappers = (wrapper, *self._wrappers)
         return source
 
     def watch(self, surely: bool = True) -> None:
@@ -162,22 +164,23 @@ class Source(ABC):
         `Chunk.share`. A summary that depends on the order of the rows must say so by `ordered`, and one
         that depends on `Chunk.offset` by `numbered`.
         """
-        if self._observer:
-            other, report = self._observer
-            on_devices = can_read_devices(summarise) and can_read_devices(other.summarise)
-            summarise = functools.partial(
-                _both_on_devices if on_devices else _both, summarise, other.summarise
-            )
-            merge = functools.partial(_merge_both, merge, other.merge)
-        for transform in reversed(self._transforms):
-            summarise = functools.partial(_reduce_pieces, transform, summarise, merge)
-        result = self._reduce(
-            Reduction(summarise, merge, least_rows, split, numbered, ordered or numbered or self._ordered)
+        reduction = Reduction(
+            summarise, merge, least_rows, split, numbered, ordered or numbered or self._ordered
         )
-        if self._observer:
-            result, seen = result
-            report(seen)
-        return result
+        return (
+            self._reduce_within(self._wrappers, reduction)
+            if self._wrappers or self._transforms
+            else self._reduce(reduction)
+        )
+
+    def _reduce_within(self, wrappers: Sequence[Wrapper], reduction: Reduction) -> Any:
+        if wrappers:
+            inner, finish = wrappers[0](reduction)
+            return finish(self._reduce_within(wrappers[1:], inner))
+        summarise = reduction.summarise
+        for transform in reversed(self._transforms):
+            summarise = functools.partial(_reduce_pieces, transform, summarise, reduction.merge)
+        return self._reduce(reduction._replace(summarise=summarise))
 
     def map(
         self,
@@ -262,6 +265,18 @@ def nothing(*_: Any) -> None:
     pass
 
 
+def _beside(other: Reduction, report: Callable[[Any], object], own: Reduction) -> tuple[Reduction, Any]:
+    def finish(results: tuple[Any, Any]) -> Any:
+        report(results[1])
+        return results[0]
+
+    on_devices = can_read_devices(own.summarise) and can_read_devices(other.summarise)
+    summarise = functools.partial(_both_on_devices if on_devices else _both, own.summarise, other.summarise)
+    return own._replace(
+        summarise=summarise, merge=functools.partial(_merge_both, own.merge, other.merge)
+    ), finish
+
+
 def _both(first: Callable[[Chunk], Any], second: Callable[[Chunk], Any], chunk: Chunk) -> Any:
     return first(chunk), second(chunk)
 
@@ -290,11 +305,3 @@ def _scan_pieces(transform: Transform, step: Any, every: int, carry: Any, chunk:
         start, stop = (-(-row // every) - first for row in (piece.offset, piece.offset + piece.rows))
         carry = step(carry, piece, out[start:stop])
     return carry
-
-
-def with_index(values: Part, index: Any, columns: list[Name] | None, name: Name) -> Any:
-    import pandas
-
-    if values.ndim == 1:
-        return pandas.Series(values, index=index, name=name, copy=False)
-    return pandas.DataFrame(values, index=index, columns=columns, copy=False) if values.ndim == 2 else values

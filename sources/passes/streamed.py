@@ -9,15 +9,18 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-from chanford.sources.arguments.aligned import LEAST_ROWS, Aligned
-from chanford.sources.arguments.picking import DATA, Roles, check_length
+from chanford.sources.arguments.aligned import LEAST_ROWS, Aligned, Span
+from chanford.sources.arguments.options import Options
+from chanford.sources.arguments.picking import Picker, check_length
 from chanford.sources.chunks.chunk import Chunk
 from chanford.sources.chunks.fingerprints import ROUNDING, History, stamp_of
+from chanford.sources.chunks.roles import DATA, holds_labels
 from chanford.sources.output.destination import Inputs
-from chanford.sources.passes.in_memory import LocalSource, Rounds, Span
+from chanford.sources.passes.in_memory import LocalSource, Rounds
 from chanford.sources.passes.source import Reduction
 from chanford.sources.streams.iterators import IteratorStream
 from chanford.sources.streams.stream import Needs, Stream, side_by_side
+from chanford.sources.system.messages import csv_option, message_of, option
 from chanford.sources.tables.table import Table
 
 
@@ -27,16 +30,14 @@ class StreamSource(LocalSource):
     in_memory = False
     _copy: "_Copy | None" = None
 
-    def __init__(
-        self, inputs: Mapping[str, Table | Stream], roles: Roles, threads: int | None, progress: bool | None
-    ) -> None:
+    def __init__(self, inputs: Mapping[str, Table | Stream], picker: Picker, options: Options) -> None:
         rows = inputs[DATA].rows
         for role, each in inputs.items():
-            check_length(roles.name_of(role), each.rows, rows)
+            check_length(role, each.rows, rows)
             rows = each.rows if rows is None else rows
         samples = {role: each.sample if isinstance(each, Stream) else each for role, each in inputs.items()}
-        first = roles.select({role: sample.between(0, 0) for role, sample in samples.items()})
-        super().__init__(first, roles, rows, threads, progress)
+        first = picker.select({role: sample.between(0, 0) for role, sample in samples.items()})
+        super().__init__(first, picker, rows, options)
         self._streams = streams = [each for each in inputs.values() if isinstance(each, Stream)]
         self.repeatable = all(stream.repeatable for stream in streams)
         self.is_iterated = isinstance(inputs[DATA], IteratorStream)
@@ -44,7 +45,7 @@ class StreamSource(LocalSource):
         self.history.rounding = ROUNDING * self.may_change
         self.history.stamps = {path: stamp_of(path) for stream in streams for path in stream.paths}
         self._borrowed = any(stream.borrowed for stream in streams)
-        self._arguments, self._following, self._known_rows = inputs, roles.following(first), rows
+        self._arguments, self._following, self._known_rows = inputs, picker.following(first), rows
 
     @property
     def index(self) -> Any:
@@ -89,7 +90,7 @@ class StreamSource(LocalSource):
                     pieces[role] = iter([each])
                     continue
                 read = opened.enter_context(
-                    contextlib.closing(each.pieces(self._needs(role, each), self.threads))
+                    contextlib.closing(each.pieces(self._needs(role, each), self.options.threads))
                 )
                 pieces[role] = map(_in_sure_places, read) if ordered or len(self._arguments) > 1 else read
             rounds = self._spans(pieces, least_rows, most_rows, whole)
@@ -99,13 +100,15 @@ class StreamSource(LocalSource):
 
     def _needs(self, role: str, stream: Stream) -> Needs:
         every = stream.sample.schema.names or range(stream.sample.schema.width)
-        return (role == DATA and self._first.needs) or (Needs((), every) if role == "keys" else Needs(every))
+        return (role == DATA and self._first.needs) or (
+            Needs((), every) if holds_labels(role) else Needs(every)
+        )
 
     def _spans(
         self, pieces: Mapping[str, Iterator[Table]], least_rows: int, most_rows: int | None, whole: bool
     ) -> Iterator[list[Span]]:
         done = 0
-        for tables in side_by_side(pieces, self._roles.name_of):
+        for tables in side_by_side(pieces):
             aligned = select_piece(self._following, tables)
             among = 0 if self._borrowed else self._known_rows or done
             bounds = [(0, aligned.data.rows)] if whole else aligned.bounds(least_rows, most_rows, among)
@@ -125,9 +128,12 @@ class StreamSource(LocalSource):
 def _in_sure_places(piece: Table) -> Table:
     if piece.skipped_row:
         raise ValueError(
-            f"{piece.skipped_row} is empty, and here the places of the rows matter. If it is a row of "
-            "missing "
-            "values, use cf.csv(path, keep_empty_rows=True), and if it is no row, keep_empty_rows=False."
+            f"{piece.skipped_row} is empty, and here the places of the rows matter. "
+            "If it is a row of missing values, use "
+            + csv_option("keep_empty_rows", True)
+            + ", and if it is no row, "
+            + option("keep_empty_rows", False)
+            + "."
         )
     return piece
 
@@ -161,11 +167,11 @@ class _Ready:
         return dataclasses.replace(self.made, threads=threads)
 
 
-def select_piece(roles: Roles, tables: Mapping[str, Table]) -> Aligned:
-    """`roles.select` for a later piece, whose errors say which."""
+def select_piece(picker: Picker, tables: Mapping[str, Table]) -> Aligned:
+    """`picker.select` for a later piece, whose errors say which."""
     try:
-        return roles.select(tables)
+        return picker.select(tables)
     except (TypeError, ValueError) as error:
         if origin := next((table.origin for table in tables.values() if table.origin), None):
-            raise type(error)(f"{origin}: {error}") from None
+            raise type(error)(f"{origin}: " + message_of(error)) from None
         raise

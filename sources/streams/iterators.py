@@ -29,7 +29,7 @@ class IteratorStream(Stream):
     ) -> None:
         self._start, self._open, self._argument = start, open_piece, argument
         self.repeatable, self.borrowed = repeatable, borrowed
-        self.wants_pairs = False  # otherwise the y of a pair is ignored
+        self.wants_y = False  # otherwise the y of a pair is ignored
         self._begun: Iterator[Any] | None = None
         self._sample: Table | None = None
 
@@ -58,8 +58,8 @@ class IteratorStream(Stream):
     def _unpack(self, item: Any) -> Item:
         if not isinstance(item, (tuple, list)):
             return (item,)
-        if is_pair(item):
-            return tuple(item) if self.wants_pairs else (item[0],)
+        if is_x_and_y(item):
+            return tuple(item) if self.wants_y else (item[0],)
         if isinstance(item, tuple) and item and np.isscalar(item[0]):  # as a chunk it would be one variable
             raise TypeError(
                 f"{self._argument} must yield chunks of rows, but gave the single row {item!r:.40}"
@@ -70,10 +70,10 @@ class IteratorStream(Stream):
         table = self._open(item[0], f"chunk {number} of {self._argument}")
         table.origin = f"chunk {number} of {self._argument}"
         if len(item) == 2:
-            table.paired = self._open(item[1], f"the y of chunk {number}")
-            if table.paired.rows != table.rows:
+            table.own_y = self._open(item[1], f"the y of chunk {number}")
+            if table.own_y.rows != table.rows:
                 raise ValueError(
-                    f"in chunk {number}, y has length {table.paired.rows}, but X has {table.rows} rows"
+                    f"in chunk {number}, y has length {table.own_y.rows}, but X has {table.rows} rows"
                 )
         return table
 
@@ -90,7 +90,7 @@ class ChunkList(IteratorStream):
         return [array for array in arrays if isinstance(array, np.ndarray) or is_cuda(array)]
 
 
-def is_pair(item: tuple[Any, ...] | list[Any]) -> bool:
+def is_x_and_y(item: tuple[Any, ...] | list[Any]) -> bool:
     """Whether this is (X, y), or the [X] or [X, y] of a DataLoader, rather than one or two rows."""
     if not 1 <= len(item) <= 2:
         return False

@@ -78,9 +78,7 @@ class SlicedStream(Stream):
         return max(1, min(math.ceil(PIECE_VALUES / width / grain) * grain, _MOST_PIECE_VALUES // width))
 
 
-def side_by_side(
-    arguments: Mapping[str, Iterator[Table]], name_of: Callable[[str], str]
-) -> Iterator[dict[str, Table]]:
+def side_by_side(arguments: Mapping[str, Iterator[Table]]) -> Iterator[dict[str, Table]]:
     """The arguments' pieces, cut wherever one of them ends so that they hold the same rows."""
     held, done = dict[str, Table](), 0
     while True:
@@ -91,7 +89,7 @@ def side_by_side(
             return
         if len(held) < len(arguments):
             short, long = next(role for role in arguments if role not in held), next(iter(held))
-            raise ValueError(f"{name_of(short)} has length {done}, but {name_of(long)} has more rows")
+            raise ValueError(f"{short} has length {done}, but {long} has more rows")
         rows = min(piece.rows for piece in held.values())
         yield {role: piece.between(0, rows) for role, piece in held.items()}
         held = {role: piece.between(rows, piece.rows) for role, piece in held.items() if piece.rows > rows}

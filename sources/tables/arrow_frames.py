@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.sources.chunks.long_numbers import LONG, with_gaps, with_remainders
-from chanford.sources.columns.labels import Factor, comparable, factorise
+from chanford.sources.columns.labels import Categorical, as_categorical, comparable
 from chanford.sources.system.optional import require
 from chanford.sources.tables.frames import FrameTable, Store, has_few_pieces, store_of, uneven_list
 from chanford.sources.tables.table import CATEGORIES, NUMBERS
@@ -122,9 +122,9 @@ class ArrowStore(Store):
         rows[~missing] = values
         return with_gaps(rows, missing[:, None].repeat(self.length, axis=1))
 
-    def factor(self, start: int, stop: int, column: int) -> Factor:
+    def categorical(self, start: int, stop: int, column: int) -> Categorical:
         if self.length:
-            return super().factor(start, stop, column)
+            return super().categorical(start, stop, column)
         part = self._part(start, stop)
         if pa.types.is_nested(part.type):
             raise TypeError(f"labels must be single values, not {part.type}")
@@ -133,7 +133,7 @@ class ArrowStore(Store):
             or pa.types.is_decimal(part.type)
             or pa.types.is_float16(part.type)
         ):
-            return factorise(np.fromiter(part.to_pylist(), object, len(part)))
+            return as_categorical(np.fromiter(part.to_pylist(), object, len(part)))
         part = part if pa.types.is_dictionary(part.type) else part.dictionary_encode()
         codes = part.indices.cast(pa.int64()).fill_null(-1).to_numpy()
         levels, null = part.dictionary, part.dictionary.is_null(nan_is_null=True)
@@ -142,7 +142,7 @@ class ArrowStore(Store):
             codes = np.append(np.where(null, -1, np.cumsum(~null) - 1), -1)[codes]
             levels = levels.filter(~null)
         zone = getattr(levels.type, "tz", None)
-        return Factor(codes, comparable(levels.to_numpy(zero_copy_only=False)), part.type.ordered, zone)
+        return Categorical(codes, comparable(levels.to_numpy(zero_copy_only=False)), part.type.ordered, zone)
 
     def labels(self, start: int, stop: int, column: int) -> NDArray[Any]:
         if self.holds in (NUMBERS, CATEGORIES):
@@ -161,12 +161,12 @@ class _PandasCategories(ArrowStore):
         super().__init__(array, None)
         self.holds = CATEGORIES
 
-    def factor(self, start: int, stop: int, column: int) -> Factor:
-        factor = super().factor(start, stop, column)
+    def categorical(self, start: int, stop: int, column: int) -> Categorical:
+        categorical = super().categorical(start, stop, column)
         if not pa.types.is_dictionary(self.array.type):
-            return factor
-        return factor._replace(
-            declared=factor.declared or bool((factor.levels[1:] < factor.levels[:-1]).any())
+            return categorical
+        return categorical._replace(
+            declared=categorical.declared or bool((categorical.levels[1:] < categorical.levels[:-1]).any())
         )
 
 

@@ -9,8 +9,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.sources.columns.labels import BadRow, Factor, checked_keys, factorise
+from chanford.sources.columns.labels import BadRow, Categorical, as_categorical, checked_keys
 from chanford.sources.columns.schema import Name, Schema, listing
+from chanford.sources.system.messages import option
 from chanford.sources.tables.table import CATEGORIES, NUMBERS, Table
 
 
@@ -29,17 +30,17 @@ class Store:
         assert start == stop, "this column was not decoded"
         return np.empty((0, self.length or 1))
 
-    def factor(self, start: int, stop: int, column: int) -> Factor:
-        return factorise(self.numbers(start, stop)[:, column])
+    def categorical(self, start: int, stop: int, column: int) -> Categorical:
+        return as_categorical(self.numbers(start, stop)[:, column])
 
     def storage(self) -> list[NDArray[Any]]:
         return []
 
     def labels(self, start: int, stop: int, column: int) -> NDArray[Any]:
-        return self.factor(start, stop, column).values()
+        return self.categorical(start, stop, column).values()
 
     def keys(self, start: int, stop: int, column: int) -> NDArray[Any]:
-        return self.factor(start, stop, column).keys()
+        return self.categorical(start, stop, column).keys()
 
 
 class ArrayStore(Store):
@@ -173,13 +174,13 @@ class FrameTable(Table):
         column = (
             f"its column {self.schema.name_of(odd[0])} " if self.schema.names or self.schema.shape else ""
         )
-        message = f"{argument} must hold real numbers, but {column}holds {self.holds(odd[0])}"
+        message = f"{argument} must hold real numbers, but {column}holds " + self.holds(odd[0])
         if others := [(self.schema.names or range(len(self.places)))[j] for j in odd[1:]]:
             message += f". Not numbers either: {listing(others)}"
         if argument == "the data" and self.schema.shape:
-            message += ". Choose the numeric columns with columns="
+            message += ". Choose the numeric columns with " + option("columns")
             if self.holds(odd[0]).startswith(("text", CATEGORIES)):
-                message += "; a regression can also make dummies, with categorical="
+                message += "; a regression can also make dummies, with " + option("categorical")
         return message
 
     def read(self, start: int, stop: int) -> list[NDArray[Any]]:
@@ -196,9 +197,9 @@ class FrameTable(Table):
         store, column = self.places[0]
         return store.labels(self.first + start, self.first + stop, column)
 
-    def factor(self, start: int, stop: int) -> Factor:
+    def categorical(self, start: int, stop: int) -> Categorical:
         store, column = self.places[0]
-        return store.factor(self.first + start, self.first + stop, column)
+        return store.categorical(self.first + start, self.first + stop, column)
 
     def keys(self, start: int, stop: int) -> NDArray[Any]:
         store, column = self.places[0]

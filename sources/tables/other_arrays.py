@@ -1,24 +1,12 @@
 """Other libraries' arrays, which may live on a GPU: recognising them, and copying them to the host."""
 
-import functools
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chanford.kernels.blocks.layout import BFLOAT16
-
-
-def reads_devices[Function: Callable[..., Any]](function: Function) -> Function:
-    """Mark a function of a chunk as able to work on `Chunk.device`. Any other gets copies on the host."""
-    vars(function)["reads_devices"] = True
-    return function
-
-
-def can_read_devices(function: Callable[..., Any]) -> bool:
-    return hasattr(function.func if isinstance(function, functools.partial) else function, "reads_devices")
 
 
 def is_cuda(data: Any) -> bool:

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from chanford.sources.chunks.long_numbers import LONG, with_gaps, with_remainders
-from chanford.sources.columns.labels import BadRow, Factor, comparable
+from chanford.sources.columns.labels import BadRow, Categorical, comparable
 from chanford.sources.columns.schema import Schema, as_name, as_names
 from chanford.sources.tables.arrays import ArrayTable, with_nan
 from chanford.sources.tables.frames import ArrayStore, FrameTable, Place, Store, uneven_list
@@ -77,11 +77,11 @@ class _Extension(Store):
         part, dtype = self.array[start:stop], np.dtype(self.array.dtype.type)
         return with_gaps(part.to_numpy(dtype, na_value=0), np.asarray(part.isna()))[:, None]
 
-    def factor(self, start: int, stop: int, column: int) -> Factor:
+    def categorical(self, start: int, stop: int, column: int) -> Categorical:
         if self.length:
-            return super().factor(start, stop, column)
+            return super().categorical(start, stop, column)
         codes, levels = self.array[start:stop].factorize()
-        return Factor(codes, comparable(levels.to_numpy()))
+        return Categorical(codes, comparable(levels.to_numpy()))
 
 
 class _Objects(_Extension):
@@ -134,7 +134,7 @@ class _Categories(Store):
     def _levels(self) -> NDArray[Any]:
         return comparable(self.array.categories.to_numpy())
 
-    def factor(self, start: int, stop: int, column: int) -> Factor:
+    def categorical(self, start: int, stop: int, column: int) -> Categorical:
         # Categories that pandas inferred are sorted, and those of another chunk may fall between them.
         declared = self.array.ordered or not self.array.categories.is_monotonic_increasing
-        return Factor(self.array.codes[start:stop], self._levels, declared)
+        return Categorical(self.array.codes[start:stop], self._levels, declared)

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from chanford.sources.chunks.long_numbers import LONG, with_gaps, with_remainders
-from chanford.sources.columns.labels import Factor, comparable, factorise
+from chanford.sources.columns.labels import Categorical, as_categorical, comparable
 from chanford.sources.tables.frames import FrameTable, Store, has_few_pieces, store_of
 from chanford.sources.tables.table import CATEGORIES, NUMBERS
 
@@ -65,14 +65,14 @@ class _PolarsStore(Store):
             rounded = with_remainders(rounded, np.array(part.to_list(), object))
         return rounded[:, None]
 
-    def factor(self, start: int, stop: int, column: int) -> Factor:
+    def categorical(self, start: int, stop: int, column: int) -> Categorical:
         if self.length:
-            return super().factor(start, stop, column)
+            return super().categorical(start, stop, column)
         part = self.series.slice(start, stop - start)
         if part.dtype.is_nested():
             raise TypeError(f"labels must be single values, not {part.dtype}")
         if part.dtype in (pl.Object, pl.Null) or (part.dtype.is_integer() and not self._plain):
-            return factorise(np.fromiter(part.to_list(), object, len(part)))
+            return as_categorical(np.fromiter(part.to_list(), object, len(part)))
         if declared := isinstance(part.dtype, pl.Enum):
             codes, levels = part.to_physical().cast(pl.Int64), part.dtype.categories
         elif part.dtype in (pl.String, pl.Categorical):
@@ -82,4 +82,4 @@ class _PolarsStore(Store):
             part = part.fill_nan(None) if part.dtype.is_float() else part
             codes, levels = part.rank("dense").cast(pl.Int64) - 1, part.drop_nulls().unique().sort()
         zone = getattr(part.dtype, "time_zone", None)
-        return Factor(codes.fill_null(-1).to_numpy(), comparable(levels.to_numpy()), declared, zone)
+        return Categorical(codes.fill_null(-1).to_numpy(), comparable(levels.to_numpy()), declared, zone)

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from chanford.sources.columns.labels import Factor, checked_keys, factorise
+from chanford.sources.columns.labels import Categorical, as_categorical, checked_keys
 from chanford.sources.columns.schema import Name, Schema
 
 # What a column holds. Any other phrase, such as "dates", serves only in messages.
@@ -26,7 +26,7 @@ class Table(ABC):
     index: Any = None  # the labels of the rows, from pandas or xarray
     spare: Mapping[Name, Any] = MappingProxyType({})  # columns that count only if they are asked for by name
     skipped_row: str | None = None  # where a file has an empty row that may have been meant as one of these
-    paired: "Table | None" = None  # the y of an (X, y) pair
+    own_y: "Table | None" = None  # the y of an (X, y) pair
     origin: str | None = None  # the file, or the place in an iterator
     decoded_bytes = 0  # the memory that it holds, if it was decoded from a file
     locate: Callable[[int], str] | None = None  # where a row of the storage is in its file
@@ -47,8 +47,8 @@ class Table(ABC):
     def labels(self, start: int, stop: int) -> NDArray[Any]:
         """Those rows of the only column, of whatever type."""
 
-    def factor(self, start: int, stop: int) -> Factor:
-        return factorise(self.labels(start, stop))
+    def categorical(self, start: int, stop: int) -> Categorical:
+        return as_categorical(self.labels(start, stop))
 
     def keys(self, start: int, stop: int) -> NDArray[Any]:
         return checked_keys(self.labels(start, stop))
@@ -75,7 +75,7 @@ class Table(ABC):
         part = copy.copy(self)
         part.first, part.rows = self.first + start, stop - start
         part.index = None if self.index is None else self.index[start:stop]
-        part.paired = self.paired and self.paired.between(start, stop)
+        part.own_y = self.own_y and self.own_y.between(start, stop)
         return part
 
     def _with_columns(self, columns: Sequence[int]) -> Self:

@@ -21,7 +21,7 @@ from chanford.sklearn import PCA, EmpiricalCovariance
 
 ONE_STEP = """
 import numpy as np
-from chanford.kernels import chan, scatter
+from chanford.kernels.states import chan, scatter
 scatter.step_stack(states := scatter.new_stack(1, 1), np.array([3.0]), 1.0, 1.0)
 print(states[0, chan.MEAN])
 """
@@ -141,7 +141,7 @@ def test_a_kernel_that_gets_no_memory_raises():
     layout = describe([np.zeros((1, 1))])
     layout[COLUMNS] = 1 << 50
     with pytest.raises(MemoryError):
-        hash_rows(layout, 32, 0)
+        hash_rows(layout, 0)
 
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.float8_e5m2, ml_dtypes.float8_e4m3fn, ml_dtypes.int4])

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pyarrow.dataset
 import pytest
-from collecting import values_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 import chanford as cf
 from chanford.shell.commands import run
+from collecting import values_of
 
 
 @pytest.fixture

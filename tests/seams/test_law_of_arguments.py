@@ -4,6 +4,8 @@ import inspect
 
 import numpy as np
 import pytest
+
+import chanford as cf
 from public_calls import (
     ACCUMULATORS,
     CALLS,
@@ -20,8 +22,6 @@ from public_calls import (
     table,
     usual_arguments,
 )
-
-import chanford as cf
 
 FRAME = table()
 USUAL = usual_arguments(FRAME)

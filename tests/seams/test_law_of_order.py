@@ -5,6 +5,8 @@ import itertools
 import dask.dataframe as dd
 import numpy as np
 import pytest
+
+import chanford as cf
 from public_calls import (
     CALLS,
     REFUSED,
@@ -16,8 +18,6 @@ from public_calls import (
     table,
     usual_arguments,
 )
-
-import chanford as cf
 
 FRAME = table()
 SETTINGS = [

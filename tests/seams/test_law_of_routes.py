@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
+
+import chanford as cf
 from public_calls import (
     ACCUMULATORS,
     CALLS,
@@ -20,8 +22,6 @@ from public_calls import (
     table,
     usual_arguments,
 )
-
-import chanford as cf
 
 pytestmark = pytest.mark.filterwarnings("ignore::chanford.CollinearityWarning")
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from chanford.sources.files.csv.cells import decimal_marks
 from chanford.sources.files.csv.text import Passage, Row, cut_passages, is_empty, passage_of, split_rows
+from chanford.sources.system.messages import csv_option, option
 
 _EMPTY = b" \t\r\n,;|"  # what empty rows are made of
 _MOST_NOTES = 32  # lines at the end that are searched for notes, beyond those of a stated footer
@@ -77,15 +78,12 @@ def _last_lines(passage: Passage, count: int) -> Passage:
 
 
 def _refuse(path: str, row: Row, width: int, lines: int) -> None:
+    remedy = csv_option("footer", lines)
     if len(row.cells) >= width:
-        raise ValueError(
-            f"{path}, line {row.line} looks like a row of totals. Leave it out with "
-            f"cf.csv(path, footer={lines}), or keep it with footer=0."
-        )
-    raise ValueError(
-        f"{misfit(path, row, width)} To leave out the last {lines} line{'s' * (lines != 1)} as notes, use "
-        f"cf.csv(path, footer={lines})."
-    )
+        advice = "Leave it out with " + remedy + ", or keep it with " + option("footer", 0)
+        raise ValueError(f"{path}, line {row.line} looks like a row of totals. " + advice + ".")
+    advice = f"To leave out the last {lines} line{'s' * (lines != 1)} as notes, use " + remedy
+    raise ValueError(misfit(path, row, width) + " " + advice + ".")
 
 
 def misfit(path: str, row: Row, width: int) -> str:

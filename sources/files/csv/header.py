@@ -6,8 +6,9 @@ from collections import Counter
 from typing import NamedTuple, NoReturn
 
 from chanford.sources.files.csv.cells import TRUTHS, Spelling, decimal_marks, words_among
-from chanford.sources.files.csv.options import CsvFiles
-from chanford.sources.files.csv.text import Row
+from chanford.sources.files.csv.options import CsvFiles, say_which
+from chanford.sources.files.csv.text import ENCODING_ADVICE, Row
+from chanford.sources.system.messages import csv_option, option
 
 
 class Split(NamedTuple):
@@ -51,7 +52,7 @@ class Head:
         if header is None or names is None:
             return Split(None, [first, *rest], first.line - 1, self.fields)
         if re.search("[\udc80-\udcff]", header.text):
-            self._refuse(header, "is not UTF-8. Use cf.csv(path, encoding=...).")
+            self._refuse(header, "is not UTF-8" + ENCODING_ADVICE)
         if options.subheaders is None:
             self._check_subheaders(header, rest)
         last, *rest = [header, *rest][min(options.subheaders or 0, len(rest)) :]
@@ -122,11 +123,10 @@ class Head:
         unlike = _rises(numbers) and 10 * sum(fractions) > 9 * len(fractions) and (counts or len(numbers) > 2)
         if words or unlike or (counts and (len(numbers) > 3 or int(numbers[0]) > 0)):
             found = f"both {words[0]!r} and {numbers[0]}" if words else "whole numbers that rise"
-            self._refuse(
-                first,
-                f"may be a header or a row of data, since it has {found}. "
-                "Say which with cf.csv(path, header=True) or header=False, or pass over it with skip=.",
+            advice = (
+                say_which("header", True, False) + " To pass over it, use " + option("skip", first.line) + "."
             )
+            self._refuse(first, f"may be a header or a row of data, since it has {found}" + advice)
         return False
 
     def _check_titles(self, titles: list[Row], first: Row, has_header: bool) -> None:
@@ -142,11 +142,14 @@ class Head:
             count = filled(odd[0])
             self._refuse(
                 odd[0],
-                f"has {count} cell{'s' * (count != 1)}, and line {first.line} has {filled(first)}. If the "
-                "lines "
-                f"before line {first.line} are not part of the table, use cf.csv(path, "
-                f"skip={first.line - 1}). "
-                "Otherwise the file is ragged, or needs sep= or decimal=.",
+                f"has {count} cell{'s' * (count != 1)}, and line {first.line} has {filled(first)}. "
+                f"If the lines before line {first.line} are not part of the table, use "
+                + csv_option("skip", first.line - 1)
+                + ". Otherwise the file is ragged, or needs "
+                + option("sep")
+                + " or "
+                + option("decimal")
+                + ".",
             )
 
     def _check_subheaders(self, header: Row, rest: list[Row]) -> None:
@@ -154,15 +157,18 @@ class Head:
         if above and (words := self._parts(above[0])[1]):
             self._refuse(
                 above[0],
-                f"has {words[0]!r} and no numbers. If the names are on line {header.line}, and units or "
-                "further "
-                f"headings follow, use cf.csv(path, subheaders={len(above)}). If they are on line "
-                f"{above[0].line}, "
-                f"use skip={above[0].line - 1}. If it marks a missing value, use na_values=[{words[0]!r}].",
+                f"has {words[0]!r} and no numbers. If the names are on line {header.line}, "
+                "and units or further headings follow, use "
+                + csv_option("subheaders", len(above))
+                + f". If they are on line {above[0].line}, use "
+                + option("skip", above[0].line - 1)
+                + ". If it marks a missing value, use "
+                + option("na_values", words[:1])
+                + ".",
             )
 
     def _refuse(self, row: Row, complaint: str) -> NoReturn:
-        raise ValueError(f"{self.path}, line {row.line} {complaint}")
+        raise ValueError(f"{self.path}, line {row.line} " + complaint)
 
 
 def mostly_numbers(cells: list[str]) -> bool:

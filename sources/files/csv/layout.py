@@ -10,8 +10,9 @@ from typing import Literal, NamedTuple
 from chanford.sources.files.csv.cells import TRUTHS, Spelling, could_be_either, decimal_marks, words_among
 from chanford.sources.files.csv.footer import without_footer
 from chanford.sources.files.csv.header import Head, filled, is_whole, mostly_numbers
-from chanford.sources.files.csv.options import CsvFiles
+from chanford.sources.files.csv.options import CsvFiles, say_which
 from chanford.sources.files.csv.text import (
+    ENCODING_ADVICE,
     SAMPLE_BYTES,
     Passage,
     Row,
@@ -51,7 +52,7 @@ def detect_layout(path: str, options: CsvFiles) -> Layout:
     encoding = options.encoding or detect_encoding(path)
     sample, is_whole_file = _read_sample(path, encoding, options.skip or 0, options.footer or 0)
     if b"\0" in sample.text.partition(b"\n")[0]:
-        raise ValueError(f"{path} is not {encoding} text. If it is text, use cf.csv(path, encoding=...).")
+        raise ValueError(f"{path} is not {encoding} text" + ENCODING_ADVICE)
     if stated := re.match(rb'(?:\xef\xbb\xbf)?"?sep=([ -~\t])"?\r?\n', sample.text):  # Excel's way to say it
         sample = passage_of(sample.text[stated.end() :], sample.first_line + 1)
     sep = options.sep or (stated[1].decode() if stated else _detect_sep(path, sample, options.decimal))
@@ -143,9 +144,7 @@ def _detect_sep(path: str, sample: Passage, decimal: str | None) -> str:
     ):
         return " "
     if sep not in found and cells[1:] and all(" " in cell and decimal_marks(cell) for cell in cells[1:]):
-        raise ValueError(
-            f'{path}: {cells[1]} may be two numbers or one. Say which with cf.csv(path, sep=" ") or sep=";".'
-        )
+        raise ValueError(f"{path}: {cells[1]} may be two numbers or one" + say_which("sep", " ", ";"))
     return sep
 
 
@@ -169,8 +168,8 @@ def _detect_decimal(path: str, sep: str, reals: list[Sequence[str]], body: list[
     for k, cell in enumerate(cells):
         if could_be_either(cell) and ("," in cell or sep == ";"):
             raise ValueError(
-                f"{path}, line {body[k // len(reals)].line}: {cell} may have decimals or thousands. "
-                'Say which with cf.csv(path, decimal=",") or decimal=".".'
+                f"{path}, line {body[k // len(reals)].line}: {cell} may have decimals or thousands"
+                + say_which("decimal", ",", ".")
             )
     return None if sep == ";" else "."
 

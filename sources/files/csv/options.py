@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from chanford.sources.system.atomic_write import Path
+from chanford.sources.system.messages import csv_option, option
 
 
 @dataclass(frozen=True)
@@ -74,9 +75,11 @@ def csv(
         if lines is not None and operator.index(lines) < 0:
             raise ValueError(f"{name} must be a number of lines, at least 0; got {lines}")
     if header is not None and not isinstance(header, bool):
-        raise TypeError(f"header must be True or False; got {header!r}. To pass over lines, use skip=.")
+        raise TypeError(
+            f"header must be True or False; got {header!r}. To pass over lines, use " + option("skip")
+        )
     if subheaders and header is False:
-        raise ValueError("subheaders lie below a header, so they cannot go with header=False")
+        raise ValueError("subheaders lie below a header, so they cannot go with " + option("header", False))
     try:
         encoding = encoding and codecs.lookup(encoding).name
     except LookupError:
@@ -95,3 +98,8 @@ def _listed(given: Any, argument: str) -> tuple[Any, ...]:
     if not all(isinstance(item, (str, numbers.Real)) for item in items):
         raise TypeError(f"{argument} must be a list of words and numbers; got {given!r:.60}")
     return items
+
+
+def say_which(name: str, first: Any, second: Any) -> str:
+    """The end of a message about what could be read in two ways."""
+    return ". Say which with " + csv_option(name, first) + " or " + option(name, second) + "."

@@ -18,8 +18,9 @@ from chanford.sources.files.csv.cells import TRUTHS, decimal_marks
 from chanford.sources.files.csv.footer import misfit, without_footer
 from chanford.sources.files.csv.labels import number_array, typed_labels
 from chanford.sources.files.csv.layout import Column, Layout, detect_layout
-from chanford.sources.files.csv.options import CsvFiles
+from chanford.sources.files.csv.options import CsvFiles, say_which
 from chanford.sources.files.csv.text import (
+    ENCODING_ADVICE,
     Passage,
     Row,
     cut_passages,
@@ -30,6 +31,7 @@ from chanford.sources.files.csv.text import (
 )
 from chanford.sources.files.file_stream import File
 from chanford.sources.streams.stream import Needs, Pieces
+from chanford.sources.system.messages import csv_option
 from chanford.sources.system.optional import require
 from chanford.sources.system.threads import map_in_order, thread_count
 from chanford.sources.tables.arrow_frames import open_arrow_column, pa
@@ -67,9 +69,11 @@ class CsvFile(File):
         text_columns.update(
             options.text_columns, (name for name, c in self._columns.items() if c.kind == "text")
         )
-        hint = " (if that is several cells, use cf.csv(path, sep=...))" * (len(layout.columns) == 1)
+        hint = (
+            " (if that is several cells, use " + csv_option("sep") + ")" if len(layout.columns) == 1 else ""
+        )
         self._stores = {
-            c: Store(f"text, such as {c.example!r:.40}{hint}" if c.kind == "text" else NUMBERS)
+            c: Store(f"text, such as {c.example!r:.40}" + hint if c.kind == "text" else NUMBERS)
             for c in layout.columns
         }
         names = None if layout.columns[0].name is None else [column.name for column in layout.columns]
@@ -245,9 +249,7 @@ class _Parser:
             quotes = re.findall(rf'(?:^|{sep})\s*("?){re.escape(cell)}\1 *(?={sep}|\r?$)', row.text)
             return cell if any(quotes[row.cells[: column.field].count(cell) :][:1]) else None
         if not cell.isascii() and re.search("[\udc80-\udcff]", cell):
-            self._refuse(
-                row, column, 'is not UTF-8. Name the encoding, as in cf.csv(path, encoding="cp1252")'
-            )
+            self._refuse(row, column, "is not UTF-8" + ENCODING_ADVICE)
         return None if cell in always else cell
 
     def _number(self, row: Row, column: Column) -> Any:
@@ -264,19 +266,14 @@ class _Parser:
                 else float(plain)
             )
         if decimal_marks(cell):
-            self._refuse(
-                row, column, 'leaves the decimal mark in doubt. Use cf.csv(path, decimal=",") or decimal="."'
-            )
-        self._refuse(
-            row,
-            column,
-            f"is not a number. If it marks a missing value, use cf.csv(path, na_values=[{cell!r:.40}])",
-        )
+            self._refuse(row, column, "leaves the decimal mark in doubt" + say_which("decimal", ",", "."))
+        advice = "If it marks a missing value, use " + csv_option("na_values", [cell[:40]])
+        self._refuse(row, column, "is not a number. " + advice + ".")
 
     def _refuse(self, row: Row, column: Column, problem: str) -> NoReturn:
         name = column.field - self.layout.columns[0].field if column.name is None else column.name
         raise ValueError(
-            f"{self.path}, line {row.line}, column {name!r}: {row.cells[column.field]!r:.40} {problem}."
+            f"{self.path}, line {row.line}, column {name!r}: {row.cells[column.field]!r:.40} " + problem
         )
 
     def _without_marks(self, column: Column, array: Any) -> Any:

@@ -17,8 +17,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chanford.sources.files.file_stream import naming
+from chanford.sources.system.messages import csv_option
 from chanford.sources.system.optional import require
 
+ENCODING_ADVICE = ". Name its encoding, as in " + csv_option("encoding", "cp1252") + "."
 SAMPLE_BYTES = 1 << 16
 _MOST_CELL_LINES = 1000  # after which a quote is taken to open nothing, as in 5" nail
 
@@ -46,9 +48,7 @@ def detect_encoding(path: str) -> str:
     if (
         best := detect(sample, cp_isolation=encodings, threshold=100, preemptive_behaviour=False).best()
     ) is None:
-        raise ValueError(
-            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Use cf.csv(path, encoding=...)."
-        )
+        raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252" + ENCODING_ADVICE)
     return str(best.encoding).replace("_", "-")
 
 
@@ -66,9 +66,7 @@ def read_passages(path: str, encoding: str, skip: int, size: int) -> Generator[P
                 pass
             yield from cut_passages(text, skip + 1, size)
         except UnicodeError as error:
-            raise ValueError(
-                f"{path} is not all {encoding} text ({error}). Use cf.csv(path, encoding=...)."
-            ) from None
+            raise ValueError(f"{path} is not all {encoding} text ({error})" + ENCODING_ADVICE) from None
 
 
 def cut_passages(file: Any, line: int, size: int) -> Iterator[Passage]:

@@ -1,0 +1,41 @@
+"""What a call says about its data, and what its algorithm expects of it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from chanford.sources.columns.schema import Name, Schema
+
+NanPolicy = Literal["raise", "omit"]
+
+
+class Options(NamedTuple):
+    """The arguments that public calls share. Each call makes one record, and all below it passes that on."""
+
+    nan_policy: str = "raise"
+    threads: int | None = None
+    progress: bool | None = None
+    columns: Sequence[Name] | None = None
+    categorical: Sequence[Name] | Mapping[Name, Any] | None = None  # a mapping gives their base levels
+
+
+class Expected(NamedTuple):
+    """What an algorithm needs of its data."""
+
+    y: bool = False  # if none is given, the data must be chunks that are (X, y) pairs
+    categoricals: bool = False  # whether columns of categorical dtype are taken, as `Chunk.categoricals`
+    may_be_empty: bool = False  # whether X may have no columns
+    # With several, an iterator is refused unread, a small file is decoded once, and changed rows are noticed.
+    passes: int = 1
+    # The columns of earlier data. Named ones are put in its order. Others are an error, unless it is
+    # `chosen`.
+    like: Schema | None = None
+    remembered: Mapping[str, Any] | None = None  # the columns that had roles in earlier data
+    keep: Sequence[Name] | None = None  # columns of any type, which come as `Chunk.kept`
+
+
+TABLE, REGRESSION = Expected(), Expected(y=True, categoricals=True, may_be_empty=True)
+
+
+def check_nan_policy(nan_policy: str) -> None:
+    if nan_policy not in ("raise", "omit"):
+        raise ValueError(f'nan_policy must be "raise" or "omit"; got {nan_policy!r}')

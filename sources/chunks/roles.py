@@ -1,0 +1,33 @@
+"""The roles that columns beside X can play. Each is given as values, or as the name of a column."""
+
+from typing import Literal, NamedTuple
+
+
+class Role(NamedTuple):
+    """Opening, aligning, cutting and fingerprinting follow from this, so a new role needs only its line."""
+
+    holds: Literal["targets", "weights", "numbers", "labels"]
+    is_remembered: bool = False  # whether a column's name carries over to an accumulator's later updates
+    may_be_missing: bool = True  # whether `nan_policy="omit"` drops a row that has no label
+    if_several: str = "To go by several, first combine them into one column."
+
+
+DATA = "the data"  # stands for X among the names of roles
+
+ROLES = {
+    "y": Role("targets", is_remembered=True),
+    "fweights": Role("weights", is_remembered=True),
+    "aweights": Role("weights", is_remembered=True),
+    "by": Role("labels", may_be_missing=False),  # no group could count the row as omitted
+    "folds": Role("labels"),
+    "cluster": Role(
+        "labels",
+        if_several="There are no multiway errors, and one column that joins them would understate the "
+        "errors. If one is nested in the other, pass the coarser.",
+    ),
+}
+WEIGHTS = ("fweights", "aweights")
+
+
+def holds_labels(role: str) -> bool:
+    return role != DATA and ROLES[role].holds == "labels"
