@@ -12,7 +12,7 @@ NEW ?= HEAD
 # The install links the sources one by one under build/, which a reinstall clears. Kernels are kept outside it.
 export NUMBA_CACHE_DIR ?= $(CURDIR)/.cache/numba
 
-.PHONY: demo test test-oldest stress lint bench ratios table chart compare site check-bench wheel clean machine FORCE
+.PHONY: demo test test-oldest stress lint docs bench ratios table chart compare site check-bench wheel clean machine FORCE
 
 demo: $(VENV)/linked  ## a large covariance, split and merged, beside NumPy's
 	$(BIN)/python examples/covariance.py
@@ -35,6 +35,9 @@ lint: $(VENV)/with-lint $(VENV)/with-test  ## style, types and layers
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+docs: $(VENV)/with-docs  ## build the manual as a web site in .cache/manual
+	$(BIN)/mkdocs build
 
 bench: $(VENV)/with-bench machine  ## run the benchmarks that match BENCH on this checkout
 	$(ASV) run --python=same --set-commit-hash $$(git rev-parse HEAD) --show-stderr --bench '$(BENCH)' $(ASV_OPTIONS)
