@@ -16,8 +16,8 @@ validation:
 
 nav:
   - Home: index.md
-  - Means and covariance:
-      - Getting started: guide.md
+  - Basics:
+      - guide.md
       - missing-values.md
       - pca.md
   - Regression:
@@ -26,7 +26,7 @@ nav:
       - influence.md
       - ridge.md
       - robust.md
-  - Many results at once:
+  - Windows and groups:
       - windows.md
       - groups.md
   - Input:
@@ -37,7 +37,7 @@ nav:
       - shell.md
       - kernels.md
       - migrating.md
-  - Look-up:
+  - Reference and internals:
       - reference.md
       - accuracy.md
       - performance.md
