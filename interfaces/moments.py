@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from chanford.accumulators.core.checks import as_number, check_ddof, require_table
+from chanford.accumulators.core.checks import as_number, check_ddof, refuse_iterated_vectors, require_table
 from chanford.accumulators.core.omissions import Omissions
 from chanford.accumulators.covariance.moments import Moments
 from chanford.accumulators.covariance.passes import summarise_covariance, summarise_variances
@@ -242,9 +242,5 @@ def _joint_schema(source: Source) -> Schema:
     if second is not None:
         names = first.names + second.names if first.names and second.names else None
         return Schema((first.width + second.width,), names, first.pandas or second.pandas)
-    if not first.shape and first.names is None and source.is_iterated:
-        raise ValueError(
-            "the data yields 1-D arrays, each of which could be one row or many rows of one column. "
-            "If they are rows, yield row[None, :]. If they are one column, yield chunk[:, None]."
-        )
+    refuse_iterated_vectors(source)
     return first

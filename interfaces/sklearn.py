@@ -1,4 +1,4 @@
-"""scikit-learn estimators on chanford's accumulators, with their namesakes' attributes and a `partial_fit`.
+"""Estimators on chanford's accumulators, with the attributes of scikit-learn's own and a `partial_fit`.
 
 Beside those attributes, each has `accumulator_`, which merges and saves like any other. Validation
 neither copies nor scans the data: the kernels find NaN and infinity as they go.
@@ -160,7 +160,9 @@ class Ridge(_LinearModel):
         return check_scalar(self.alpha, "alpha", numbers.Real, min_val=0)
 
     def _learn(self, X: Data, y: Data, weights: Data, reset: bool) -> Self:
-        if len(super()._learn(X, y, weights, reset).coef_) == 1:  # its namesake drops the axis of one target
+        if (
+            len(super()._learn(X, y, weights, reset).coef_) == 1
+        ):  # scikit-learn's class drops the axis of one target
             self.coef_ = self.coef_.ravel()
         return self
 
@@ -168,7 +170,7 @@ class Ridge(_LinearModel):
 class EmpiricalCovariance(_Adapter, covariance.EmpiricalCovariance):
     """The covariance with ddof=0: `covariance_` and `precision_` have shape (d, d), and `location_` (d,).
 
-    As in its namesake, a singular covariance has its pseudo-inverse as the precision.
+    As in scikit-learn's class, a singular covariance has its pseudo-inverse as the precision.
 
     >>> from chanford.sklearn import EmpiricalCovariance
     >>> EmpiricalCovariance().partial_fit([[0, 0]]).partial_fit([[2, 4]]).covariance_

@@ -9,7 +9,7 @@ import numpy as np
 from chanford.sources.arguments.inputs import is_dask, is_file_name, open_chunk_list, open_input, open_table
 from chanford.sources.arguments.options import TABLE, Expected, Options, check_nan_policy
 from chanford.sources.arguments.picking import Picker, names_column
-from chanford.sources.chunks.roles import DATA, ROLES, holds_labels
+from chanford.sources.chunks.roles import DATA, ROLES, WEIGHTS, holds_labels
 from chanford.sources.columns.labels import exact_array
 from chanford.sources.passes.in_memory import LocalSource
 from chanford.sources.passes.source import Source
@@ -95,6 +95,11 @@ def _take_references(beside: dict[str, Any], table: Table, picker: Picker) -> di
     for role, name in (picker.expected.remembered or {}).items():
         if role in beside or (role == "y" and table.own_y):
             continue
+        if others := [other for other in beside if other in WEIGHTS and picker.references.get(other) == name]:
+            raise ValueError(
+                f"earlier rows had their {role} in column {name!r}, which is now given as {others[0]}. "
+                f"Pass {role}= too."
+            )
         if not all(_is_reference(table, each) for each in (name if isinstance(name, list) else [name])):
             raise ValueError(
                 f"earlier rows had their {role} in a column, but the data has no column {name!r}. "

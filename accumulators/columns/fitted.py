@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chanford.accumulators.columns.encoding import Encoding
-from chanford.sources import Data, Expected, Options, Schema, Source, open_source
+from chanford.sources import Data, Expected, Name, Options, Schema, Source, open_source
 from chanford.sources.arguments.options import TABLE
 
 
@@ -20,6 +20,9 @@ class FittedColumns(NamedTuple):
     encoding: Encoding | None = None  # how they came from categorical columns
     inputs: Schema | None = None  # if they are only some of the columns that were added: those,
     kept: Sequence[int] = ()  # and their positions among them
+    omitted_by: tuple[
+        Name | None, ...
+    ] = ()  # if rows lacked a cluster label: its column, or None for an array
 
     def only(self, kept: list[int]) -> "FittedColumns":
         inputs = self.schema

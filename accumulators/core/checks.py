@@ -71,3 +71,11 @@ def targets_of(source: Source) -> Schema:
     require_flat_rows(source)
     assert source.targets is not None
     return source.targets._replace(chosen="y" in source.references)
+
+
+def refuse_iterated_vectors(source: Source) -> None:
+    if not source.schema.shape and source.schema.names is None and source.is_iterated:
+        raise ValueError(
+            "the data yields 1-D arrays, each of which could be one row or many rows of one column. "
+            "If they are rows, yield row[None, :]. If they are one column, yield chunk[:, None]."
+        )

@@ -24,7 +24,13 @@ _TASK_VALUES = 1 << 17  # in the states that one task solves
 
 
 class GroupedFit(Fits):
-    """The fits of a `GroupedRegression`, in the order of `keys`. `fits[key]` is that group's whole `Fit`."""
+    """The fits of a `GroupedRegression`, in the order of `keys`. `fits[key]` is that group's whole `Fit`.
+
+    >>> import chanford as cf
+    >>> fits = cf.GroupedRegression().update([0, 0, 1, 1], [1, 4, 3, 3], by=[7, 2, 7, 2]).fit()
+    >>> fits[7].params.round(6)
+    array([1., 2.])
+    """
 
     def __init__(self, regression: Any, ridge: float, threads: int | None) -> None:
         """`regression` is a `GroupedRegression` that nobody else updates."""

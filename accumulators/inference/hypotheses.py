@@ -21,9 +21,13 @@ class FTest(NamedTuple):
     """
 
     fvalue: Any
+    """The F statistic."""
     pvalue: Any
+    """Its p-value."""
     df_num: int
+    """The number of restrictions."""
     df_denom: float
+    """`df_resid`, or G - 1 with G clusters."""
 
 
 def restriction_matrix(given: Any, names: list[Name], dummies: Mapping[Name, Sequence[Name]]) -> Matrix:
@@ -48,6 +52,32 @@ def restriction_matrix(given: Any, names: list[Name], dummies: Mapping[Name, Seq
     if np.linalg.matrix_rank(_unit_rows(_unit_rows(matrix.T).T)) < len(matrix):
         raise ValueError("the restrictions depend on each other: leave out those that the others imply")
     return matrix
+
+
+def restriction_values(values: Any, given: Any, matrix: Matrix, names: list[Name]) -> Floats:
+    """What each row of C should equal. Labels are those of the rows, or of the parameters that they pick."""
+    if _is_labelled(values) and not (
+        hasattr(values, "iloc") and list(values.index) == list(range(len(matrix)))
+    ):
+        picks_one = (((matrix != 0).sum(axis=1) == 1) & (matrix.sum(axis=1) == 1)).all()
+        labels = (
+            list(given.index)
+            if hasattr(given, "columns")
+            else [names[j] for j in matrix.argmax(axis=1)] * picks_one.item()
+        )
+        if not labels or set(labels) != set(values.keys()):
+            raise ValueError(
+                f"values has the labels {listing(list(values.keys()))}, which the restrictions do not"
+            )
+        values = [values[label] for label in labels]
+    elif isinstance(given, (set, frozenset)) and np.ndim(values):
+        raise TypeError(
+            "a set of names has no order for the values to follow: pass a list, or values as a dict"
+        )
+    values = np.asarray(values, float)
+    if values.shape not in ((), (len(matrix),)) or not np.isfinite(values).all():
+        raise ValueError(f"values must be a finite number, or one for each of {len(matrix)} restrictions")
+    return values
 
 
 def _is_labelled(row: Any) -> bool:

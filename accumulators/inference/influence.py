@@ -58,7 +58,7 @@ class Influence(Hinted):
     residuals = _measure("residuals", "y less its fitted value.")
     standardized = _measure("standardized", "The residual over its standard error: R's `rstandard`.")
     studentized = _measure(
-        "studentized", "The same, with the error variance estimated without the row: `rstudent`."
+        "studentized", "The residual over a standard error that is estimated without the row: R's `rstudent`."
     )
     press_residuals = _measure("press_residuals", "The residual from the fit without the row.")
     cooks_distance = _measure("cooks_distance", "How far all fitted values move without the row.")

@@ -12,7 +12,9 @@ from chanford.sources import REGRESSION, Data, Expected, Name, Options, Source
 
 
 class Leverage(TriangleAccumulator):
-    """What the hat matrix's diagonal needs, in O(d^2) memory: no n x n matrix is ever formed.
+    """An accumulator for the leverage of rows, in O(d^2) memory: no n x n matrix is ever formed.
+
+    With a `halflife`, a row that is asked about has the weight of the latest, so its leverage may exceed 1.
 
     >>> import chanford as cf
     >>> X = [[0], [1], [2], [3]]

@@ -3,10 +3,13 @@
 import functools
 from typing import Any
 
-import numpy as np
-
 from chanford.accumulators.columns.fitted import FittedColumns
-from chanford.accumulators.inference.hypotheses import FTest, restriction_matrix, whiten_restrictions
+from chanford.accumulators.inference.hypotheses import (
+    FTest,
+    restriction_matrix,
+    restriction_values,
+    whiten_restrictions,
+)
 from chanford.accumulators.inference.influence import Influence
 from chanford.accumulators.inference.predictions import Limits
 from chanford.accumulators.inference.same_rows import expecting_rows_of
@@ -74,9 +77,7 @@ class Fit(Quality):
         require_room(self._solution.triangle.width)
         encoding = self._columns.encoding
         matrix = restriction_matrix(restrictions, self.names, encoding.predictors() if encoding else {})
-        count, values = len(matrix), np.asarray(values, float)
-        if values.shape not in ((), (count,)) or not np.isfinite(values).all():
-            raise ValueError(f"values must be a finite number, or one for each of {count} restrictions")
+        count, values = len(matrix), restriction_values(values, restrictions, matrix, self.names)
         statistics = self._f_along(*whiten_restrictions(self._solution, matrix, values))
         pvalues = fdtrc(count, self._df_tests, statistics)
         return FTest(self._per_target(statistics), self._per_target(pvalues), count, self._df_tests)
@@ -107,9 +108,9 @@ class Fit(Quality):
         cov_type = check_cov_type(cov_type, maxlags, cluster is not None, self._solution.ridge)
         solution, sandwich = self._solution, None
         if cov_type != "nonrobust":
-            weights = self._weights_again("with_cov", fweights, aweights)
+            weights = self._roles_again("with_cov", fweights, aweights, cluster)
             options, expected = self._options(threads, progress), Expected(passes=len(self._params))
-            source = self._columns.open_with_targets(X, y, options, expected, cluster=cluster, **weights)
+            source = self._columns.open_with_targets(X, y, options, expected, **weights)
             if cov_type == "HAC" and source.may_change:  # one pass could not show that the order is chance
                 source.pin()
             residuals = solution.with_leverages(self._residuals_in(source))
@@ -180,14 +181,16 @@ class Fit(Quality):
             raise ValueError(
                 "influence is for one target at a time: use fit.target(name or position).influence(X, y)"
             )
-        weights = self._weights_again("influence", fweights, aweights)
+        weights = self._roles_again("influence", fweights, aweights)
         reopen = functools.partial(
             self._columns.open_with_targets, X, y, self._options(threads, progress), **weights
         )
         return Influence(self._solution, self.names, float(self._classical_scales[0]), self.df_resid, reopen)
 
-    def _weights_again(self, method: str, fweights: Data, aweights: Data) -> dict[str, Data]:
-        """The weights given, or else the columns that held the fit's."""
+    def _roles_again(
+        self, method: str, fweights: Data, aweights: Data, cluster: Data = None
+    ) -> dict[str, Data]:
+        """The weights given, or else the columns that held the fit's, and what omitted its rows."""
         if self._solution.forgets:
             raise ValueError(f"{method} needs each row's weight, which a fit with a halflife does not know")
         weights, known = {"fweights": fweights, "aweights": aweights}, self._solution.triangle.weighted_by
@@ -198,4 +201,11 @@ class Fit(Quality):
                 weights[kind] = known[kind]
             elif given is not None and kind not in known:
                 raise ValueError(f"this fit has no {kind}, so {method} cannot take any")
-        return weights
+        for name in self._columns.omitted_by:
+            if name is None and cluster is None:
+                raise ValueError(
+                    f"this fit omitted the rows that lack a cluster label, and {method} cannot tell which. "
+                    "Leave them out before fitting, or give cluster= as a column's name."
+                )
+            weights["omitted_by"] = name
+        return weights | {"cluster": cluster}

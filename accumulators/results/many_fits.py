@@ -24,9 +24,13 @@ def fit_settings(predictors: int, intercept: bool, ridge: float, resolution: Flo
 
 
 class Fits(Hinted):
-    """Statistics of m fits, with the names and meanings that they have in `Fit`.
+    """The m fits of `cf.rolling_ols`, one for each row. Names mean what they do in `Fit`.
 
     With several targets, each but `nobs`, `rank` and `df_resid` has a last axis for them.
+
+    >>> import chanford as cf
+    >>> cf.rolling_ols([0, 1, 2, 3], [1, 3, 5, 4], window=3).params[-1].round(6)
+    array([3. , 0.5])
     """
 
     def __init__(
@@ -44,6 +48,7 @@ class Fits(Hinted):
         self._after, self._df_resid = table[:, 2 * self._count :], df_resid
         predictors = schema.names or [f"x{j}" for j in range(schema.width)]
         self.names: list[Name] = [*["intercept"] * intercept, *predictors]
+        """The name of each parameter."""
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {len(self._table):,} fits of {self._count} parameters>"

@@ -1,4 +1,4 @@
-"""Residuals and the gradient X'W r in twice the working precision, to polish a least squares fit."""
+"""Residuals and the gradient X'W r in twice the working precision, to refine a least squares fit."""
 
 from chanford.kernels.blocks.block import STEP, Block, load_block, new_block, rows_per_block, weigh
 from chanford.kernels.blocks.layout import COLUMNS, ROWS

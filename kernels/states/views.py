@@ -142,7 +142,7 @@ class Scatters(States):
         down, across = (kept[side] for side in np.triu_indices(len(kept)))
         entries = row_start(np.minimum(down, across), width, 0) + np.maximum(down, across)
         positions = np.r_[:MEAN, MEAN + kept, MEAN + width + kept, entries, entries + entry_count(width, 0)]
-        return self.reset(self.states.take(positions, axis=1), len(kept))
+        return self.reset(np.ascontiguousarray(self.states[:, positions]), len(kept))
 
     def negate(self) -> None:
         """Give every row the opposite of its weight, so that a merge takes it out."""

@@ -41,11 +41,16 @@ class CrossValidation(NamedTuple):
     ((2, 2), 0.0)
     """
 
-    rsquared: NDArray[np.float64]  # (folds, penalties): on the fold's rows, about their own mean
-    mse: NDArray[np.float64]  # (folds, penalties): their weighted mean squared error
-    best: float  # the penalty whose `mse` has the least mean
-    ridge: Floats  # (penalties,)
-    folds: NDArray[Any]  # (folds,): the sorted labels of those that hold rows
+    rsquared: NDArray[np.float64]
+    """R^2 on each fold's rows, about their own mean: shape (folds, penalties)."""
+    mse: NDArray[np.float64]
+    """Their weighted mean squared error: shape (folds, penalties)."""
+    best: float
+    """The penalty whose `mse` has the least mean."""
+    ridge: Floats
+    """The penalties."""
+    folds: NDArray[Any]
+    """The sorted labels of the folds that hold rows."""
 
 
 def cross_validate(

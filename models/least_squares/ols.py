@@ -1,5 +1,6 @@
 """`ols` and `leverage`: least squares in one call."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,7 +35,7 @@ def ols(
     """Fit y, shape (n,) or (n, targets), to the columns of X, shape (n, d) or (n,), by least squares.
 
     `ridge` adds `ridge * |coef|^2` to the sum of squares. Where rounding could show, and the data can be
-    read again, further passes polish the solution. Columns of categorical dtype, and those listed in
+    read again, further passes refine the solution. Columns of categorical dtype, and those listed in
     `categorical`, become dummies. As a mapping, `categorical` also gives each its base level.
 
     Standard errors are classical unless `cov_type` is "HC0" to "HC3" (for unequal variances) or "HAC"
@@ -49,13 +50,18 @@ def ols(
     options = Options(nan_policy, threads, progress, columns, categorical)
     expected = REGRESSION if cov_type == "nonrobust" else REGRESSION._replace(passes=2)
     source = open_source(X, options, expected, y=y, fweights=fweights, aweights=aweights, cluster=cluster)
-    targets = targets_of(source)
+    targets, gaps = targets_of(source), list[bool]()
+    if cluster is not None and source.omit:
+        source = source.observed(operator.attrgetter("has_gaps_in_roles"), operator.or_, gaps.append)
     triangle, source, encoding = summarise_design(source, intercept)
     solution = refined(Solution.of(triangle, source.schema.width, intercept, ridge), source)
     sandwich = None
     if cov_type != "nonrobust":
         sandwich = estimate_sandwich(solution, solution.residuals(), source, cov_type, maxlags)
-    fit = Fit(solution, FittedColumns(source.schema, targets, encoding), nan_policy, sandwich)
+    omitted_by = (source.references.get("cluster"),) if any(gaps) else ()
+    fit = Fit(
+        solution, FittedColumns(source.schema, targets, encoding, omitted_by=omitted_by), nan_policy, sandwich
+    )
     solution.warn_if_collinear(fit)
     return fit
 

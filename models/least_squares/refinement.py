@@ -1,4 +1,4 @@
-"""Polishing a least squares solution by reading the data again.
+"""Refining a least squares solution by reading the data again.
 
 Residuals and X'W r are formed in twice the working precision, and the correction comes through R
 (Bjorck's corrected seminormal equations). Each step gains the digits that R itself has, so one or two
@@ -18,13 +18,13 @@ from chanford.kernels.states.chan import two_sum
 from chanford.sources import Chunk, Source
 from chanford.sources.chunks.chunk import reads_devices
 
-_CHEAP_VALUES = 1 << 16  # up to here, always polish
-_GOOD_ENOUGH, _POLISHED = 1e-11, 1e-14  # relative errors: to leave larger data alone, and to stop
+_CHEAP_VALUES = 1 << 16  # up to here, always refine
+_GOOD_ENOUGH, _CONVERGED = 1e-11, 1e-14  # relative errors: to leave larger data alone, and to stop
 _MOST_STEPS = 5
 
 
 def refined(solution: Solution, source: Source) -> Solution:
-    """The solution, polished if that is cheap or if it may have under 11 correct digits."""
+    """The solution, refined if that is cheap or if it may have under 11 correct digits."""
     cheap = source.rows is not None and source.rows * source.schema.width <= _CHEAP_VALUES
     if not source.repeatable or not (cheap or _may_err_by(_GOOD_ENOUGH, solution)):
         return solution
@@ -34,7 +34,7 @@ def refined(solution: Solution, source: Source) -> Solution:
         if not (move := moves.max()) < previous:  # nothing is left to gain, or the products overflowed
             break
         solution, previous = better, move
-        if change <= _GOOD_ENOUGH or not _may_err_by(_POLISHED, solution, moves):
+        if change <= _GOOD_ENOUGH or not _may_err_by(_CONVERGED, solution, moves):
             break
     return solution
 

@@ -49,8 +49,6 @@ def fit_design(
 class RobustFit(Estimates):
     """A fit from `cf.huber` or `cf.quantreg`. What it shares with `Fit` has the same shape and meaning.
 
-    `n_iter` counts the iterations. `huber` sets `scale`, and `quantreg` sets `loss`, which it minimised.
-
     >>> import chanford as cf
     >>> fit = cf.quantreg([0, 1, 2, 3, 4], [1, 3, 50, 7, 9])
     >>> fit.predict([10]).round(6), round(fit.loss, 6)
@@ -58,12 +56,19 @@ class RobustFit(Estimates):
     """
 
     nobs: float
+    """The number of rows, each counted `fweights` times."""
     n_omitted: float
+    """The number of rows that `nan_policy="omit"` dropped."""
     rank: int
+    """The number of independent columns, the intercept's included."""
     df_resid: float
+    """`nobs - rank`."""
     n_iter: int
+    """The number of iterations."""
     scale: float
+    """From `huber`: the scale of the residuals."""
     loss: float
+    """From `quantreg`: the loss that it minimised."""
     _errors: Matrix = np.empty((0, 0))
     _df_tests: float = math.nan
     _root: Matrix

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from chanford.accumulators.core.checks import require_table
+from chanford.accumulators.core.checks import refuse_iterated_vectors, require_table
 from chanford.kernels.jit import Floats
 from chanford.kernels.states.scatter import scatter_size
 from chanford.kernels.target import LANES
@@ -35,6 +35,7 @@ def slide_matrices(
     width, step = source.schema.width, check_rows(step, "step")
     if source.schema.shape:
         require_table(source.schema)
+    refuse_iterated_vectors(source)
     matrices = slide(
         source,
         _statistic(width, ddof),

@@ -123,6 +123,7 @@ def _with_role(chunk: Chunk, role: str, table: Table, start: int, stop: int) -> 
         return chunk
     if not chunk.omit:
         raise BadRow(int(missing.argmax()), "a missing label" if holds == "labels" else "NaN", OMIT_ADVICE)
+    chunk.has_gaps_in_roles = True
     return chunk.omitting(missing)
 
 

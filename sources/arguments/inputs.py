@@ -149,6 +149,8 @@ def _open_stream(data: Any, argument: str) -> Stream | None:
         raise TypeError(
             f"{argument} must be an array, a frame, a path or chunks, not a {type(data).__name__}"
         )
+    if _is_from(getattr(data, "__self__", data), "polars", "LazyFrame") and argument != DATA:
+        raise _separate_query(argument)
     if _is_from(data, "polars", "LazyFrame"):
         raise TypeError(f"{argument} is a LazyFrame: pass frame.collect(), or frame.collect_batches uncalled")
     if is_dask(data):  # beside data that is not Dask's
@@ -190,9 +192,13 @@ def _open_other_frame(data: Any, argument: str) -> Stream | None:
     if hasattr(data, "__arrow_c_stream__"):
         reader = require("pyarrow", "files").RecordBatchReader
         if argument != DATA:  # and starting one query may end another on the same connection
-            raise TypeError(
-                f"{argument} cannot be a query of its own, since nothing keeps its rows in the order of "
-                "the data's. Select it in the same query, and pass its column's name."
-            )
+            raise _separate_query(argument)
         return IteratorStream(lambda: reader.from_stream(data), open_table, argument, borrowed=False)
     return None
+
+
+def _separate_query(argument: str) -> TypeError:
+    return TypeError(
+        f"{argument} cannot be a query of its own, since nothing keeps its rows in the order of the data's. "
+        "Select it in the same query, and pass its column's name."
+    )

@@ -21,7 +21,8 @@ ROUNDING = 1 << 12
 _CLOCK_TICK = 0.02  # seconds
 
 _REMEDY = (
-    "Read it once and pass the result: a list of its chunks, a file, or a Dask collection after persist()."
+    "Read it once, with y and the weights as its columns, and pass the result: a list of its chunks, "
+    "a file, or the whole Dask frame after persist()."
 )
 
 

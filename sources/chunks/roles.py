@@ -20,6 +20,7 @@ ROLES = {
     "aweights": Role("weights", is_remembered=True),
     "by": Role("labels", may_be_missing=False),  # no group could count the row as omitted
     "folds": Role("labels"),
+    "omitted_by": Role("labels"),  # the clusters of an earlier fit, whose gaps omit the same rows again
     "cluster": Role(
         "labels",
         if_several="There are no multiway errors, and one column that joins them would understate the "

@@ -48,6 +48,8 @@ def loose_identity(label: Any) -> Any:
         return identity(label)
     if (number := spelled_number(label)) is not None:
         return number
+    if re.fullmatch(r"-?\d{1,7}(\.\d+)?", label, re.ASCII):  # padded, as in 01 and 2.50
+        return float(label)
     with contextlib.suppress(ValueError):
         return identity(datetime.datetime.fromisoformat(label))
     return {"true": True, "false": False}.get(label.lower(), label)

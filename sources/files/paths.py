@@ -19,7 +19,11 @@ _LOGS = {
     "metadata/*.metadata.json": ("an Iceberg table", "its scan().to_arrow_batch_reader(), from pyiceberg"),
     ".hoodie": ("a Hudi table", "the batches of hudi.HudiTable(path).read_snapshot()"),
 }
-_LINE_OF_NUMBERS = re.compile(rb"^[ \t]*[-+.]*\d[-+.,;|\deE \t]*\r?$", re.MULTILINE)
+_NUMBERS = rb"(?:[-+.]*\d[-+.:/\deE]*|NA|nan|NaN)"
+_LINE_OF_NUMBERS = re.compile(
+    rb"(?m)^[ \t]*(?:\S{1,64}[ \t,;|]+)?(?:%b(?:[ \t,;|]+|(?=\r?$)))++\r?$" % _NUMBERS
+)
+_NOTE = re.compile("readme|licen[cs]e|notes?\\b|changes|requirements", re.IGNORECASE)
 
 
 class Found(NamedTuple):
@@ -65,9 +69,29 @@ def _matches_of(pattern: str, only_text: bool) -> tuple[str, list[str]]:
 
 
 def _in_folder(folder: str, only_text: bool) -> list[str]:
+    """Text files may be notes. They are data if any of them has a line of numbers, and then all are."""
     refuse_logs([folder])
-    files = [file for file in _listing(folder) if _is_shown(file, folder)]
-    return [file for file in files if (kind := data_format(file)) and (not only_text or kind == "csv")]
+    kinds = {file: data_format(file) for file in _listing(folder) if _is_shown(file, folder)}
+    files = [
+        file
+        for file, kind in kinds.items()
+        if kind == "csv" or (kind in ("npy", "parquet") and not only_text)
+    ]
+    texts = [
+        file for file, kind in kinds.items() if kind == "text" and not _NOTE.match(os.path.basename(file))
+    ]
+    if not (table := next(filter(_has_numbers, texts), None)):
+        return files
+    if files:
+        raise ValueError(f"the files are of several formats: {files[0]} and {table}. Choose with a glob.")
+    return texts
+
+
+def _has_numbers(path: str) -> bool:
+    """Whether a line is all numbers, after a label at most. A compressed file is taken to have one."""
+    with open(path, "rb") as file:
+        start = file.read(1 << 16).replace(b"\0", b"")  # which reads the digits of UTF-16 too
+    return not path.lower().endswith(("txt", "dat", "data", "tab")) or bool(_LINE_OF_NUMBERS.search(start))
 
 
 def _listing(folder: str) -> list[str]:
@@ -82,19 +106,11 @@ def _listing(folder: str) -> list[str]:
 
 
 def data_format(path: str) -> str | None:
-    """The format of a file that was not asked for by name, or None if it holds no data."""
-    if (kind := format_of(path)) not in (None, "text") or (kind is None and os.path.splitext(path)[1]):
-        return kind
+    """`format_of`, but Hive and Athena give their Parquet files no extension."""
+    if os.path.splitext(path)[1]:
+        return format_of(path)
     with open(path, "rb") as file:
-        start = file.read(1 << 16)
-    if start.startswith(b"PAR1"):  # Hive and Athena give their files no extension
-        return "parquet"
-    return (
-        "csv"
-        if kind
-        and (_LINE_OF_NUMBERS.search(start) or not path.lower().endswith(("txt", "dat", "data", "tab")))
-        else None
-    )
+        return "parquet" if file.read(4) == b"PAR1" else None
 
 
 def refuse_logs(folders: Iterable[str]) -> None:

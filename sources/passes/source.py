@@ -65,7 +65,7 @@ class Source(ABC):
         self.categorical_names: tuple[Name, ...] = tuple(
             first.categoricals or ()
         )  # those of X that `schema` lacks
-        self.roles: Collection[str] = first.roles.keys()  # those in use, but for y
+        self.roles: Collection[str] = tuple(first.roles)  # those in use, but for y
         self.references = picker.references  # the roles that were given as the names of columns
         self.omit, self.options, self.history = picker.omit, options, History(rows)
         self._first, self._began = first, time.monotonic()

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import dask
+from dask.optimization import cull
 
 
 def is_frame(data: Any) -> bool:
@@ -38,16 +39,25 @@ def require_one_order(arguments: Mapping[str, Any], parts: Mapping[str, list[Any
 
     `parts` are the partitions of those `arguments` that are Dask's.
     """
-    shuffles = {
-        name: {key[0] for key in parts[name][0].dask if dask.utils.key_split(key) == "diskshuffle"}
-        if name in parts and not getattr(each, "known_divisions", False)  # a sorted index settles the order
-        else set()
-        for name, each in arguments.items()
-        if len(arguments) > 1
-    }
+    if len(arguments) < 2:
+        return
+    graph = {
+        key: task for each in parts.values() for key, task in each[0].dask.items()
+    }  # as `compute` merges
+    if not any(map(_is_barrier, graph)):
+        return
+    needed = {name: cull(graph, [each[0].key])[0] for name, each in parts.items()}
+    shuffles = {name: set(filter(_is_barrier, needed.get(name, ()))) for name in arguments}
     for first, second in itertools.pairwise(shuffles):
         if shuffles[first] != shuffles[second]:
             raise ValueError(
                 f"{first} and {second} do not come from one shuffle, so their rows may be in different "
-                "orders. Pass the frame and the names of its columns, or persist() it before taking them."
+                "orders. "
+                "Pass the frame and the names of its columns, or persist() the whole frame before taking "
+                "them."
             )
+
+
+def _is_barrier(key: Any) -> bool:
+    """Each shuffle on disk has one such task, which fusing leaves as it is."""
+    return isinstance(key, tuple) and str(key[0]).startswith("barrier-")

@@ -18,6 +18,7 @@ pa = require("pyarrow", "files")
 
 INDEX = "index"
 
+_PERIODS = "periods"
 _PLAIN = frozenset(
     pa.from_numpy_dtype(np.dtype(code)).id
     for code in "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8".split()  # noqa: SIM905
@@ -35,13 +36,16 @@ def open_arrow(data: Any) -> FrameTable:
 
 
 def pandas_kinds(schema: Any) -> dict[str, str]:
-    """The fields that were the INDEX of the pandas frame that the data came from, or held CATEGORIES."""
+    """The fields that were the INDEX of the pandas frame that was saved, or held CATEGORIES or periods."""
     described = schema.pandas_metadata or {}
     kinds = {
         column.get("field_name", column["name"]): CATEGORIES
         for column in described.get("columns", [])
         if column.get("pandas_type") == "categorical"
     }
+    for column in described.get("columns", []):
+        if str(column.get("numpy_type")).startswith("period["):  # stored as integers
+            kinds[column.get("field_name", column["name"])] = _PERIODS
     index = [name for name in described.get("index_columns", []) if isinstance(name, str)]  # not a RangeIndex
     return kinds | dict.fromkeys(index, INDEX)
 
@@ -54,6 +58,9 @@ def frame_of(columns: list[tuple[str, Store]], kinds: Mapping[str, str], rows: i
 
 
 def open_field(array: Any, kind: str | None, length: int | None = None) -> Store:
+    if kind == _PERIODS:
+        (store := ArrowStore(array, length)).holds = _PERIODS
+        return store
     return _PandasCategories(array) if kind == CATEGORIES else open_arrow_column(array, length)
 
 

@@ -199,7 +199,7 @@ def test_compression_and_upper_case(saved, tmp_path):
 def test_labels_keep_their_identity(saved):
     path = saved(f"id,zip,site,x\n{2**60 + 1},007, Köln ,1\n{2**60},7,None,2\n")
     for name, labels in [("id", [2**60 + 1, 2**60]), ("zip", ["007", "7"]), ("site", ["Köln", "None"])]:
-        assert collect(open_source(path, columns=["x"], by=name), lambda c: c.keys).tolist() == labels
+        assert collect(open_source(path, columns=["x"], by=name), lambda c: c.roles["by"]).tolist() == labels
     assert list_columns(path) == (["id", "zip", "x"], ["site"])
 
 
@@ -226,7 +226,10 @@ def test_an_encoding_that_shows_late(saved):
     assert len(values_of(path, columns=["x"])) == 20_001
     with pytest.raises(ValueError, match=r"line 20002.*encoding="):
         values_of(path, by="site")
-    assert collect(open_source(cf.csv(path, encoding="cp1252"), by="site"), lambda c: c.keys)[-1] == "Köln"
+    assert (
+        collect(open_source(cf.csv(path, encoding="cp1252"), by="site"), lambda c: c.roles["by"])[-1]
+        == "Köln"
+    )
 
 
 @given(

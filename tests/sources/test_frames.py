@@ -57,7 +57,7 @@ def test_decimals(frame):
 def test_named_roles_are_left_out_of_x(frame):
     source = open_source(frame(COLUMNS), "y", fweights="w", by="g")
     assert (source.schema.names, source.targets.names, source.targets.shape) == (("a", "b"), ("y",), ())
-    assert source.references == {"y": "y", "fweights": "w", "keys": "g"}
+    assert source.references == {"y": "y", "fweights": "w", "by": "g"}
     assert_array_equal(collect(source), [[1, 3, 0.5], [2, 1, 1.5], [4, 2, 9]])
     assert collect(source, lambda chunk: chunk.roles["by"]).tolist() == ["u", "v", "u"]
     assert collect(source, lambda chunk: chunk.fweights).tolist() == [[1], [2], [1]]
@@ -115,7 +115,7 @@ def test_factors_and_kept_columns(frame):
     assert collect(source, lambda chunk: chunk.kept["id"]).tolist() == [2**60 + 1, 2, 3]
     assert values_of(data, columns=["g"], categorical=["g"]).shape == (3, 0)
     with pytest.raises(ValueError, match="cluster has a missing label at row 1"):
-        values_of(data, by="g", keys_argument="cluster")
+        values_of(data, cluster="g")
 
 
 @pytest.mark.parametrize(
@@ -163,7 +163,7 @@ def test_pandas_labels_that_are_not_text(rng):
 
 def test_different_indexes_are_refused():
     data = pd.DataFrame({"a": [1.0, 2, 3], "b": [2.0, 1, 5]})
-    for argument in ("y", "aweights", "keys"):
+    for argument in ("y", "aweights", "by"):
         with pytest.raises(ValueError, match="different indexes"):
             open_source(data, **{argument: data.b[::-1]})
     with pytest.raises(ValueError, match="different indexes"):

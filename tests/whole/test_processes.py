@@ -163,6 +163,6 @@ print(states[0, chan.MEAN])
     def test_an_edit_to_a_function_that_a_kernel_calls_is_never_stale(self, package, tmp_path):
         places = {"PYTHONPATH": tmp_path, "NUMBA_CACHE_DIR": tmp_path / "cache"}
         assert python(self.ONE_STEP, **places) == "3.0"
-        with open(package / "kernels" / "chan.py", "a") as source:
+        with open(package / "kernels" / "states" / "chan.py", "a") as source:
             source.write("\n@inline\ndef add_to_pair(high, low, term):\n    return 7.0, 0.0\n")
         assert python(self.ONE_STEP, **places) == "7.0"

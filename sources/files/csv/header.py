@@ -83,7 +83,7 @@ class Head:
         own, *names = self.comments[-1].cells[: filled(self.comments[-1])]
         words = own.lstrip("#").split()
         names = (
-            [*words, *names]
+            [name.rstrip(",") for name in (*words, *names)]
             if self.sep == " "
             else [words[0] if own[1:2] == " " and len(words) == 1 else own, *names]
         )
@@ -117,6 +117,7 @@ class Head:
             truths = all(cell.lower() in TRUTHS for cell in first.cells)
             return bool(words) or not (missing or truths or (self.numeric and not all(first.cells[1:])))
         counts = _counts_up(numbers) and not (rest and _counts_up(self._parts(rest[0])[0]))
+        counts |= first.cells == ["", "0"]  # pandas' header for a Series with no name
         if counts and (words or (not first.cells[0] and rest and all(row.cells[0] for row in rest))):
             return True
         fractions = [not is_whole(cell) for row in rest for cell in self._parts(row)[0]]

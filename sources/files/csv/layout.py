@@ -34,6 +34,7 @@ class Column(NamedTuple):
     kind: Kind  # of most of its cells
     example: str = ""
     has_fractions: bool = False
+    decimals: int = 0  # if zeros pad every value to the same number of them
 
 
 class Layout(NamedTuple):
@@ -180,8 +181,12 @@ def _column(field: int, name: str | None, cells: list[str]) -> Column:
     if cells and not mostly_numbers(cells):
         return Column(field, name, "text", words_among(cells)[0])
     if not all(map(is_whole, cells)):
-        return Column(field, name, "real", has_fractions=True)
-    return Column(field, name, "long" if max(map(len, cells), default=99) > 13 else "real")
+        lengths = {len(re.split("[.,]", cell)[-1]) * (not is_whole(cell)) for cell in cells}
+        is_padded = len(lengths) == 1 and any(re.search(r"[.,]\d+0$", cell) for cell in cells)
+        return Column(field, name, "real", cells[0], True, lengths.pop() if is_padded else 0)
+    return Column(
+        field, name, "long" if max(map(len, cells), default=99) > 13 else "real", "".join(cells[:1])
+    )
 
 
 def _by_field(rows: list[Row], fields: int) -> list[Sequence[str]]:

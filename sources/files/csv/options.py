@@ -1,4 +1,4 @@
-"""`cf.csv`: what cannot be told from a CSV file itself."""
+"""`cf.csv`: what cannot be detected from a CSV file itself."""
 
 import codecs
 import numbers
@@ -44,7 +44,7 @@ def csv(
 ) -> CsvFiles:
     r"""CSV files, by path, glob or folder and with any extension, as data of shape (rows, columns).
 
-    A plain path is usually enough. Each option that is left out is told from the file's first lines.
+    A plain path is usually enough. Each option that is left out is detected from the file's first lines.
 
     - `sep`: the character between cells. `" "` means any run of spaces and tabs.
     - `decimal`: `"."` or `","`. The other one may then group thousands.

@@ -49,11 +49,14 @@ _TYPES = {"long": pa.int64(), "real": pa.float64(), "truth": pa.bool_(), "text":
 
 def open_csv_files(files: list[tuple[str, CsvFiles]]) -> list[File]:
     text_columns = set[Name]()
-    return [CsvFile(path, options, text_columns) for path, options in files]
+    opened = [CsvFile(path, options, text_columns) for path, options in files]
+    opened[-1].is_last = True
+    return [*opened]
 
 
 class CsvFile(File):
     sample: FrameTable
+    is_last = False
 
     def __init__(self, path: str, options: CsvFiles, text_columns: set[Name]) -> None:
         """Files that are read together share `text_columns`, which grows as labels turn out to be text."""
@@ -72,10 +75,10 @@ class CsvFile(File):
         hint = (
             " (if that is several cells, use " + csv_option("sep") + ")" if len(layout.columns) == 1 else ""
         )
-        self._stores = {
-            c: Store(f"text, such as {c.example!r:.40}" + hint if c.kind == "text" else NUMBERS)
-            for c in layout.columns
-        }
+        self._stores = {c: Store(NUMBERS) for c in layout.columns}
+        for name, column in self._columns.items():
+            if column.kind == "text" or name in options.text_columns:
+                self._stores[column].holds = f"text, such as {column.example!r:.40}" + hint
         names = None if layout.columns[0].name is None else [column.name for column in layout.columns]
         self.sample = FrameTable(names, [(store, 0) for store in self._stores.values()], 0)
         self.sample.origin, self.sample.locate = path, functools.partial(_anywhere_in, path)
@@ -97,7 +100,7 @@ class CsvFile(File):
             stores = {}
             for (name, column), array in zip(wanted.items(), parsed.arrays, strict=True):
                 if name in labels and column.kind != "text" and name not in options.text_columns:
-                    array = typed_labels(array, layout.spelling, as_text=name in self._text_columns)
+                    array = typed_labels(array, layout.spelling, column.decimals, name in self._text_columns)
                     self._text_columns.update([name] * (array.type == pa.string()))
                 stores[self._stores[column]] = open_arrow_column(array)
             piece = self.sample.refilled(stores, parsed.rows)
@@ -112,7 +115,8 @@ class CsvFile(File):
         with contextlib.closing(
             read_passages(self._path, layout.encoding, layout.skip, self._passage_bytes())
         ) as passages:
-            ends_in_rows = parser.width == 1 and bool(options.keep_empty_rows)  # as Polars writes last nulls
+            # Empty rows at the end may be nulls, as Polars writes them, and other files' rows may follow.
+            ends_in_rows = not self.is_last if options.keep_empty_rows is None else options.keep_empty_rows
             body = without_footer(
                 self._path, passages, layout.sep, parser.width, options.footer, ends_in_rows
             )

@@ -6,7 +6,7 @@ import pytest
 
 import chanford as cf
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = sorted(ROOT.glob("docs/*.md"))
 MODULES = (cf, cf.kernels, cf.plot, cf.sklearn)
 PUBLIC = {f"{module.__name__}.{name}": (module, name) for module in MODULES for name in module.__all__}
