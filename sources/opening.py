@@ -1,5 +1,6 @@
 """From the arguments of a call to a source."""
 
+import functools
 import numbers
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from chanford.sources.arguments.picking import Picker, names_column
 from chanford.sources.chunks.roles import DATA, ROLES, WEIGHTS, holds_labels
 from chanford.sources.columns.labels import exact_array
 from chanford.sources.passes.in_memory import LocalSource
+from chanford.sources.passes.small_arrays import SmallSource, small_chunk
 from chanford.sources.passes.source import Source
 from chanford.sources.passes.streamed import StreamSource
 from chanford.sources.streams.iterators import IteratorStream, second_pass
@@ -29,11 +31,17 @@ def open_source(data: Data, options: Options, expected: Expected = TABLE, **role
     """
     check_nan_policy(options.nan_policy)
     check_threads(options.threads)
+    beside = {role: value for role, value in roles.items() if value is not None}
+    if chunk := small_chunk(data, options, expected, beside):
+        return SmallSource(chunk, options, functools.partial(_open_fully, data, options, expected, beside))
+    return _open_fully(data, options, expected, beside)
+
+
+def _open_fully(data: Data, options: Options, expected: Expected, beside: dict[str, Any]) -> Source:
     categorical = options.categorical
     if categorical is None and expected.categoricals and not isinstance(data, np.ndarray):
         categorical = ()
     picker = Picker(options.nan_policy == "omit", {}, options.columns, expected.like, categorical, expected)
-    beside = {role: value for role, value in roles.items() if value is not None}
     source = (_open_dask if is_dask(data) else _open_here)(data, beside, picker, options)
     if expected.passes > 1:  # a list gives the same chunks each time, so those on a GPU can stay there
         source.watch(surely=not isinstance(data, (list, tuple)))

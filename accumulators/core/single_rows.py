@@ -27,6 +27,8 @@ def plain_values(row: Any, schema: Schema, summary: Any, others: int = 0) -> Flo
 
     A mapping has `others` entries in other roles. `summary` tells whether its dtype is a new one.
     """
+    if type(row) is float and summary is None and schema.width == 1:  # the usual y
+        return np.array([row])
     if type(row) is not np.ndarray:
         if hasattr(row, "keys"):
             names = schema.names

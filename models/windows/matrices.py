@@ -35,7 +35,8 @@ def slide_matrices(
     width, step = source.schema.width, check_rows(step, "step")
     if source.schema.shape:
         require_table(source.schema)
-    refuse_iterated_vectors(source)
+    if ddof is None:  # a single series has a moving variance, but no correlation worth asking for
+        refuse_iterated_vectors(source)
     matrices = slide(
         source,
         _statistic(width, ddof),

@@ -105,7 +105,8 @@ class History:
     def outwait_files(self) -> None:
         """Wait until the files' clock has moved on from their last change, so that another would show."""
         latest = max((changed for _, changed in self.stamps.values()), default=0)
-        time.sleep(min(max(latest * 1e-9 + _CLOCK_TICK - time.time(), 0), _CLOCK_TICK))
+        if (wait := latest * 1e-9 + _CLOCK_TICK - time.time()) > 0:
+            time.sleep(min(wait, _CLOCK_TICK))
 
 
 def stamp_of(path: str) -> tuple[int, int]:

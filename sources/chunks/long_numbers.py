@@ -50,7 +50,10 @@ def with_remainders(rounded: NDArray[Any], objects: NDArray[Any]) -> NDArray[Any
 
 
 def may_be_long(chunk: Chunk) -> bool:
-    return any(map(_is_wide, chunk.arrays))
+    for array in chunk.arrays:  # noqa: SIM110  A generator would show in the time of small calls.
+        if array.itemsize >= 8 and array.dtype.kind != "f":
+            return True
+    return False
 
 
 def has_long_numbers(chunk: Chunk) -> bool:
@@ -68,6 +71,10 @@ def origin_of(chunk: Chunk) -> Floats | None:
     If that row is far from the others, then the spread is so large that rounding them costs it nothing.
     """
     if not (may_be_long(chunk) and chunk.rows) or not (chunk.is_plain or has_long_numbers(chunk)):
+        return None
+    if chunk.is_plain and all(
+        a.dtype != PAIR and (abs(a[0].astype(float)) < LONG).all() for a in chunk.arrays if _is_wide(a)
+    ):
         return None
     row = 0 if chunk.is_plain else int(np.argmax(row_weights(chunk)))
     origin = origins_at(chunk, np.array([row]))[0]

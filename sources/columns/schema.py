@@ -1,5 +1,6 @@
 """What is known about an input's columns, and labelling results to match."""
 
+import functools
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -90,9 +91,18 @@ class Schema(NamedTuple):
         return pandas.DataFrame(values, index=down, columns=across, copy=False)
 
     def _labels(self) -> Any:
+        if self.names and set(map(type, self.names)) == {str}:
+            return _text_index(self.names).view()
         import pandas
 
         return pandas.Index(list(self.names or range(self.width)))
+
+
+@functools.lru_cache(16)  # making an index of text takes longer than a small statistic
+def _text_index(names: tuple[Name, ...]) -> Any:
+    import pandas
+
+    return pandas.Index(list(names))
 
 
 def difference(expected: Sequence[Name], found: Sequence[Name]) -> str:

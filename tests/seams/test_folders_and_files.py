@@ -75,7 +75,7 @@ def test_a_folder_has_the_files_that_pyarrow_finds(tmp_path):
 
 
 def test_a_text_file_in_a_folder_counts_if_it_has_numbers(saved, tmp_path):
-    saved("x\n1\n", "1.csv"), saved("x\n3\n", "2.txt"), saved("Measured in 2024.\n", "README.txt")
+    saved("x\n1\n", "1.dat"), saved("x\n3\n", "2.txt"), saved("Measured in 2024.\n", "README.txt")
     assert cf.mean(tmp_path) == [2]
 
 

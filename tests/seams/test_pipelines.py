@@ -139,8 +139,8 @@ def test_periods_in_a_parquet_file_are_not_numbers(frame, tmp_path):
         cf.ols(tmp_path / "p.parquet", "y")
 
 
-@pytest.mark.parametrize("slide", [cf.rolling_cov, cf.rolling_corr, cf.ewm_cov, cf.ewm_corr])
-def test_windows_refuse_an_iterator_of_vectors(slide):
+@pytest.mark.parametrize("slide", [cf.rolling_corr, cf.ewm_corr])
+def test_moving_correlations_refuse_an_iterator_of_vectors(slide):
     with pytest.raises(ValueError, match="one row or many rows"):
         slide(iter(np.eye(3)), 2)
 
