@@ -12,7 +12,7 @@ NEW ?= HEAD
 # The install links the sources one by one under build/, which a reinstall clears. Kernels are kept outside it.
 export NUMBA_CACHE_DIR ?= $(CURDIR)/.cache/numba
 
-.PHONY: demo test test-oldest stress lint docs bench ratios table chart compare site check-bench wheel clean machine FORCE
+.PHONY: demo test test-oldest stress lint docs bench ratios table headline compare site check-bench wheel clean machine FORCE
 
 demo: $(VENV)/linked  ## a large covariance, split and merged, beside NumPy's
 	$(BIN)/python examples/covariance.py
@@ -46,10 +46,12 @@ ratios:  ## run only the tracked figures, and print their table
 	$(MAKE) bench BENCH=track_
 	$(MAKE) table
 
-table: $(VENV)/with-lint  ## print the docs' table from the latest results
-	@$(BIN)/python asv_bench/table.py $(PAGE)
+table: $(VENV)/with-lint  ## print every tracked figure of the latest results
+	@$(BIN)/python asv_bench/table.py
 
-chart: $(VENV)/with-bench  ## draw docs/speed.svg from the latest results
+headline: $(VENV)/with-bench machine  ## measure the manual's figures, and write its table and chart
+	$(ASV) run --python=same --set-commit-hash $$(git rev-parse HEAD) --bench "$$($(BIN)/python headline.py)"
+	$(BIN)/python asv_bench/headline.py docs/performance.md
 	$(BIN)/python asv_bench/chart.py
 
 compare: $(VENV)/with-lint machine  ## build the commits BASE and NEW, and compare their times and memory

@@ -1,53 +1,24 @@
 """Draw the chart of speed beside the peers from asv's latest results, into docs/speed.svg or a given path."""
 
-import itertools
 import math
 import sys
 from pathlib import Path
 
 import matplotlib
+from headline import SPEEDS, ratio
 from matplotlib.figure import Figure
 from table import figure, latest_run
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 
-# Each bar: the work, the peer, the benchmark and its parameters.
-BARS = [
-    ("Covariance, 1M x 32", "np.cov", "covariance.Width.track_against_numpy", "32"),
-    ("Covariance, 1M x 32", "X.T @ X, uncentred", "covariance.Width.track_against_gram", "32"),
-    ("Covariance, 66k x 512", "X.T @ X, uncentred", "covariance.Width.track_against_gram", "512"),
-    ("Least squares, 1M x 32", "np.linalg.lstsq", "least_squares.Width.track_against_lstsq", "32"),
-    (
-        "Least squares, 1M x 32",
-        "normal equations",
-        "least_squares.Width.track_against_normal_equations",
-        "32",
-    ),
-    ("Leverage, 1M x 32", "NumPy, by Cholesky", "least_squares.Width.track_leverage", "32"),
-    ("PCA, 1M x 32", "scikit-learn", "estimators.Namesake.track_fit", "PCA"),
-    ("Huber regression, 100k x 8", "statsmodels", "robust.Peers.track_huber"),
-    ("Quantile regression, 100k x 8", "statsmodels", "robust.Peers.track_quantreg"),
-    ("Rolling covariance, 100k x 8", "numbagg", "windows.Rolling.track_cov_against_numbagg"),
-    ("Rolling regression, 100k x 8", "polars-ols", "windows.Rolling.track_ols_against_polars"),
-    ("2,000 regressions by group", "polars-ols", "groups.Groups.track_against_polars"),
-]
-
-
-def ratio(run, name, *case):
-    """The tracked figure for one combination of parameters, or NaN if it was not measured."""
-    result = dict(zip(run["result_columns"], run["results"].get(name) or (), strict=False))
-    params = ([value.strip("'") for value in values] for values in result.get("params", ()))
-    found = dict(zip(itertools.product(*params), result.get("result") or (), strict=False))
-    return found.get(case) or math.nan
-
 
 def draw(run):
-    bars = [(work, peer, ratio(run, *benchmark)) for work, peer, *benchmark in BARS]
+    bars = [(work, peer, ratio(run, *benchmark)) for work, peer, *benchmark in SPEEDS]
     for work, peer, value in bars:
         if math.isnan(value):
             print(f"Left out, for want of a result: {work} against {peer}", file=sys.stderr)
     if not (bars := [bar for bar in bars if not math.isnan(bar[2])]):
-        sys.exit("None of the chart's benchmarks has a result. Run `make ratios`.")
+        sys.exit("None of the chart's benchmarks has a result. Run `make headline`.")
     works, peers, values = zip(*bars, strict=True)
 
     chart = Figure(figsize=(8.5, 0.9 + 0.3 * len(bars)), layout="constrained")

@@ -1,4 +1,4 @@
-"""Print asv's latest tracked figures as Markdown, and write them into any page given as an argument."""
+"""Print asv's latest tracked figures as Markdown."""
 
 import itertools
 import json
@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 RESULTS = Path(__file__).resolve().parents[1] / ".asv" / "results"
-START, END = "<!-- make table: start -->", "<!-- make table: end -->"
 
 
 def latest_run():
@@ -75,8 +74,4 @@ def report():
 
 
 if __name__ == "__main__":
-    table = "\n".join(report())
-    print(table)
-    for page in map(Path, sys.argv[1:]):
-        before, rest = page.read_text().split(START)
-        page.write_text(f"{before}{START}\n{table}\n{END}{rest.split(END)[1]}")
+    print(*report(), sep="\n")

@@ -2,7 +2,7 @@
 
 A speed is tracked as a ratio to a peer that ran in the same process, since absolute times say more
 about the machine than about the code. Every `track_` benchmark is marked with `@tracks`, which puts
-it in the table of the docs. asv starts a process for each combination of parameters, so keep them few.
+it in the table of `make table`. asv starts a process for each combination of parameters, so keep them few.
 """
 
 import contextlib

@@ -50,6 +50,13 @@ class Width:
         return times_faster(lambda: cf.cov(self.X), lambda: self.X.T @ self.X)
 
 
+class Float32:
+    @tracks("`cov` of 32,768 x 1,024 float32 against the uncentred float32 `X.T @ X`")
+    def track_against_gram(self):
+        X = sample(1024, dtype="float32")
+        return times_faster(lambda: cf.cov(X), lambda: X.T @ X)
+
+
 class Variant:
     params, param_names = (("Fortran order", "float32", "weights"), (8, 128)), ("input", "columns")
 

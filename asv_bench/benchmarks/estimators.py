@@ -12,7 +12,7 @@ HOMES = {
 }
 
 
-class Namesake:
+class Sklearn:
     params, param_names = (tuple(HOMES),), ("estimator",)
 
     def setup(self, name):

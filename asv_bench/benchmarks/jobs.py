@@ -1,4 +1,4 @@
-"""Every public function beside its peers, for the surveys in `corners` and `doors`."""
+"""Every public function beside its peers, for the surveys in `unusual_inputs` and `input_formats`."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,7 +13,7 @@ WINDOW, PENALTIES = 40, [0.01, 1.0, 100.0]
 
 
 class Extras:
-    """What some jobs need beside X. It is in memory, whichever door X comes through."""
+    """What some jobs need beside X. It is in memory, whatever the format of X."""
 
     def __init__(self, X):
         rng, (rows, columns) = np.random.default_rng(1), X.shape

@@ -68,6 +68,11 @@ class Table(ABC):
         """The arrays that its rows are views of."""
         return []
 
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))  # several times as fast as the default
+        vars(twin).update(vars(self))
+        return twin
+
     def between(self, start: int, stop: int) -> Self:
         """Some of the rows, without copying them."""
         if stop - start == self.rows:

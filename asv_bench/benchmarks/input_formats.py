@@ -1,6 +1,6 @@
-"""Every function through every door: frames, files, Dask, scikit-learn and the shell.
+"""Every function on every kind of input: frames, files, Dask, scikit-learn and the shell.
 
-A peer comes through the same door. It is the library's own method, or else turns the data into an array.
+A peer gets the same input. It is the library's own method, or else turns the data into an array.
 """
 
 import functools
@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from .conventions import against_fastest, peer, run_python, survey, tracks
-from .corners import INPUTS
 from .jobs import JOBS, Extras, rows_for
+from .unusual_inputs import INPUTS
 
 ROWS, COLUMNS = 300_000, 11
 NAMES = [f"x{j}" for j in range(COLUMNS)]
@@ -32,7 +32,7 @@ def from_file(kind, path):
 
 
 # How rows get there, and how a peer gets them back.
-DOORS = {
+FORMATS = {
     "pandas": (lambda X, _: peer("pandas").DataFrame(X, columns=NAMES), lambda data: data.to_numpy()),
     "Polars": (lambda X, _: as_polars(X), lambda data: data.to_numpy()),
     **{
@@ -58,26 +58,26 @@ def computed(result):
     return result.compute() if hasattr(result, "dask") else result
 
 
-def through_door(name, door):
-    job, (send, fetch) = JOBS[name], DOORS[door]
+def ratio_on_format(name, kind):
+    job, (send, fetch) = JOBS[name], FORMATS[kind]
     X = rows_for(job, np.random.default_rng(0).random((ROWS, COLUMNS)))
     extras = Extras(np.nan_to_num(X))
     with tempfile.TemporaryDirectory() as folder:
         data = send(X, folder)
         peers = [lambda run=run: run(fetch(data), extras) for run in job.peers]
-        if own := OWN_METHODS.get((name, door)):
+        if own := OWN_METHODS.get((name, kind)):
             peers.append(lambda: own(data))
         return against_fastest(lambda: computed(job.ours(data, extras)), *peers)
 
 
 class Data:
-    params, param_names = (tuple(JOBS), tuple(DOORS)), ("function", "door")
+    params, param_names = (tuple(JOBS), tuple(FORMATS)), ("function", "format")
     timeout = 1800
 
     def setup_cache(self):
-        return survey(through_door, self.params)
+        return survey(ratio_on_format, self.params)
 
-    @tracks(f"Each function on {ROWS:,} x {COLUMNS} through each door, against its fastest peer")
+    @tracks(f"Each function on {ROWS:,} x {COLUMNS} in each format, against its fastest peer")
     def track_against_peers(self, figures, *case):
         return figures[case]
 
@@ -95,7 +95,7 @@ ESTIMATORS = {
 
 def through_sklearn(call, case):
     (name, method), X = call.split("."), INPUTS[case](np.random.default_rng(0))
-    if name == "EmpiricalCovariance" and len(X) < X.shape[1]:  # its namesake takes a minute
+    if name == "EmpiricalCovariance" and len(X) < X.shape[1]:  # scikit-learn's takes a minute
         return None
     y = Extras(X).y
     models = [getattr(peer(module), name)() for module in ("chanford.sklearn", f"sklearn.{ESTIMATORS[call]}")]
@@ -106,15 +106,15 @@ def through_sklearn(call, case):
 
 
 class Estimators:
-    cases = tuple(case for case in INPUTS if "float" not in case)  # the namesakes would compute in float32
+    cases = tuple(case for case in INPUTS if "float" not in case)  # scikit-learn would compute in float32
     params, param_names = (tuple(ESTIMATORS), cases), ("method", "input")
     timeout = 1800
 
     def setup_cache(self):
         return survey(through_sklearn, self.params)
 
-    @tracks("Each scikit-learn estimator against its namesake")
-    def track_against_namesakes(self, figures, *case):
+    @tracks("Each scikit-learn estimator against scikit-learn's own")
+    def track_against_sklearn(self, figures, *case):
         return figures[case]
 
 

@@ -1,0 +1,112 @@
+"""The figures of the manual: print the pattern that makes asv measure them, or write them into a page."""
+
+import itertools
+import math
+import re
+import sys
+from pathlib import Path
+
+from table import figure, latest_run
+
+START, END = "<!-- make headline: start -->", "<!-- make headline: end -->"
+_COV, _OLS, _WORST = (
+    "covariance.Width.track_",
+    "least_squares.Width.track_",
+    "worst_cases.Worst.track_against_peers",
+)
+
+# Each row: the work, the peer, the benchmark and its parameters.
+SPEEDS = [
+    ("Variances, 1M x 32", "np.var", "variance.Columns.track_against_numpy", "32"),
+    ("Covariance, 1M x 32", "np.cov", _COV + "against_numpy", "32"),
+    ("Covariance, 1M x 32", "X.T @ X, uncentred", _COV + "against_gram", "32"),
+    ("Covariance, 66k x 512", "np.cov", _COV + "against_numpy", "512"),
+    ("Covariance, 66k x 512", "X.T @ X, uncentred", _COV + "against_gram", "512"),
+    ("Least squares, 1M x 32", "np.linalg.lstsq", _OLS + "against_lstsq", "32"),
+    ("Least squares, 1M x 32", "normal equations", _OLS + "against_normal_equations", "32"),
+    ("Leverage, 1M x 32", "NumPy, by Cholesky", _OLS + "leverage", "32"),
+    ("PCA, 1M x 32", "scikit-learn", "estimators.Sklearn.track_fit", "PCA"),
+    ("Huber regression, 100k x 8", "statsmodels", "robust.Peers.track_huber"),
+    ("Quantile regression, 100k x 8", "statsmodels", "robust.Peers.track_quantreg"),
+    ("Rolling covariance, 100k x 8", "numbagg", "windows.Rolling.track_cov_against_numbagg"),
+    ("Rolling regression, 100k x 8", "polars-ols", "windows.Rolling.track_ols_against_polars"),
+    ("2,000 regressions by group", "polars-ols", "groups.Groups.track_against_polars"),
+]
+
+_OPENING = "Opening and checking the input takes longer than the arithmetic."
+# The same, with the cause in place of the peer.
+WORST = [
+    ("`predict`, 50 x 3, against `X @ coef`", _OPENING, _WORST, "small predict"),
+    (
+        "`ols`, 50 x 3, against `lstsq`",
+        "It also refines the solution, and gives standard errors.",
+        _WORST,
+        "small ols",
+    ),
+    (
+        "Cook's distance, 1,000 x 7, against QR in NumPy",
+        "It also checks that the rows have not changed.",
+        _WORST,
+        "small influence",
+    ),
+    (
+        "`predict`, 5,000 x 1,000, against `X @ coef`",
+        "Both wait for the cache, and the threads of BLAS never sleep.",
+        _WORST,
+        "wide predict",
+    ),
+    (
+        "Ridge, 5,000 x 1,000, against scikit-learn",
+        "It also factorises the unpenalised problem, on one thread.",
+        _WORST,
+        "wide ridge",
+    ),
+    (
+        "`PCA.fit`, 50 x 4,096, against scikit-learn",
+        "The state of an estimator is d x d.",
+        _WORST,
+        "few rows",
+    ),
+    (
+        "`cov` of float32, 33k x 1,024, against `X.T @ X`",
+        "The arithmetic is float64, at half the rate.",
+        "covariance.Float32.track_against_gram",
+    ),
+    ("`cov` of a CSV file, against Polars and `np.cov`", "Polars parses faster than PyArrow.", _WORST, "csv"),
+]
+
+
+def ratio(run, name, *case):
+    """The tracked figure for one combination of parameters, or NaN if it was not measured."""
+    result = dict(zip(run["result_columns"], run["results"].get(name) or (), strict=False))
+    params = ([value.strip("'") for value in values] for values in result.get("params", ()))
+    found = dict(zip(itertools.product(*params), result.get("result") or (), strict=False))
+    return found.get(case) or math.nan
+
+
+def pattern():
+    """asv matches it against each benchmark's name, with its parameters in brackets."""
+    cases = {(name, *case) for _, _, name, *case in SPEEDS + WORST}
+    return "|".join(
+        "^" + re.escape(name) + (rf"\(.?{case[0]}.?\)" if case else "$") for name, *case in sorted(cases)
+    )
+
+
+def tables(run):
+    yield f"Measured in one run on {run['params']['num_cpu']} cores of an {run['params']['cpu']}.\n"
+    yield "| Work | Peer | Times faster |\n|---|---|--:|"
+    for work, peer, *benchmark in SPEEDS:
+        yield f"| {work} | {peer} | {figure(ratio(run, *benchmark))} |"
+    yield "\nThe peers do best in these cases. Below 1, they are the faster.\n"
+    yield "| Work | Times faster | Cause |\n|---|--:|---|"
+    for work, cause, *benchmark in WORST:
+        yield f"| {work} | {figure(ratio(run, *benchmark))} | {cause} |"
+
+
+if __name__ == "__main__":
+    if not sys.argv[1:]:
+        print(pattern())
+    for page in map(Path, sys.argv[1:]):
+        print(text := "\n".join(tables(latest_run())))
+        before, rest = page.read_text().split(START)
+        page.write_text(f"{before}{START}\n{text}\n{END}{rest.split(END)[1]}")
