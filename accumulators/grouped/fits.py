@@ -50,7 +50,9 @@ class GroupedFit(Fits):
         list(map_in_order(solve, starts, thread_count(threads) if len(starts) > 1 else 1))
         table.flags.writeable = False
         super().__init__(table, schema, targets, intercept, key_index(held))
-        self.keys, self._regression, self._ridge = regression.keys, regression, ridge
+        self.keys = regression.keys
+        """The key of each fit, sorted."""
+        self._regression, self._ridge = regression, ridge
         self._design, self._columns = summary, FittedColumns(schema, targets, encoding)
 
     def predict(
