@@ -51,7 +51,7 @@ def with_remainders(rounded: NDArray[Any], objects: NDArray[Any]) -> NDArray[Any
 
 def may_be_long(chunk: Chunk) -> bool:
     for array in chunk.arrays:  # noqa: SIM110  A generator would show in the time of small calls.
-        if array.itemsize >= 8 and array.dtype.kind != "f":
+        if array.dtype.kind != "f" and array.dtype.itemsize >= 8:
             return True
     return False
 
