@@ -6,18 +6,17 @@ import numpy as np
 
 from chanford.kernels.cuda import gram, least_squares, sums
 from chanford.kernels.cuda.runtime import Declined
-from chanford.kernels.cuda.scatter import DeviceState
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.states.views import States
 from chanford.sources import Chunk
-from chanford.sources.chunks.long_numbers import long_part, may_be_long
+from chanford.sources.chunks.long_numbers import long_part
 
 
 def column_states(chunk: Chunk, spread: bool) -> Matrix:
     return _unless_long(chunk, sums.column_states(chunk.device))
 
 
-def scatter_states(chunk: Chunk, split: int) -> Matrix | DeviceState:
+def scatter_states(chunk: Chunk, split: int) -> Matrix:
     return _unless_long(chunk, gram.scatter_states(chunk.device, split))
 
 
@@ -41,10 +40,8 @@ def sum_residuals(chunk: Chunk, params: Matrix, mean: Floats, centre: Matrix) ->
     return least_squares.sum_residuals(chunk.device, params, mean)
 
 
-def _unless_long[Result](chunk: Chunk, states: Result) -> Result:
-    if may_be_long(chunk):
-        heads: Any = states.head[None] if isinstance(states, DeviceState) else states
-        _decline_long(chunk, np.nan_to_num(States(heads).means()))
+def _unless_long(chunk: Chunk, states: Matrix) -> Matrix:
+    _decline_long(chunk, np.nan_to_num(States(states).means()))
     return states
 
 

@@ -1,7 +1,6 @@
 """`Variance` and `Covariance`."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,10 +14,9 @@ from chanford.accumulators.covariance.passes import summarise_covariance, summar
 from chanford.accumulators.covariance.removal import without
 from chanford.accumulators.saving.fields import Fields
 from chanford.kernels.jit import Matrix
-from chanford.sources import Data, Name, NanPolicy, Options, Schema, Source, open_source
+from chanford.sources import Data, Name, NanPolicy, Options, Schema, Source
 from chanford.sources.columns.schema import as_names
 from chanford.sources.tables.arrays import as_real_array
-from chanford.sources.tables.other_arrays import is_cuda
 
 
 class _MomentAccumulator(Accumulator[Moments]):
@@ -39,22 +37,9 @@ class _MomentAccumulator(Accumulator[Moments]):
         given as a column's name come from that column in later updates too. With a halflife,
         each row is one unit of time after the last, unless all come together after `elapsed` units.
         """
-        if fweights is aweights is elapsed is columns is threads is None and not progress and self._shelve(X):
-            return self
         options = Options(self.nan_policy, threads, progress, columns)
         source = self._open(X, options, fweights=fweights, aweights=aweights)
         return self._add(source, elapsed)
-
-    def _shelve(self, X: Data) -> bool:
-        """Try to take X as a batch on a GPU. If this returns False, `update` has to take or refuse it."""
-        if type(X) is np.ndarray or self.halflife or self._references or not is_cuda(X):
-            return False
-        from chanford.accumulators.covariance.cuda_moments import with_batch
-
-        with self._lock:
-            held = self._held and with_batch(self._held, X, functools.partial(_states_of, self._summarise))
-            self._held = held or self._held
-            return held is not None
 
     def update_one(
         self, row: Any, fweights: Any = None, aweights: Any = None, *, elapsed: float | None = None
@@ -274,7 +259,3 @@ def _in_order(values: Any, schema: Schema) -> Any:
     for labels in values.axes:
         schema.order_in(Schema((len(labels),), as_names(labels)))
     return values.loc[(list(schema.names),) * values.ndim]
-
-
-def _states_of(summarise: Callable[[Source], Moments], rows: Data) -> Matrix:
-    return summarise(open_source(rows, Options(progress=False))).states

@@ -58,14 +58,11 @@ class Moments(Summary, Scatters):
     def absorb(self, other: Self) -> Self:
         if not (self.resolution is other.resolution is None):
             self.resolution = np.maximum(self._resolution_of_rows(), other._resolution_of_rows())
-        if not self._merge_states(other):
+        if not scatter.merge_stacks(self.states, other.states):
             raise ValueError(OVERFLOW)
         if other.rounding:
             self.rounding = other.rounding.plus(self.rounding)
         return self
-
-    def _merge_states(self, other: "Moments") -> bool:
-        return scatter.merge_stacks(self.states, other.states)
 
     def _resolution_of_rows(self) -> Floats:
         if self.resolution is not None:

@@ -74,11 +74,7 @@ def _column_means(chunk: Chunk) -> Moments:
 
 @reads_devices
 def chunk_moments(chunk: Chunk, split: int = 0) -> Moments:
-    if isinstance(states := kernels_for(chunk).scatter_states(chunk, split), np.ndarray):
-        return Moments(states)
-    from chanford.accumulators.covariance.cuda_moments import DeviceMoments
-
-    return DeviceMoments.of(states)
+    return Moments(kernels_for(chunk).scatter_states(chunk, split))
 
 
 @reads_devices

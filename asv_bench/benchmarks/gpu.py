@@ -1,4 +1,4 @@
-"""4 GiB that is already on a GPU. These skip without CuPy and a CUDA device."""
+"""4 GiB of float64 that is already on a GPU. These skip without CuPy and a CUDA device."""
 
 import statistics
 
@@ -25,15 +25,8 @@ def milliseconds(*calls, rounds=7):
     return [statistics.median(own[1:]) for own in times]
 
 
-def cuda_torch():
-    torch = peer("torch")
-    if not torch.cuda.is_available():
-        raise SkipNotImplemented("this PyTorch has no CUDA")
-    return torch
-
-
 class OnDevice:
-    params, param_names = ((8, 32, 128, 768, 2048),), ("columns",)
+    params, param_names = ((8, 32, 128, 768),), ("columns",)
 
     def setup(self, columns):
         self.cupy = peer("cupy")
@@ -54,7 +47,9 @@ class OnDevice:
 
     @tracks("`cov` of 4 GiB on a GPU against float64 `torch.cov`")
     def track_against_torch(self, columns):
-        torch = cuda_torch()
+        torch = peer("torch")
+        if not torch.cuda.is_available():
+            raise SkipNotImplemented("this PyTorch has no CUDA")
         tensor = torch.from_dlpack(self.X)
         ours, theirs = milliseconds(lambda: cf.cov(tensor), lambda: torch.cov(tensor.T))
         return theirs / ours
@@ -71,37 +66,9 @@ class OnDevice:
         fit, plain = milliseconds(lambda: cf.ols(self.X, y), lambda: cf.cov(self.X))
         return fit / plain
 
-    @tracks("`leverage` of 4 GiB on a GPU into a device's `out`, against a NumPy result")
-    def track_out(self, columns):
-        out = self.cupy.empty(len(self.X))
-        there, here = milliseconds(
-            lambda: cf.leverage(self.X, out=out), lambda: cf.leverage(self.X), rounds=3
-        )
-        return here / there
-
     @tracks("Device memory for `cov` of 4 GiB on a GPU", unit=EXTRA_MIB)
     def track_memory(self, columns):
         pool = self.cupy.cuda.MemoryPool()  # it keeps every block, so its size bounds the peak
         with self.cupy.cuda.using_allocator(pool.malloc):
             cf.cov(self.X)
         return pool.total_bytes() / MIB
-
-
-class Batches:
-    """Activations, as a model yields them."""
-
-    def setup(self):
-        torch, _ = cuda_torch(), peer("cupy")
-        self.X = torch.randn((682 * 4096, 768), dtype=torch.bfloat16, device="cuda")
-        self.batches = self.X.split(4096)
-
-    def loop(self):
-        accumulator = cf.Covariance()
-        for batch in self.batches:
-            accumulator.update(batch)
-        return accumulator.cov()
-
-    @tracks("4 GiB of bfloat16 on a GPU in updates of 4,096 x 768, against one `cov`", unit=COST)
-    def track_against_one_call(self):
-        loop, call = milliseconds(self.loop, lambda: cf.cov(self.X))
-        return loop / call

@@ -99,9 +99,6 @@ struct Weight {
     __device__ bool is_bad() const { return f < 0.0 || a < 0.0 || isinf(w); }
 };
 
-// Where entry (i, j) of an upper triangle is, if that is stored row by row.
-__device__ inline Row entry_at(Row i, Row j, Row width) { return i * width - i * (i + 1) / 2 + j; }
-
 // A rounded sum, and what rounding dropped.
 struct Pair {
     double high, low;

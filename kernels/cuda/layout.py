@@ -13,7 +13,6 @@ from chanford.kernels.cuda.runtime import (
     THREADS,
     DeviceArray,
     Limits,
-    Macros,
     ceiling,
     cupy,
     kernel,
@@ -29,7 +28,6 @@ _KINDS = {"b": 0, "u": 0, "i": 4, "f": 8, BFLOAT16.kind: 12}  # as in cells.cu
 _MOST_BATCHES = 64  # for one thread, whose sums over them are plain
 
 
-@functools.lru_cache(16)
 def describe(address: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[Any]) -> Columns:
     """The columns of an array of any dimension, with strides in bytes."""
     offsets = np.zeros(1, np.int64)
@@ -38,13 +36,10 @@ def describe(address: int, shape: tuple[int, ...], strides: tuple[int, ...], dty
     columns = np.empty((len(offsets), 3), np.int64)
     columns[:] = address, strides[0], _KINDS[dtype.kind] + dtype.itemsize.bit_length() - 1
     columns[:, ADDRESS] += offsets
-    columns.flags.writeable = False
     return columns
 
 
 def from_row(columns: Columns, row: int) -> Columns:
-    if not row:
-        return columns
     later = columns.copy()
     later[:, ADDRESS] += row * columns[:, STRIDE]
     return later
@@ -57,11 +52,14 @@ class Layout:
         self.table, self.rows, self.omit, self.width = table, rows, omit, len(table) - 2
         self.device: int = cupy.cuda.runtime.getDevice()
         self.limits = cast(Limits, limits_of(self.device))
-        self.columns, self.macros, self.by_column = _prepare(self.device, table.tobytes(), omit)
-        self.has_aweights = bool(table[1, ADDRESS])
-        self.weighs = omit or self.has_aweights or bool(table[0, ADDRESS])
-        # How many columns a thread block should read side by side.
-        self.across = min(power_of_two(self.width), 4 if self.by_column else 32)
+        self.columns: DeviceArray = cupy.asarray(table)
+        weights = [code for address, _, code in table[:2].tolist() if address]
+        self.weighs, self.has_aweights = bool(weights) or omit, bool(table[1, ADDRESS])
+        self.macros = (
+            ("TYPES", _bits(table[2:, TYPE].tolist())),
+            ("WEIGHT_TYPES", _bits(weights)),
+            ("OMIT", omit),
+        )
 
     def kernel(self, file: str, name: str) -> Callable[..., None]:
         return kernel(self.device, file, name, self.macros)
@@ -71,20 +69,16 @@ class Layout:
             rows = min(size, self.rows - start)
             yield slice(start, start + rows), Layout(from_row(self.table, start), rows, self.omit)
 
+    @functools.cached_property
+    def across(self) -> int:
+        """How many columns a thread block should read side by side."""
+        by_column = self.width > 1 and abs(self.table[2, STRIDE]) < abs(self.table[3, 0] - self.table[2, 0])
+        return min(power_of_two(self.width), 4 if by_column else 32)
+
     def grid(self, width: int, across: int) -> tuple[int, int]:
         """The grid for a `Share` of cells.cu: enough thread blocks to fill a device, each with short sums."""
         strips, batches = ceiling(width, across), ceiling(self.rows, THREADS // across * BATCH)
         return strips, max(ceiling(batches, _MOST_BATCHES), min(batches, ceiling(4096, strips)))
-
-
-@functools.lru_cache(16)  # a loop's batches come at the same few addresses
-def _prepare(device: int, packed: bytes, omit: bool) -> tuple[DeviceArray, Macros, bool]:
-    """A table on the device, the macros of cells.cu, and whether a column's cells are closer than a row's."""
-    table = np.frombuffer(packed, np.int64).reshape(-1, 3)
-    weights = [code for address, _, code in table[:2].tolist() if address]
-    macros = ("TYPES", _bits(table[2:, TYPE].tolist())), ("WEIGHT_TYPES", _bits(weights)), ("OMIT", omit)
-    by_column = len(table) > 3 and abs(table[2, STRIDE]) < abs(table[3, ADDRESS] - table[2, ADDRESS])
-    return cupy.asarray(table), macros, bool(by_column)
 
 
 def _bits(codes: list[int]) -> int:

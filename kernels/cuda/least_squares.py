@@ -7,7 +7,6 @@ import numpy as np
 from chanford.kernels.cuda.gram import scatter_states
 from chanford.kernels.cuda.layout import Layout
 from chanford.kernels.cuda.runtime import BATCH, THREADS, Declined, DeviceArray, ceiling, cupy, kernel
-from chanford.kernels.cuda.scatter import on_host
 from chanford.kernels.cuda.sums import finite, weigh
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.least_squares.cholesky import factors_of
@@ -20,7 +19,7 @@ _DEPTH, _MOST_COLUMNS = 32, 384  # of householder.cu, whose threads have 168 reg
 
 def triangle_states(layout: Layout) -> Matrix:
     """A stack of one triangle: by Cholesky where that is safe, and else by Householder."""
-    width, moments = layout.width, on_host(scatter_states(layout))
+    width, moments = layout.width, scatter_states(layout)
     if (states := factors_of(moments)) is not None:
         return states
     states, start = new_triangles(1, width), triangle_start(width)
@@ -59,12 +58,12 @@ def project(
     origin: Floats,
     whitener: Matrix,
     base: float,
-    squares: Floats | DeviceArray,
+    squares: Floats,
     matrix: Matrix,
     offsets: Floats,
-    products: Matrix | DeviceArray,
+    products: Matrix,
 ) -> None:
-    """What `project.project_rows` does, with the products by cuBLAS. The outputs may be on either side."""
+    """What `project.project_rows` does, with the products by cuBLAS. The outputs are on the host."""
     size = ceiling(_PIECE_VALUES, max(layout.width, whitener.shape[1], products.shape[1]))
     whitening, multiplying, adding = map(cupy.asarray, (whitener, matrix, offsets))
     for rows, piece, roots, z in _centred(layout, origin, size, weighted=False):
@@ -72,22 +71,15 @@ def project(
             whitened, sums = whitening.T @ z[: len(whitener)], cupy.empty(piece.rows)
             arguments = piece.rows, cupy.ascontiguousarray(whitened), len(whitened), float(base), roots, sums
             piece.kernel("rows.cu", "sum_squares")((ceiling(piece.rows, THREADS),), piece.columns, *arguments)
-            _store(sums, squares[rows])
+            sums.get(out=squares[rows])
             del whitened, arguments
         if products.size:
             values = z[: len(matrix)].T @ multiplying
             values += adding
             if roots is not None:
                 cupy.copyto(values, np.nan, where=(roots == 0)[:, None])
-            _store(values, products[rows])
+            values.get(out=products[rows])
             del values
-
-
-def _store(values: DeviceArray, out: Matrix | DeviceArray) -> None:
-    if isinstance(out, np.ndarray):
-        values.get(out=out)
-    else:
-        out[...] = values
 
 
 def _centred(

@@ -1,7 +1,6 @@
 """Compiling and launching CUDA kernels. This is the one module that imports CuPy."""
 
 import functools
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,17 +13,13 @@ except ImportError:  # then no device is usable, and arrays are copied to the ho
 THREADS, BATCH = 256, 8  # as in cells.cu
 DeviceArray = Any  # a CuPy array
 Macros = tuple[tuple[str, int], ...]
-NO_CELLS: Macros = (("TYPES", 0), ("WEIGHT_TYPES", 0), ("OMIT", False))  # for kernels that take no layout
 
 # Contraction into fused multiply-adds would spoil the exact sums and products of pairs.
 _OPTIONS = ("--std=c++17", "--fmad=false")
 
-# How the driver, cuBLAS and cuSOLVER say that there is no memory to load their code or to start in.
-_FULL = re.compile("out of memory|ALLOC_FAILED|STATUS_NOT_INITIALIZED|CUSOLVER_STATUS_INTERNAL_ERROR")
-
 
 class Declined(Exception):
-    """The device has no sound result for these rows, or no room. The CPU will give one, or name the fault."""
+    """The device has no sound result for these rows. The CPU will give one, or name the fault."""
 
 
 class Limits(NamedTuple):
@@ -45,52 +40,6 @@ def limits_of(device: int) -> Limits | None:
     except (RuntimeError, OSError):  # a CuPy for another version of CUDA, beside PyTorch's own
         return None
     return Limits(attributes["MultiProcessorCount"], attributes["MaxSharedMemoryPerBlockOptin"])
-
-
-class Streams(NamedTuple):
-    """Neither waits for the caller's streams, nor holds them up."""
-
-    work: Any  # every thread uses this one, so what it leaves on a device is ready for whichever comes next
-    intake: Any  # for short copies, which overtake the work and are waited for at once
-
-
-_streams: dict[int, Streams] = {}
-
-
-def streams_of(device: int) -> Streams:
-    if device not in _streams:
-        with cupy.cuda.Device(device):
-            work, intake = (cupy.cuda.Stream(non_blocking=True, priority=priority) for priority in (0, -1))
-        _streams.setdefault(device, Streams(work, intake))  # if threads race, the first one wins
-    return _streams[device]
-
-
-class Working:
-    """Makes a device and one of its streams the current ones. A lack of memory leaves it as Declined."""
-
-    def __init__(self, device: int, intake: bool = False) -> None:
-        try:
-            self._device, self._stream = cupy.cuda.Device(device), streams_of(device)[intake]
-        except RuntimeError as error:
-            _decline_if_full(error)
-            raise
-
-    def __enter__(self) -> Any:
-        self._device.__enter__()
-        return self._stream.__enter__()
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self._stream.__exit__(kind, error, trace)
-        self._device.__exit__(kind, error, trace)
-        if error is not None:
-            _decline_if_full(error)
-
-
-def _decline_if_full(error: BaseException) -> None:
-    if type(error).__module__.startswith("cupy") and (
-        isinstance(error, MemoryError) or _FULL.search(str(error))
-    ):
-        raise Declined from error
 
 
 def source_of(file: str, macros: Macros) -> str:

@@ -1,5 +1,6 @@
 """Weights, shifts and per-column moments on a device."""
 
+import functools
 import weakref
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,9 +9,8 @@ import numpy as np
 
 from chanford.kernels.cuda.layout import Layout
 from chanford.kernels.cuda.runtime import Declined, DeviceArray, ceiling, cupy
-from chanford.kernels.jit import Floats, Matrix, entry
-from chanford.kernels.simd.memory import address
-from chanford.kernels.states.chan import COUNT, DIVISOR, MEAN, OMITTED, WEIGHT, all_finite, two_sum
+from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.states.chan import COUNT, DIVISOR, MEAN, OMITTED, WEIGHT, two_sum
 from chanford.kernels.states.scatter import new_stack
 
 _SAMPLE = 1024  # rows, whose mean is about 1/32 of a spread from that of all
@@ -80,53 +80,40 @@ def finite(values: Matrix) -> Matrix:
     return values
 
 
-def guess_means(layout: Layout, shifts: DeviceArray) -> None:
-    """Start `shifts` with the means of a sample."""
+def about_the_mean(
+    layout: Layout, shifts: DeviceArray, read: Callable[[], tuple[Floats, Floats, Floats, Floats]]
+) -> tuple[Floats, Floats]:
+    """Set `shifts` and `read` the rows, again if need be, until the shifts are near the means.
+
+    `read` returns the shifts, the offsets mean - shift, the weight W, and each column's scatter. That is
+    sum w (x - shift)^2 - W offset^2, which keeps its digits if the second term is small. A sample's mean
+    is nearly always near enough. Returns the means as pairs.
+    """
     rows, width, across = layout.rows, layout.width, min(layout.across, 8)
     guess = layout.kernel("sums.cu", "guess_means")
     guess((ceiling(width, across),), layout.columns, rows, width, across, rows // _SAMPLE | 1, shifts)
-
-
-def about_the_mean(shifts: DeviceArray, read: Callable[[], Matrix], weights: Floats, mean: Matrix) -> None:
-    """`read` the rows, and again with other `shifts` if need be, until those are near the means.
-
-    `read` returns the shifts above the offsets mean - shift, and each column's scatter. That is
-    sum w (x - shift)^2 - W offset^2, which keeps its digits if the second term is small. A sample's mean
-    is nearly always near enough. By then `weights` has each column's W. The means go to `mean` as pairs.
-    """
     for _ in range(_MOST_PASSES):
-        if _is_near(found := read(), weights, mean):
-            return
-        finite(found)
-        shifts.set(mean[0])
+        used, offsets, weight, squares = read()
+        means, remainders = two_sum(used, offsets)
+        if ((means == used) | (16 * (weight * offsets * offsets) <= squares)).all():
+            return means, remainders
+        shifts.set(means)
     raise Declined
-
-
-@entry
-def _is_near(found: Matrix, weights: Floats, mean: Matrix) -> bool:
-    """False too if anything is not finite."""
-    near = all_finite(address(found), found.size)
-    for j in range(len(weights)):
-        shift, offset, squares = found[0, j], found[1, j], found[2, j]
-        mean[0, j], mean[1, j] = two_sum(shift, offset)
-        near &= mean[0, j] == shift or 16 * (weights[j] * offset * offset) <= squares
-    return near
 
 
 @np.errstate(all="ignore")
 def column_states(layout: Layout) -> Matrix:
     """A stack with the state of each column."""
-    width, across, shifts = layout.width, layout.across, cupy.empty(layout.width)
-    guess_means(layout, shifts)
-    states, weights, mean = new_stack(width, 1), np.empty(width), np.empty((2, width))
+    width, across = layout.width, layout.across
+    states, shifts = new_stack(width, 1), cupy.empty(width)
+    sum_columns = functools.partial(_total, layout, "sum_columns", layout.grid(width, across), width)
 
-    def read() -> Matrix:
-        sums = _total(layout, "sum_columns", layout.grid(width, across), width, width, across, shifts)
+    def read() -> tuple[Floats, Floats, Floats, Floats]:
+        sums = sum_columns(width, across, shifts)
         sums.write_totals(states, layout.has_aweights)
-        offsets, weights[:] = np.where(sums.weight > 0, sums.first / sums.weight, 0), sums.weight
+        offsets = np.where(sums.weight > 0, sums.first / sums.weight, 0)
         states[:, MEAN + 2] = squares = sums.second - sums.first * offsets
-        return np.array([np.where(sums.weight > 0, shifts.get(), 0), offsets, squares])
+        return np.where(sums.weight > 0, shifts.get(), 0), offsets, sums.weight, squares
 
-    about_the_mean(shifts, read, weights, mean)
-    states[:, MEAN : MEAN + 2] = mean.T
+    states[:, MEAN], states[:, MEAN + 1] = about_the_mean(layout, shifts, read)
     return finite(states)

@@ -26,40 +26,35 @@ class States:
         return states
 
     @property
-    def heads(self) -> Matrix:
-        """The states at least as far as their means, which spares fetching a body from a GPU."""
-        return self.states
-
-    @property
     def width(self) -> int:
         """The number of columns in each state."""
         return int(self.states[0, WIDTH])
 
     @property
     def counts(self) -> Floats:
-        return self.heads[:, COUNT]
+        return self.states[:, COUNT]
 
     @property
     def weights(self) -> Floats:
-        return self.heads[:, WEIGHT]
+        return self.states[:, WEIGHT]
 
     @property
     def divisors(self) -> Floats:
-        return self.heads[:, DIVISOR]
+        return self.states[:, DIVISOR]
 
     @property
     def omitted(self) -> Floats:
-        return self.heads[:, OMITTED]
+        return self.states[:, OMITTED]
 
     @property
     def count(self) -> float:
         """That of the first state."""
-        return float(self.heads[0, COUNT])
+        return float(self.states[0, COUNT])
 
     @property
     def weight(self) -> float:
         """That of the first state."""
-        return float(self.heads[0, WEIGHT])
+        return float(self.states[0, WEIGHT])
 
     def totals(self) -> Floats:
         """A copy of the first state's fields before the mean."""
@@ -76,14 +71,14 @@ class States:
 
     def means(self) -> Floats:
         """A copy of each column's mean; NaN for one with no rows."""
-        heads = self.heads
-        means, counts = heads[:, MEAN : MEAN + self.width], heads[:, COUNT, None]
+        states = self.states
+        means, counts = states[:, MEAN : MEAN + self.width], states[:, COUNT, None]
         has_rows = np.count_nonzero(counts) == len(counts)
         return (means if has_rows else np.where(counts, means, np.nan)).flatten()
 
     def is_empty(self) -> bool:
-        heads = self.heads
-        return not ((len(heads) and heads[0, COUNT]) or heads[:, COUNT].any())
+        states = self.states
+        return not ((len(states) and states[0, COUNT]) or states[:, COUNT].any())
 
     def has_shape(self, width: int) -> bool:
         """Whether every state is that of all pairs of so many columns."""

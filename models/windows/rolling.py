@@ -18,7 +18,6 @@ from chanford.models.windows.sliding import Statistic, check_rows, slide
 from chanford.sources import REGRESSION, Chunk, Data, Name, NanPolicy, Options, open_source
 from chanford.sources.chunks.long_numbers import resolution_of
 from chanford.sources.output.destination import Spill
-from chanford.sources.tables.other_arrays import is_cuda
 
 
 def rolling_cov(
@@ -124,8 +123,6 @@ def rolling_ols(
         table_shape(schema, targets, intercept, ridge),
         fit_work_size(width),
     )
-    if is_cuda(out):
-        raise TypeError("the fits are read on the host, so out cannot be on a GPU")
     spill = Spill(out, [np.empty((0, *targets.shape))]) if ridge and out is not None else None  # for df_resid
     table = slide(
         source, statistic, window=window, halflife=None, min_periods=least, step=step, out=spill or out

@@ -9,10 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.sources.chunks.chunk import Chunk
 from chanford.sources.system.atomic_write import Path, replacing
 from chanford.sources.system.memory import NEVER_REFUSED, TooLargeError, require_memory
-from chanford.sources.tables.other_arrays import is_cuda
 
 OUT_ADVICE = "Pass a memmap or a .npy path as out=."
 
@@ -22,12 +20,10 @@ class Inputs(NamedTuple):
 
     paths: list[str]
     arrays: list[NDArray[Any]]
-    on_devices: Sequence[Any] = ()
 
     @classmethod
-    def of(cls, paths: Sequence[str], arrays: list[Any]) -> "Inputs":
-        here = [array for array in arrays if isinstance(array, np.ndarray)]
-        return cls([*paths, *filter(None, map(_file_of, here))], here, [*filter(is_cuda, arrays)])
+    def of(cls, paths: Sequence[str], arrays: list[NDArray[Any]]) -> "Inputs":
+        return cls([*paths, *filter(None, map(_file_of, arrays))], arrays)
 
 
 class Spill(NamedTuple):
@@ -60,27 +56,21 @@ class Output:
             self._check_path(out)
             protect_inputs(out, inputs.paths if inputs else ())
         elif out is not None:
-            self._adopt(out, inputs or Inputs([], []))
+            self._check_array(out)
+            # Results that are to replace an input wait until all of it has been read, and found sound.
+            self._is_draft = inputs is not None and _overlaps(out, inputs)
+            self.array = np.empty(out.shape) if self._is_draft else np.asarray(out)
         elif self.length is not None:
             self._require_memory(self.length)
             self.out = self.array = np.empty((self.length, *shape))
         array = self.array  # tasks write straight into it if it is `direct`
         self.direct = (
-            isinstance(array, np.ndarray)
-            and self._spill is None
-            and array.dtype == np.float64
-            and array.flags.carray
+            array is not None and self._spill is None and array.dtype == np.float64 and array.flags.carray
         )
 
-    def _adopt(self, out: Any, inputs: Inputs) -> None:
-        self._check_array(out)
-        # Results that are to replace an input wait until all of it has been read, and found sound.
-        self._is_draft = _overlaps(out, inputs)
-        self.array = np.empty(out.shape) if self._is_draft else np.asarray(out)
-
-    def part(self, chunk: Chunk) -> NDArray[np.float64]:
+    def part(self, offset: int, rows: int) -> NDArray[np.float64]:
         """Contiguous room for the results of a chunk."""
-        start, stop = -(-chunk.offset // self.every), -(-(chunk.offset + chunk.rows) // self.every)
+        start, stop = -(-offset // self.every), -(-(offset + rows) // self.every)
         if self.direct and stop <= len(self.array):
             return self.array[start:stop]
         return np.empty((stop - start, *self.shape))
@@ -97,13 +87,13 @@ class Output:
         done = 0
         for part in parts:
             if done + len(part) > len(self.out):
-                raise ValueError(f"out has shape {tuple(self.out.shape)}, but the result has more rows")
+                raise ValueError(f"out has shape {self.out.shape}, but the result has more rows")
             if foreign or not self.direct:
                 self.array[done : done + len(part)] = part
             done += len(part)
         if done != len(self.out):
             raise ValueError(
-                f"out has shape {tuple(self.out.shape)}, but the result has shape {(done, *self._stored)}"
+                f"out has shape {self.out.shape}, but the result has shape {(done, *self._stored)}"
             )
         return self.result()
 
@@ -146,16 +136,13 @@ class Output:
             raise TypeError("out must be an array of floats, a memmap or a .npy path")
         if not out.flags.writeable:
             raise ValueError("out is read-only")
-        self._check_shape(out.shape)
-
-    def _check_shape(self, shape: tuple[int, ...]) -> None:
-        if not shape or shape[1:] != self._stored or self.length not in (None, shape[0]):
+        if not out.ndim or out.shape[1:] != self._stored or self.length not in (None, len(out)):
             wanted = (
                 f"rows of shape {self._stored}"
                 if self.length is None
                 else f"shape {(self.length, *self._stored)}"
             )
-            raise ValueError(f"out has shape {shape}, but the result has {wanted}")
+            raise ValueError(f"out has shape {out.shape}, but the result has {wanted}")
 
 
 def _without_last(parts: Iterable[NDArray[np.float64]], last: list[Any]) -> Iterator[NDArray[np.float64]]:

@@ -55,7 +55,7 @@ class LocalSource(Source):
             return output.result()
 
         def fill(chunk: Chunk) -> Part:
-            function(chunk, part := output.part(chunk))
+            function(chunk, part := output.part(chunk.offset, chunk.rows))
             return part
 
         return self._fill(output, reads_devices(fill) if can_read_devices(function) else fill, in_turn=False)
@@ -70,7 +70,7 @@ class LocalSource(Source):
 
         def fill(chunk: Chunk) -> Part:
             nonlocal carry
-            carry = step(carry, chunk, part := output.part(chunk))
+            carry = step(carry, chunk, part := output.part(chunk.offset, chunk.rows))
             return part
 
         return self._fill(output, fill, in_turn=True)

@@ -277,11 +277,7 @@ def _merge_all(merge: Callable[[Any, Any], Any], *parts: _Partial) -> _Partial:
 
 
 def _fill(
-    step: Callable[[Any, Chunk, Part], Any],
-    shape: tuple[int, ...],
-    every: int,
-    chunks: _Chunks,
-    carry: Any,
+    step: Callable[[Any, Chunk, Part], Any], shape: tuple[int, ...], every: int, chunks: _Chunks, carry: Any
 ) -> tuple[Any, Part]:
     rows = len(range(-chunks.offset % every, chunks.pieces[DATA].shape[0], every))
     carry, block, done = copy.deepcopy(carry), np.empty((rows, *shape)), 0

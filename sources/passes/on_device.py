@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from chanford.kernels.cuda.layout import NO_WEIGHTS, Columns, Layout, describe
-from chanford.kernels.cuda.runtime import Declined, Working, cupy
+from chanford.kernels.cuda.runtime import Declined, cupy
 from chanford.sources.arguments.aligned import MOST_VALUES, Aligned, Span
 from chanford.sources.chunks.chunk import Chunk, as_floats
 from chanford.sources.chunks.roles import WEIGHTS
@@ -92,7 +92,7 @@ def _attempt[Result](
             runs.append((describe(copy.data.ptr, copy.shape, copy.strides, copy.dtype), array.dtype))
         return runs
 
-    with contextlib.suppress(Declined), Working(data.device):
+    with cupy.cuda.Device(data.device), contextlib.suppress(Declined, cupy.cuda.memory.OutOfMemoryError):
         runs = locate(data) + (locate(y) if y else [])
         weights = [locate(w)[0][0] if w else NO_WEIGHTS for w in map(aligned.roles.get, WEIGHTS)]
         layout = Layout(

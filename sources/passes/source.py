@@ -21,7 +21,6 @@ from chanford.sources.columns.pandas_results import with_index
 from chanford.sources.columns.schema import Name, Schema
 from chanford.sources.output.destination import OUT_ADVICE, Inputs, Output, protect_inputs
 from chanford.sources.system.atomic_write import Path
-from chanford.sources.tables.other_arrays import is_cuda
 
 Part = NDArray[np.float64]
 Parts = Generator[Part, None, None]
@@ -224,7 +223,7 @@ class Source(ABC):
     def label_rows(self, values: Any, columns: list[Name] | None = None, name: Name = None) -> Any:
         """The result of `map`, with the input's index if that was pandas."""
         index = self.index
-        return values if index is None or is_cuda(values) else with_index(values, index, columns, name)
+        return values if index is None else with_index(values, index, columns, name)
 
     def _on_pieces(self, function: Callable[[Chunk, Any], object]) -> Callable[[Chunk, Any], object]:
         for transform in reversed(self._transforms):
@@ -232,12 +231,7 @@ class Source(ABC):
         return function
 
     def _output(self, out: Any, shape: tuple[int, ...], every: int = 1, advice: str = OUT_ADVICE) -> Output:
-        kind = Output
-        if out is not None and is_cuda(out):
-            from chanford.sources.output.cuda_destination import DeviceOutput
-
-            kind = DeviceOutput
-        return kind(out, self.rows, shape, every, advice, None if out is None else self._inputs())
+        return Output(out, self.rows, shape, every, advice, None if out is None else self._inputs())
 
     @abstractmethod
     def _inputs(self) -> Inputs:

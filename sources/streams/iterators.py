@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from chanford.sources.streams.stream import Needs, Pieces, Stream
 from chanford.sources.streams.tiny_chunks import Item, join_tiny
-from chanford.sources.tables.other_arrays import is_cuda, is_tensor
+from chanford.sources.tables.other_arrays import is_tensor
 from chanford.sources.tables.table import Table
 
 
@@ -87,7 +87,7 @@ class ChunkList(IteratorStream):
         arrays = (
             array for chunk in self._chunks for array in (chunk if isinstance(chunk, tuple) else [chunk])
         )
-        return [array for array in arrays if isinstance(array, np.ndarray) or is_cuda(array)]
+        return [array for array in arrays if isinstance(array, np.ndarray)]
 
 
 def is_x_and_y(item: tuple[Any, ...] | list[Any]) -> bool:

@@ -1,6 +1,5 @@
 """CUDA arrays in least squares, from other libraries, and in passes that copy them to the host."""
 
-import os
 import subprocess
 import sys
 
@@ -124,29 +123,3 @@ class TestOtherLibrariesAndPasses:
         pool.set_limit(size=512)
         with cupy.cuda.using_allocator(pool.malloc):
             assert covariance_error(cf.cov(sent), exact_moments(X)[1]) <= TOLERANCE
-
-    @pytest.mark.skipif("PYTEST_XDIST_WORKER" in os.environ, reason="other tests need the device's memory")
-    @pytest.mark.parametrize("mebibytes", [0, 40])
-    def test_a_device_that_is_full_before_any_kernel_is_loaded(self, cupy, mebibytes):
-        subprocess.run([sys.executable, "-c", ON_A_FULL_DEVICE, str(mebibytes)], check=True)
-
-
-ON_A_FULL_DEVICE = """
-import contextlib, sys, cupy, numpy as np, chanford as cf
-
-X = np.random.default_rng(0).standard_normal((40_000, 200))
-X[:, 1] = X[:, 0] + 1e-3 * X[:, 1]
-sent, out, taken = cupy.asarray(X), cupy.empty(len(X)), []
-spare = cupy.cuda.Memory(int(sys.argv[1]) << 20)
-for bits in range(34, 18, -1):
-    with contextlib.suppress(RuntimeError):
-        while True:
-            taken.append(cupy.cuda.Memory(1 << bits))
-del spare
-batches = cf.Covariance()
-for start in range(0, len(X), 2000):
-    batches.update(sent[start : start + 2000])
-for found in (cf.cov(sent), batches.cov()):
-    np.testing.assert_allclose(found, cf.cov(X), rtol=0, atol=1e-14)
-np.testing.assert_allclose(cf.leverage(sent, out=out).get(), cf.leverage(X), rtol=1e-9)
-"""
