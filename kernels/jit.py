@@ -23,6 +23,9 @@ Floats = Annotated[NDArray[np.float64], types.float64[::1]]
 Matrix = Annotated[NDArray[np.float64], types.float64[:, ::1]]
 Values = Annotated[NDArray[np.float64], types.Array(types.float64, 2, "A", readonly=True, aligned=False)]
 Integers = Annotated[NDArray[np.int64], types.int64[::1]]
+Indices = Annotated[NDArray[np.int32], types.int32[::1]]
+GivenIndices = Annotated[NDArray[np.int32], types.Array(types.int32, 1, "C", readonly=True)]
+GivenFloats = Annotated[NDArray[np.float64], types.Array(types.float64, 1, "C", readonly=True)]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, None: types.void}
 

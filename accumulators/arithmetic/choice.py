@@ -23,4 +23,8 @@ def kernels_for(chunk: Chunk) -> ChunkKernels:
         from chanford.accumulators.arithmetic import device  # which imports CuPy
 
         return device
+    if chunk.is_sparse:
+        from chanford.accumulators.arithmetic import sparse
+
+        return sparse
     return dense

@@ -17,6 +17,7 @@ from chanford.kernels.least_squares import householder, residual_sums
 from chanford.kernels.per_row.one_product import multiply_blocks, multiply_in_place
 from chanford.kernels.per_row.project import project_rows
 from chanford.kernels.states import scatter, triangle
+from chanford.kernels.states.chan import two_sum
 from chanford.kernels.states.views import States
 from chanford.sources import Chunk
 from chanford.sources.chunks.chunk import as_floats
@@ -195,3 +196,10 @@ def _about_long_means(
         )
         row[0] = float(sum(terms) - Fraction(level))
     return moved, params, mean - np.append(origin[:p], np.zeros(p))
+
+
+@np.errstate(all="ignore")
+def add_residual_sums(pairs: Matrix, others: Matrix) -> Matrix:
+    pairs[:, ::2], error = two_sum(pairs[:, ::2], others[:, ::2])
+    pairs[:, 1::2] += others[:, 1::2] + error
+    return pairs

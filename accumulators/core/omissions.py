@@ -11,7 +11,7 @@ from chanford.accumulators.core.summary import Summary
 from chanford.sources import Chunk, Source
 from chanford.sources.chunks.chunk import as_floats, reads_devices
 from chanford.sources.chunks.roles import WEIGHTS
-from chanford.sources.chunks.selection import select_rows
+from chanford.sources.chunks.selection import dense_pieces, select_rows
 from chanford.sources.system.messages import option
 
 _LEAST_ROWS = 10  # omitted, before it is worth a warning
@@ -51,6 +51,8 @@ def _count_gaps(chunk: Chunk) -> Counter[str]:
         return Counter()
     step = chunk.rows * chunk.width // _SAMPLE_VALUES | 1
     sample, width = select_rows(chunk, np.arange(0, chunk.rows, step)), chunk.schema.width
+    if sample.is_sparse:
+        _, sample = next(dense_pieces(sample, sample.rows))
     counts, gaps = (
         np.hstack([np.isnan(as_floats(array)).sum(axis=0) for array in sample.arrays]),
         Counter[str](),

@@ -14,6 +14,7 @@ from chanford.accumulators.geometry.components import PrincipalComponents
 from chanford.accumulators.geometry.roots import dependent_columns, squared_bures_distance, whitener_of
 from chanford.kernels.jit import Floats, Matrix
 from chanford.sources import Chunk, Data, Options
+from chanford.sources.chunks.chunk import reads_sparse
 from chanford.sources.columns.schema import listing
 
 
@@ -133,6 +134,7 @@ def _whitener(held: Held[Moments], ddof: float) -> Matrix:
     )
 
 
+@reads_sparse
 def _fill_distances(projection: Projection, chunk: Chunk, out: Floats) -> None:
     projection.squares(chunk, out)
     np.sqrt(out, out=out)

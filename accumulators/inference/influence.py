@@ -13,6 +13,7 @@ from chanford.accumulators.core.hints import Hinted
 from chanford.accumulators.inference.deletion import Deletions, Model
 from chanford.accumulators.least_squares.solution import Solution
 from chanford.sources import Chunk, Expected, Name, Source
+from chanford.sources.chunks.chunk import reads_sparse
 from chanford.sources.chunks.selection import pieces, select_rows
 
 MEASURES = (
@@ -144,6 +145,7 @@ def _check_measure(measure: str, known: tuple[str, ...]) -> str:
     return measure
 
 
+@reads_sparse
 def _fill(model: Model, measures: list[str], chunk: Chunk, out: Any) -> None:
     """Write the measures side by side. Only the last may have several columns."""
     out = out[:, None] if out.ndim == 1 else out
@@ -163,6 +165,7 @@ def _largest(k: int, values: NDArray[np.float64]) -> NDArray[np.intp]:
     return candidates[np.argsort(keys[candidates], kind="stable")[:k]]
 
 
+@reads_sparse
 def _top_of_chunk(model: Model, k: int, by: str, chunk: Chunk) -> Columns:
     rows, values = np.empty(0, np.int64), np.empty(0)
     for run, piece in pieces(chunk):

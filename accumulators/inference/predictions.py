@@ -11,7 +11,7 @@ from chanford.accumulators.inference.sandwich import Sandwich
 from chanford.kernels.jit import Floats
 from chanford.kernels.states.scatter import new_stack
 from chanford.sources import Chunk, Schema
-from chanford.sources.chunks.chunk import as_floats
+from chanford.sources.chunks.chunk import as_floats, reads_sparse
 from chanford.sources.chunks.roles import WEIGHTS
 from chanford.sources.chunks.selection import pieces
 
@@ -26,6 +26,7 @@ class Limits(NamedTuple):
     critical: float
     observed: bool  # whether a new observation's own error counts
 
+    @reads_sparse
     @np.errstate(all="ignore")
     def fill(self, chunk: Chunk, out: Any) -> None:
         targets, size = len(self.scales), self.whitening.matrix.shape[1]
@@ -43,6 +44,7 @@ class Limits(NamedTuple):
             out[rows, :, 0], out[rows, :, 1] = fitted - margins, fitted + margins
 
 
+@reads_sparse
 def product_moments(projection: Projection, chunk: Chunk) -> Moments:
     """The weighted moments of each of the projection's products."""
     outputs = projection.matrix.shape[1]

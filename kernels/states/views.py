@@ -91,6 +91,22 @@ class States:
             shifts = origin.reshape(-1, self.width) * (self.counts[:, None] > 0)
             high[:], low[:] = add_to_pair(high, low, shifts)
 
+    def leave_out(self, which: NDArray[Any], gaps: Matrix) -> None:
+        """Take rows off some states' totals. `gaps` has their number, sum f, sum w and sum w a."""
+        own = self.states[which]
+        weights = own[:, WEIGHT] - gaps[:, 2]
+        squares = own[:, WEIGHT] * (
+            (own[:, WEIGHT] - own[:, DIVISOR]) + (own[:, WEIGHT + 1] - own[:, DIVISOR + 1])
+        )
+        own[:, OMITTED] += gaps[:, 0]
+        own[:, COUNT] -= gaps[:, 1]
+        own[:, WEIGHT], own[:, DIVISOR], own[:, DIVISOR + 1] = (
+            weights,
+            weights - (squares - gaps[:, 3]) / weights,
+            0,
+        )
+        self.states[which] = own
+
     def clear(self) -> None:
         self.states[:, OMITTED:] = 0.0
 
@@ -108,6 +124,13 @@ class Scatters(States):
         states[:, COUNT], states[:, WEIGHT], states[:, DIVISOR] = counts, counts, (counts - 1) * (counts > 0)
         states[:, MEAN : MEAN + width] = means
         states[:, MEAN + 2 * width :][:, : upper.shape[1]] = upper
+        return states
+
+    @staticmethod
+    def from_parts(totals: Floats, mean_pair: Matrix, split: int = 0) -> Matrix:
+        """A stack of one state with these `totals` and means, whose scatter is yet to be filled."""
+        states = new_stack(1, mean_pair.shape[1], split)
+        states[0, OMITTED:MEAN], states[0, MEAN : MEAN + mean_pair.size] = totals[OMITTED:], mean_pair.ravel()
         return states
 
     @property

@@ -10,11 +10,11 @@ import functools
 import numpy as np
 
 from chanford.accumulators.arithmetic.choice import kernels_for
+from chanford.accumulators.arithmetic.dense import add_residual_sums
 from chanford.accumulators.least_squares.solution import Solution
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.least_squares.correction import correct
 from chanford.kernels.least_squares.solve import ROUNDOFF
-from chanford.kernels.states.chan import two_sum
 from chanford.sources import Chunk, Source
 from chanford.sources.chunks.chunk import reads_devices
 
@@ -62,7 +62,8 @@ def _step(solution: Solution, source: Source) -> tuple[Solution, Floats, float]:
     """The corrected solution, how far each target's fitted values moved, and the largest relative change."""
     mean, params = solution.origin[:, : solution.predictors].flatten(), solution.params.copy()
     pairs = source.reduce(
-        functools.partial(_sum_residuals, solution.params, mean, solution.triangle.mean_pair()), _add_pairs
+        functools.partial(_sum_residuals, solution.params, mean, solution.triangle.mean_pair()),
+        add_residual_sums,
     )
     out = np.empty((2, len(params)))
     change = correct(pairs.copy(), solution.whitener, mean, solution.base, solution.ridge, params, out)
@@ -72,10 +73,3 @@ def _step(solution: Solution, source: Source) -> tuple[Solution, Floats, float]:
 @reads_devices
 def _sum_residuals(params: Matrix, mean: Floats, centre: Matrix, chunk: Chunk) -> Matrix:
     return kernels_for(chunk).sum_residuals(chunk, params, mean, centre)
-
-
-@np.errstate(all="ignore")
-def _add_pairs(pairs: Matrix, others: Matrix) -> Matrix:
-    pairs[:, ::2], error = two_sum(pairs[:, ::2], others[:, ::2])
-    pairs[:, 1::2] += others[:, 1::2] + error
-    return pairs

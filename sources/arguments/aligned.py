@@ -1,13 +1,17 @@
 """The tables of X and of each role for the same rows, cut into chunks."""
 
+import dataclasses
+import functools
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chanford.sources.chunks.chunk import OMIT_ADVICE, Chunk, as_floats
+from chanford.sources.chunks.fingerprints import Fingerprint
 from chanford.sources.chunks.roles import DATA, ROLES, WEIGHTS
 from chanford.sources.columns.labels import BadRow, MissingLabel
 from chanford.sources.columns.schema import Name
@@ -16,6 +20,7 @@ from chanford.sources.tables.table import Table
 
 # Values in a chunk. Below the least, handing it to a thread costs more than it saves.
 LEAST_VALUES, MOST_VALUES, _MOST_COPIED = 1 << 18, 1 << 21, 1 << 19
+_MOST_ENTRIES = 1 << 25  # in a sparse chunk, which is a view, and which threads share
 LEAST_ROWS = 4096  # a merge costs about as much as a hundred rows
 
 
@@ -36,11 +41,12 @@ class Aligned:
         return [self.data, *filter(None, [self.y]), *self.roles.values(), *(self.categoricals or {}).values()]
 
     def bounds(
-        self, least_rows: int = LEAST_ROWS, most_rows: int | None = None, among: int = 0
+        self, least_rows: int = LEAST_ROWS, most_rows: int | None = None, among: int = 0, sparse: bool = False
     ) -> list[tuple[int, int]]:
         """Where each chunk starts and stops. This depends on the data alone, never on the threads.
 
-        Chunks are larger if these rows are `among` many more, which keep the other threads busy.
+        Chunks are larger if these rows are `among` many more, which keep the other threads busy. If they may
+        stay `sparse`, their entries count.
         """
         data, y = self.data, self.y
         rows, width = (
@@ -48,6 +54,14 @@ class Aligned:
             data.schema.width + (y.schema.width if y else 0) + len(self.categoricals or ()),
         )
         width = width or 1
+        if sparse and data.sparse is not None:
+            stored = data.sparse[data.first : data.first + rows]
+            cuts = (
+                [0, rows] if stored.by_column else stored.cuts(_MOST_ENTRIES, 1 + width - data.schema.width)
+            )
+            return list(itertools.pairwise(sorted({*cuts, *range(0, rows, most_rows or rows or 1)}))) or [
+                (0, 0)
+            ]
         if rows * width <= LEAST_VALUES and most_rows is None:
             return [(0, rows)]
         if data.copies or (y and y.copies):
@@ -67,7 +81,9 @@ class Aligned:
             bounds += [(first, min(first + size, stop)) for first in range(start, stop, size or 1)]
         return bounds or [(0, 0)]
 
-    def chunk(self, start: int, stop: int, offset: int, threads: int | None = 1) -> Chunk:
+    def chunk(
+        self, start: int, stop: int, offset: int, threads: int | None = 1, sparse: bool = False
+    ) -> Chunk:
         """Rows `start` to `stop`, the first of which is row `offset` of the source."""
         data = self.data
         chunk = Chunk([], data.schema, None, {}, offset, self.omit, threads)
@@ -75,7 +91,10 @@ class Aligned:
             chunk.locate = _shifted(data.locate, data.first + start)
         argument = DATA
         try:
-            chunk.arrays = data.read(start, stop) if data.schema.width else []
+            if sparse and data.sparse is not None and data.schema.width:
+                chunk.arrays = [data.sparse[data.first + start : data.first + stop]]
+            elif data.schema.width:
+                chunk.arrays = data.read(start, stop)
             if self.categoricals:
                 chunk.categoricals = {
                     name: table.categorical(start, stop)._replace(base=self.bases[name])
@@ -93,6 +112,21 @@ class Aligned:
             advice = ". " + bad.advice + "." if bad.advice else ""
             raise bad.kind(f"{argument} has {bad.found} at {chunk.place(bad.row)}" + advice) from None
         return chunk
+
+    def fingerprint(self, chunk: Chunk, start: int, offset: int) -> Fingerprint:
+        """That of the chunk from row `start`, which is the same whether its rows were left sparse or not."""
+        if self.data.sparse is not None and self.data.schema.width:
+            first = self.data.first + start
+            mixed = self.data.sparse[first : first + chunk.rows].by_row.to_scipy() @ _mixer(
+                chunk.schema.width
+            )
+            chunk = dataclasses.replace(chunk, arrays=[mixed, *chunk.arrays[1:]])
+        return Fingerprint.of(chunk, offset)
+
+
+@functools.lru_cache(2)
+def _mixer(width: int) -> NDArray[np.float64]:
+    return np.random.default_rng(0).uniform(1, 2, (width, 1))
 
 
 Span = tuple[Aligned, int, int, int]  # a chunk's start and stop in some aligned tables, and its offset

@@ -18,6 +18,7 @@ from chanford.sources.streams.stream import SlicedStream, Stream
 from chanford.sources.system.optional import require
 from chanford.sources.tables.arrays import ArrayTable, as_array
 from chanford.sources.tables.other_arrays import is_cuda, is_viewable, to_host
+from chanford.sources.tables.sparse_arrays import open_sparse
 from chanford.sources.tables.table import Table
 
 
@@ -32,14 +33,18 @@ def open_input(data: Any, argument: str) -> Table | Stream:
         return open_files(data)
     if isinstance(data, (list, tuple)) and data and _is_chunk(data[0]):
         return open_chunk_list(data, argument)
-    if table := _open_frame(data) or _open_cuda(data):
+    if table := _open_frame(data) or _open_cuda(data) or open_sparse(data):
         return table
     return _open_stream(data, argument) or open_table(data, argument)
 
 
 def open_table(data: Any, argument: str) -> Table:
     """Data that is all in memory, or is to be brought there."""
-    if table := None if isinstance(data, np.ndarray) else _open_frame(data) or _open_cuda(data):
+    if (
+        table := None
+        if isinstance(data, np.ndarray)
+        else _open_frame(data) or _open_cuda(data) or open_sparse(data)
+    ):
         return table
     table = _open_array(to_host(data) if hasattr(data, "shape") else as_array(data, argument), argument)
     return _with_coordinates(table, data) if _is_from(data, "xarray", "DataArray") else table

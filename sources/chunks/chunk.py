@@ -1,6 +1,5 @@
 """A chunk: the rows that one task works on."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from chanford.kernels.blocks.layout import BFLOAT16, PAIR, describe
 from chanford.kernels.jit import Floats, Integers
 from chanford.sources.chunks.roles import WEIGHTS
+from chanford.sources.chunks.sparse_rows import SparseRows
 from chanford.sources.columns.labels import Categorical
 from chanford.sources.columns.schema import Name, Schema
 from chanford.sources.system.messages import option
@@ -45,6 +45,11 @@ class Chunk:
     def width(self) -> int:
         """The number of columns, those of y included."""
         return self.schema.width + (self.targets.width if self.targets else 0)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether X is `SparseRows`, as it is only for `reads_sparse`."""
+        return type(self.arrays[0]) is SparseRows
 
     @property
     def fweights(self) -> NDArray[Any] | None:
@@ -84,7 +89,10 @@ class Chunk:
     def refuse(self) -> NoReturn:
         """Raise the error that explains why a kernel's result was not finite."""
         self.check()
-        raise ValueError(
+        raise self.overflow()
+
+    def overflow(self) -> ValueError:
+        return ValueError(
             f"overflow in rows {self.offset} to {self.offset + self.rows - 1}: the values are finite, but "
             "their weighted squares or differences exceed float64. Rescale the data or the weights."
         )
@@ -133,8 +141,25 @@ def as_floats(array: NDArray[Any]) -> Floats:
 def reads_devices[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a function of a chunk as able to work on `Chunk.device`. Any other gets copies on the host."""
     vars(function)["reads_devices"] = True
+    return reads_sparse(function)
+
+
+def reads_sparse[Function: Callable[..., Any]](function: Function) -> Function:
+    """Mark a function of a chunk as able to work on `SparseRows`. Any other gets them dense."""
+    vars(function)["reads_sparse"] = True
     return function
 
 
+def can_read_sparse(function: Callable[..., Any]) -> bool:
+    return hasattr(function, "reads_sparse") or hasattr(getattr(function, "func", None), "reads_sparse")
+
+
+def reading_as[Function: Callable[..., Any]](function: Function, *parts: Callable[..., Any]) -> Function:
+    """Mark a function that hands its chunk to the `parts` as able to read what all of those can."""
+    if all(map(can_read_devices, parts)):
+        return reads_devices(function)
+    return reads_sparse(function) if all(map(can_read_sparse, parts)) else function
+
+
 def can_read_devices(function: Callable[..., Any]) -> bool:
-    return hasattr(function.func if isinstance(function, functools.partial) else function, "reads_devices")
+    return hasattr(function, "reads_devices") or hasattr(getattr(function, "func", None), "reads_devices")

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from chanford.kernels.blocks.missing import mark_incomplete_rows
 from chanford.kernels.jit import Integers
 from chanford.sources.chunks.chunk import Chunk, as_floats
+from chanford.sources.chunks.sparse_rows import SparseRows
 
 
 def select_rows(chunk: Chunk, rows: slice | Integers) -> Chunk:
@@ -19,7 +20,7 @@ def select_rows(chunk: Chunk, rows: slice | Integers) -> Chunk:
         # `take` is the faster, but it first copies all of an array that has gaps.
         return (
             array[rows]
-            if isinstance(rows, slice) or not array.flags.c_contiguous
+            if isinstance(rows, slice) or type(array) is SparseRows or not array.flags.c_contiguous
             else array.take(rows, axis=0)
         )
 
@@ -72,3 +73,10 @@ def pieces(chunk: Chunk, size: int = 1 << 15) -> Iterator[tuple[slice, Chunk]]:
     for start in range(0, chunk.rows, size):
         rows = slice(start, start + size)
         yield rows, select_rows(chunk, rows)
+
+
+def dense_pieces(chunk: Chunk, least_rows: int = 1) -> Iterator[tuple[slice, Chunk]]:
+    """A sparse chunk as dense ones of a few MiB."""
+    for rows, piece in pieces(chunk, max((1 << 19) // (chunk.width or 1), least_rows)):
+        sparse: Any = piece.arrays[0]
+        yield rows, dataclasses.replace(piece, arrays=[sparse.to_dense(), *piece.arrays[1:]])

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from chanford.sources.arguments.aligned import LEAST_ROWS, MOST_VALUES, Span
-from chanford.sources.chunks.chunk import Chunk, can_read_devices, reads_devices
+from chanford.sources.arguments.aligned import LEAST_ROWS, MOST_VALUES, Aligned, Span
+from chanford.sources.chunks.chunk import Chunk, can_read_devices, can_read_sparse, reading_as, reads_sparse
 from chanford.sources.chunks.fingerprints import Fingerprint
 from chanford.sources.output.destination import Inputs, Output
 from chanford.sources.passes.source import Part, Parts, Reduction, Source
 from chanford.sources.system.progress import Progress
 from chanford.sources.system.threads import map_in_order, thread_count
 
+Cut = Callable[[Aligned, int], list[tuple[int, int]]]  # as `Aligned.bounds`, given `among`
 Rounds = Iterator[list[Span] | Iterator[Span]]
 
 _UNMERGED_ROWS = 1024  # at least, in a chunk whose results need no merge
@@ -58,7 +59,7 @@ class LocalSource(Source):
             function(chunk, part := output.part(chunk.offset, chunk.rows))
             return part
 
-        return self._fill(output, reads_devices(fill) if can_read_devices(function) else fill, in_turn=False)
+        return self._fill(output, reading_as(fill, function), in_turn=False)
 
     def _scan(
         self, step: Callable[..., Any], carry: Any, shape: tuple[int, ...], out: Any, every: int, advice: str
@@ -82,6 +83,7 @@ class LocalSource(Source):
             not self.in_memory
             or self.options.progress
             or first.data.on_device
+            or first.data.sparse is not None
             or len(first.bounds(least_rows)) > 1
         ):
             return None
@@ -101,7 +103,9 @@ class LocalSource(Source):
             function(chunk, part := np.empty((chunk.rows, *shape)))
             return part
 
-        return self._run(fill, LEAST_ROWS, _rows_in_part(shape))
+        return self._run(
+            reads_sparse(fill) if can_read_sparse(function) else fill, LEAST_ROWS, _rows_in_part(shape)
+        )
 
     def _run[Result](
         self,
@@ -112,6 +116,8 @@ class LocalSource(Source):
         ordered: bool = True,
     ) -> Generator[Result, None, None]:
         """The task's result for every chunk, in order. If chunks run `in_turn`, each gets the threads."""
+        sparse = can_read_sparse(task)
+        in_turn |= sparse and self._first.data.sparse is not None
         watching, threads, seen = (
             self.history.watching,
             self.options.threads if in_turn else 1,
@@ -120,15 +126,23 @@ class LocalSource(Source):
 
         def run(span: Span) -> tuple[int, Result]:
             aligned, start, stop, offset = span
-            chunk = aligned.chunk(start, stop, offset, threads)
+            chunk = aligned.chunk(start, stop, offset, threads, sparse)
             if watching:
-                seen.append(Fingerprint.of(chunk, offset))
+                seen.append(aligned.fingerprint(chunk, start, offset))
             return stop - start, task(chunk)
 
         # Only the host takes fingerprints.
         on_device = self._on_device and can_read_devices(task) and not watching
+
+        def cut(aligned: Aligned, among: int) -> list[tuple[int, int]]:
+            return (
+                [(0, aligned.data.rows)]
+                if on_device
+                else aligned.bounds(least_rows, most_rows, among, sparse)
+            )
+
         with Progress(self.options.progress, self._began, self.rows) as progress:
-            for spans in self._rounds(least_rows, most_rows, on_device, ordered):
+            for spans in self._rounds(cut, ordered):
                 alone = in_turn or (isinstance(spans, list) and len(spans) == 1)
                 if on_device:
                     from chanford.sources.passes.on_device import run_on_device
@@ -144,10 +158,9 @@ class LocalSource(Source):
         if watching:
             self.history.record(seen, ordered)
 
-    def _rounds(self, least_rows: int, most_rows: int | None, whole: bool, ordered: bool) -> Rounds:
-        """The chunks, or the `whole` pieces, in groups. Each group is finished before the next is read."""
-        bounds = [(0, self._first.data.rows)] if whole else self._first.bounds(least_rows, most_rows)
-        yield [(self._first, start, stop, start) for start, stop in bounds]
+    def _rounds(self, cut: Cut, ordered: bool) -> Rounds:
+        """The chunks, in groups. Each group is finished before the next is read."""
+        yield [(self._first, start, stop, start) for start, stop in cut(self._first, 0)]
 
 
 def _rows_in_part(shape: tuple[int, ...]) -> int:

@@ -18,7 +18,7 @@ from chanford.sources.arguments.aligned import LEAST_ROWS
 from chanford.sources.arguments.inputs import is_dask, open_table
 from chanford.sources.arguments.options import Options
 from chanford.sources.arguments.picking import Picker
-from chanford.sources.chunks.chunk import Chunk
+from chanford.sources.chunks.chunk import Chunk, can_read_sparse
 from chanford.sources.chunks.fingerprints import ROUNDING, Fingerprint, History
 from chanford.sources.chunks.roles import DATA
 from chanford.sources.columns.pandas_results import with_index
@@ -96,7 +96,10 @@ class DaskSource(Source):
 
     def _summarise(self, reduction: Reduction, watching: bool) -> "_Partial":
         work = functools.partial(_summarise, reduction, watching)
-        leaves = level = [task(work) for task in self._tasks(reduction.least_rows, sized=reduction.ordered)]
+        tasks = self._tasks(
+            reduction.least_rows, reduction.ordered, sparse=can_read_sparse(reduction.summarise)
+        )
+        leaves = level = [task(work) for task in tasks]
         merge_all = dask.delayed(functools.partial(_merge_all, reduction.merge), name="merge")
         while len(level) > 1:
             level = [merge_all(*level[k : k + _FAN_IN]) for k in range(0, len(level), _FAN_IN)]
@@ -151,7 +154,7 @@ class DaskSource(Source):
         self.history.rows = sum(self._partitions.count())
 
     def _tasks(
-        self, least_rows: int = LEAST_ROWS, sized: bool = False, checked: bool = False
+        self, least_rows: int = LEAST_ROWS, sized: bool = False, checked: bool = False, sparse: bool = False
     ) -> Iterator[Callable[..., Any]]:
         """For each partition, a maker of the delayed `work(chunks, *more)`.
 
@@ -162,13 +165,14 @@ class DaskSource(Source):
         for k, (offset, pieces) in enumerate(zip(partitions.offsets, partitions.tasks, strict=True)):
             rows = partitions.lengths[k] if sized and partitions.lengths else None
             chunks = functools.partial(
-                _Chunks, self._following, least_rows, offset, rows, known[k] if known else None
+                _Chunks, self._following, least_rows, offset, rows, known[k] if known else None, sparse
             )
             yield functools.partial(_delay, chunks, pieces)
 
     def _blocks(self, function: Callable[[Chunk, Any], object], shape: tuple[int, ...]) -> list[Any]:
         self._count()
-        return [task(functools.partial(_map, function, shape)) for task in self._tasks(checked=True)]
+        tasks = self._tasks(checked=True, sparse=can_read_sparse(function))
+        return [task(functools.partial(_map, function, shape)) for task in tasks]
 
     def _result_lengths(self, every: int) -> tuple[int, ...]:
         firsts = [-(-offset // every) for offset in (*self._partitions.offsets, self.rows or 0)]
@@ -217,23 +221,26 @@ class _Chunks:
     offset: int
     rows: int | None  # what an earlier pass found
     fingerprint: Fingerprint | None
+    sparse: bool  # whether sparse rows may stay so
     pieces: Mapping[str, Any]
+    seen: Fingerprint | None = None  # of the rows so far, if it is wanted
 
     def __iter__(self) -> Iterator[Chunk]:
         tables = {role: open_table(piece, role) for role, piece in self.pieces.items()}
-        aligned, seen = self.picker.select(tables), Fingerprint()
+        aligned = self.picker.select(tables)
+        self.seen = Fingerprint() if self.fingerprint else self.seen
         if self.rows not in (None, aligned.data.rows):
             raise ValueError(
                 f"a partition should have {self.rows:,} rows, but gave {aligned.data.rows:,}. If the data "
                 "changes between passes, persist() it. If an array's chunks are wrong, compute_chunk_sizes()."
             )
-        for start, stop in aligned.bounds(self.least_rows):
-            chunk = aligned.chunk(start, stop, self.offset + start)
-            seen = seen.plus(Fingerprint.of(chunk, start)) if self.fingerprint else seen
+        for start, stop in aligned.bounds(self.least_rows, sparse=self.sparse):
+            chunk = aligned.chunk(start, stop, self.offset + start, sparse=self.sparse)
+            self.seen = self.seen and self.seen.plus(aligned.fingerprint(chunk, start, start))
             yield chunk
-        if self.fingerprint:
-            seen.check_rows(self.fingerprint, ROUNDING)
-            seen.check_order(self.fingerprint, ROUNDING)
+        if self.fingerprint and self.seen:
+            self.seen.check_rows(self.fingerprint, ROUNDING)
+            self.seen.check_order(self.fingerprint, ROUNDING)
 
 
 def _delay(
@@ -257,15 +264,14 @@ class _Partial(NamedTuple):
 
 
 def _summarise(reduction: Reduction, watching: bool, chunks: _Chunks) -> _Partial:
-    summary, rows, seen = None, 0, Fingerprint()
+    summary, rows, chunks.seen = None, 0, Fingerprint() if watching else None
     try:
         for k, chunk in enumerate(chunks):
             part = reduction.summarise(chunk)
-            seen = seen.plus(Fingerprint.of(chunk, rows)) if watching else seen
             summary, rows = reduction.merge(summary, part) if k else part, rows + chunk.rows
     except (TypeError, ValueError) as error:
         return _Partial(None, [], [], error)
-    return _Partial(summary, [rows], [seen])
+    return _Partial(summary, [rows], [chunks.seen or Fingerprint()])
 
 
 def _merge_all(merge: Callable[[Any, Any], Any], *parts: _Partial) -> _Partial:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from chanford.sources.arguments.aligned import LEAST_ROWS, Aligned
 from chanford.sources.arguments.options import Options
 from chanford.sources.arguments.picking import Picker
-from chanford.sources.chunks.chunk import Chunk, can_read_devices, reads_devices
+from chanford.sources.chunks.chunk import Chunk, reading_as, reads_sparse
 from chanford.sources.chunks.fingerprints import History
 from chanford.sources.columns.labels import BadRow
 from chanford.sources.columns.pandas_results import with_index
@@ -255,6 +255,7 @@ class Source(ABC):
         """The result of `map`, a few rows at a time."""
 
 
+@reads_sparse
 def nothing(*_: Any) -> None:
     pass
 
@@ -264,8 +265,9 @@ def _beside(other: Reduction, report: Callable[[Any], object], own: Reduction) -
         report(results[1])
         return results[0]
 
-    on_devices = can_read_devices(own.summarise) and can_read_devices(other.summarise)
-    summarise = functools.partial(_both_on_devices if on_devices else _both, own.summarise, other.summarise)
+    summarise = reading_as(
+        functools.partial(_both, own.summarise, other.summarise), own.summarise, other.summarise
+    )
     return own._replace(
         summarise=summarise, merge=functools.partial(_merge_both, own.merge, other.merge)
     ), finish
@@ -273,11 +275,6 @@ def _beside(other: Reduction, report: Callable[[Any], object], own: Reduction) -
 
 def _both(first: Callable[[Chunk], Any], second: Callable[[Chunk], Any], chunk: Chunk) -> Any:
     return first(chunk), second(chunk)
-
-
-@reads_devices
-def _both_on_devices(first: Callable[[Chunk], Any], second: Callable[[Chunk], Any], chunk: Chunk) -> Any:
-    return _both(first, second, chunk)
 
 
 def _merge_both(first: Callable[..., Any], second: Callable[..., Any], ours: Any, theirs: Any) -> Any:

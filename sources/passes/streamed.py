@@ -13,10 +13,10 @@ from chanford.sources.arguments.aligned import LEAST_ROWS, Aligned, Span
 from chanford.sources.arguments.options import Options
 from chanford.sources.arguments.picking import Picker, check_length
 from chanford.sources.chunks.chunk import Chunk
-from chanford.sources.chunks.fingerprints import ROUNDING, History, stamp_of
+from chanford.sources.chunks.fingerprints import ROUNDING, Fingerprint, History, stamp_of
 from chanford.sources.chunks.roles import DATA, holds_labels
 from chanford.sources.output.destination import Inputs
-from chanford.sources.passes.in_memory import LocalSource, Rounds
+from chanford.sources.passes.in_memory import Cut, LocalSource, Rounds
 from chanford.sources.passes.source import Reduction
 from chanford.sources.streams.iterators import IteratorStream
 from chanford.sources.streams.stream import Needs, Stream, side_by_side
@@ -77,7 +77,7 @@ class StreamSource(LocalSource):
         self.history.fingerprints = ()
         return self._reduce(reduction)
 
-    def _rounds(self, least_rows: int, most_rows: int | None, whole: bool, ordered: bool) -> Rounds:
+    def _rounds(self, cut: Cut, ordered: bool) -> Rounds:
         if self._copy:
             yield self._copy.spans()
             return
@@ -93,7 +93,7 @@ class StreamSource(LocalSource):
                     contextlib.closing(each.pieces(self._needs(role, each), self.options.threads))
                 )
                 pieces[role] = map(_in_sure_places, read) if ordered or len(self._arguments) > 1 else read
-            rounds = self._spans(pieces, least_rows, most_rows, whole)
+            rounds = self._spans(pieces, cut)
             yield from rounds if self._borrowed else [(span for spans in rounds for span in spans)]
         if is_again:  # a first pass may take a file that is still growing
             self.history.check_files()
@@ -104,14 +104,12 @@ class StreamSource(LocalSource):
             Needs((), every) if holds_labels(role) else Needs(every)
         )
 
-    def _spans(
-        self, pieces: Mapping[str, Iterator[Table]], least_rows: int, most_rows: int | None, whole: bool
-    ) -> Iterator[list[Span]]:
+    def _spans(self, pieces: Mapping[str, Iterator[Table]], cut: Cut) -> Iterator[list[Span]]:
         done = 0
         for tables in side_by_side(pieces):
             aligned = select_piece(self._following, tables)
             among = 0 if self._borrowed else self._known_rows or done
-            bounds = [(0, aligned.data.rows)] if whole else aligned.bounds(least_rows, most_rows, among)
+            bounds = cut(aligned, among)
             first, done = done, done + aligned.data.rows
             if self.rows is None or done <= self.rows:  # tasks may hold a value for each row that is known
                 yield [(aligned, start, stop, first + start) for start, stop in bounds]
@@ -163,8 +161,11 @@ class _Ready:
 
     made: Chunk
 
-    def chunk(self, start: int, stop: int, offset: int, threads: int | None) -> Chunk:
+    def chunk(self, start: int, stop: int, offset: int, threads: int | None, sparse: bool) -> Chunk:
         return dataclasses.replace(self.made, threads=threads)
+
+    def fingerprint(self, chunk: Chunk, start: int, offset: int) -> Fingerprint:
+        return Fingerprint.of(chunk, offset)
 
 
 def select_piece(picker: Picker, tables: Mapping[str, Table]) -> Aligned:

@@ -11,7 +11,7 @@ from chanford.sources.columns.schema import Name
 from chanford.sources.tables.table import Table
 
 PIECE_VALUES = 1 << 20
-_MOST_PIECE_VALUES = 1 << 24
+_MOST_PIECE_VALUES, _PIECE_ENTRIES = 1 << 24, 1 << 22
 
 Pieces = Generator[Table, None, None]
 
@@ -63,9 +63,12 @@ class SlicedStream(Stream):
         self.sample = open_piece(data[0 : min(self.rows, 1)])
 
     def pieces(self, needs: Needs, threads: int | None) -> Pieces:
-        rows, size = self.rows or 0, self._piece_rows()
-        for start in range(0, rows, size):
-            yield self._open(self._data[start : min(start + size, rows)])
+        start, size = 0, self._piece_rows()
+        while start < (self.rows or 0):
+            yield (piece := self._open(self._data[start : min(start + size, self.rows or 0)]))
+            start += size
+            if piece.sparse is not None:  # as from AnnData on disk: memory follows the entries
+                size = max(1, min(8 * size, _PIECE_ENTRIES * size // (piece.sparse.entries + size)))
 
     def guarded_paths(self) -> Sequence[str]:
         path = getattr(getattr(self._data, "file", None), "filename", None)  # of an HDF5 data set

@@ -21,6 +21,7 @@ class Table(ABC):
     first = 0  # where these rows begin in the storage, which `between` shares
     copies = False  # whether `read` allocates, which calls for smaller chunks
     on_device = False  # whether the storage is on a GPU, so that `read` copies from there
+    sparse: Any = None  # the storage, if it is `SparseRows`
     breaks: Sequence[int] = ()  # rows of the storage before which it is not contiguous
     lists: Mapping[Name, range] = MappingProxyType({})  # the columns that each list column became
     index: Any = None  # the labels of the rows, from pandas or xarray

@@ -1,0 +1,1 @@
+"""Compressed sparse rows, in time that follows their stored entries."""
