@@ -1,5 +1,6 @@
 """CUDA arrays: the same results and errors as on the CPU, with no copy of the rows to the host."""
 
+import functools
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -111,6 +112,16 @@ class TestAccuracy:
         exact, many = exact_moments(X, ddof=0)[1], cupy.tile(send(X), ((1 << 26) // width, 1))
         assert covariance_error(cf.cov(many, ddof=0), exact) <= TOLERANCE
         assert_allclose(cf.var(many, ddof=0), exact.diagonal(), rtol=TOLERANCE)
+
+    @pytest.mark.parametrize("dtype", ["i8", "u8"])
+    def test_integers_beyond_float64_keep_their_digits(self, cupy, dtype):
+        X = 1_700_000_000_000_000_000 + cupy.arange(100_000, dtype=dtype)
+        exact, table = 100_000 * 100_001 / 12, cupy.tile(X[:, None], 60)
+        assert (cf.var(X), cf.cov(X).item()) == (exact, exact)
+        assert_array_equal(cf.cov(table), exact)
+        batches = functools.reduce(cf.Covariance.update, cupy.split(table, 10), cf.Covariance())
+        assert_allclose(batches.cov(), exact, rtol=TOLERANCE)
+        assert_allclose(cf.leverage(X[:, None]), cf.leverage(np.arange(100_000)[:, None]), rtol=1e-12)
 
     def test_known_pitfalls(self, cupy, send):
         assert cf.var(send([4_000_000_000, 4_000_000_002, 4_000_000_004])) == 4
