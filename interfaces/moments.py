@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from chanford.accumulators.arithmetic.choice import Arithmetic
 from chanford.accumulators.core.checks import as_number, check_ddof, refuse_iterated_vectors, require_table
 from chanford.accumulators.core.omissions import Omissions
 from chanford.accumulators.covariance.moments import Moments
@@ -100,6 +101,7 @@ def cov(
     columns: Sequence[Name] | None = None,
     nan_policy: NanPolicy | Literal["pairwise"] = "raise",
     min_periods: int | None = None,
+    arithmetic: Arithmetic = "float64",
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Any:
@@ -111,6 +113,9 @@ def cov(
     With `nan_policy="pairwise"`, each entry uses the rows that have both its columns, and is NaN if
     there are fewer than `min_periods`. Such a matrix need not be positive semidefinite.
 
+    `arithmetic="float32"` allows float32 products where they are faster. An entry is then off by under
+    1e-6 of its two standard deviations' product, at any offset. The result is still float64.
+
     >>> import chanford as cf
     >>> cf.cov([[1e9 + 1, 3], [1e9 + 2, 1], [1e9 + 3, 2]])
     array([[ 1. , -0.5],
@@ -121,8 +126,8 @@ def cov(
     options = Options(policy, threads, progress, columns)
     source = _open(X, y, rowvar, options, fweights=fweights, aweights=aweights)
     if least is not None:
-        return _joint_schema(source).matrix(_pairs(source).covariance(ddof, least))
-    return _joint_schema(source).matrix(_listwise(source).covariance(ddof))
+        return _joint_schema(source).matrix(_pairs(source, arithmetic).covariance(ddof, least))
+    return _joint_schema(source).matrix(_listwise(source, arithmetic).covariance(ddof))
 
 
 def corr(
@@ -135,6 +140,7 @@ def corr(
     columns: Sequence[Name] | None = None,
     nan_policy: NanPolicy | Literal["pairwise"] = "raise",
     min_periods: int | None = None,
+    arithmetic: Arithmetic = "float64",
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Any:
@@ -149,8 +155,8 @@ def corr(
     options = Options(policy, threads, progress, columns)
     source = _open(X, y, rowvar, options, fweights=fweights, aweights=aweights)
     if least is not None:
-        return _joint_schema(source).matrix(_pairs(source).correlation(least))
-    return _joint_schema(source).matrix(_listwise(source).correlation())
+        return _joint_schema(source).matrix(_pairs(source, arithmetic).correlation(least))
+    return _joint_schema(source).matrix(_listwise(source, arithmetic).correlation())
 
 
 def cross_cov(
@@ -163,12 +169,14 @@ def cross_cov(
     aweights: Data = None,
     columns: Sequence[Name] | None = None,
     nan_policy: NanPolicy = "raise",
+    arithmetic: Arithmetic = "float64",
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Any:
     """The covariance of each column of X, (n, p), with each column of Y, (n, q): shape (p, q).
 
-    Time and memory grow with p q, not with (p + q)^2. A 1-D array is one column.
+    Time and memory grow with p q, not with (p + q)^2. A 1-D array is one column. `arithmetic` is as for
+    `cov`.
 
     >>> import chanford as cf
     >>> cf.cross_cov([[1, 3], [2, 1], [3, 2]], [2, 4, 6])
@@ -183,7 +191,9 @@ def cross_cov(
     _joint_schema(source)
     omissions = Omissions(source)
     omissions.warn_if_most(
-        moments := summarise_covariance(omissions.source, source.schema.width).require_rows()
+        moments := summarise_covariance(
+            omissions.source, source.schema.width, arithmetic=arithmetic
+        ).require_rows()
     )
     return source.schema.matrix(moments.covariance(ddof), source.targets)
 
@@ -207,11 +217,11 @@ def _check_pairwise(nan_policy: str, min_periods: int | None) -> tuple[str, floa
     return "omit", min_periods
 
 
-def _listwise(source: Source) -> Moments:
+def _listwise(source: Source, arithmetic: Arithmetic) -> Moments:
     """The moments of the rows that have no gap, with advice on pairwise deletion if there are any."""
     omissions = Omissions(source)
     try:
-        moments = summarise_covariance(omissions.source)
+        moments = summarise_covariance(omissions.source, arithmetic=arithmetic)
     except ValueError as error:
         error.args = (str(error).replace(OMIT_ADVICE, _PAIRWISE_ADVICE),)
         raise
@@ -219,9 +229,11 @@ def _listwise(source: Source) -> Moments:
     return moments
 
 
-def _pairs(source: Source) -> "Pairs":
+def _pairs(source: Source, arithmetic: Arithmetic) -> "Pairs":
     from chanford.accumulators.covariance.pairwise import summarise_pairs
 
+    if arithmetic != "float64":
+        raise ValueError(f'nan_policy="pairwise" takes only arithmetic="float64"; got {arithmetic!r}')
     return summarise_pairs(source)
 
 

@@ -100,8 +100,7 @@ def scatter_states(chunk: Chunk, split: int) -> Matrix:
 
 
 def _add_panels(states: Matrix, chunk: Chunk, split: int) -> None:
-    if chunk.omit:  # so that every strip omits the same rows
-        chunk = chunk.with_roles(fweights=_frequencies(chunk, marked=True)[:, None])
+    chunk = with_gaps_marked(chunk)
     width, layout = chunk.width, chunk.layout()
     panel, rows = panels.new_panel(width, chunk.rows, states.size)
     strips = [(left, min(left + _STRIP, width)) for left in range(0, width, _STRIP)]
@@ -116,6 +115,11 @@ def _add_panels(states: Matrix, chunk: Chunk, split: int) -> None:
         used, totals = panel[: -(-count // rows)], States(states).totals()
         chunk.share(functools.partial(panels.centre_strip, states, totals, layout, used, rows, first), strips)
         chunk.share(functools.partial(panels.multiply_patch, states, used, rows, count), patches)
+
+
+def with_gaps_marked(chunk: Chunk) -> Chunk:
+    """The chunk with NaN as the weight of each row that it omits, so that all its columns omit the same."""
+    return chunk.with_roles(fweights=_frequencies(chunk, marked=True)[:, None]) if chunk.omit else chunk
 
 
 def _frequencies(chunk: Chunk, marked: bool) -> Floats:

@@ -24,6 +24,7 @@ from chanford.accumulators.arithmetic.sparse_columns import column_states as col
 from chanford.kernels.jit import Floats, Integers, Matrix
 from chanford.kernels.least_squares.cholesky import factors_of
 from chanford.kernels.sparse import gram
+from chanford.kernels.sparse.one_product import multiply_rows
 from chanford.kernels.states.scatter import entry_count, is_finite, merge_stacks
 from chanford.kernels.states.triangle import merge_triangles
 from chanford.kernels.states.views import Scatters, States
@@ -89,12 +90,15 @@ def project(chunk: Chunk, terms: Any, squares: Floats, products: Matrix) -> None
     from scipy.sparse import csr_array
 
     chunk = _with_gaps_omitted(chunk)
-    rows, width, given = sparse_rows(chunk), chunk.width, weight_columns(chunk)
-    if _has_long_numbers(chunk) or 8 * rows.entries > chunk.rows * rows.shape[1]:
+    rows, width = sparse_rows(chunk), chunk.width
+    is_long, full = _has_long_numbers(chunk), _mostly_stored(rows)
+    if not (is_long or len(full) or squares.size) and _multiply(chunk, terms, products):
+        return
+    if is_long or 8 * rows.entries > chunk.rows * rows.shape[1]:
         for own, piece in dense_pieces(chunk):
             dense.project(piece, terms, squares[own], products[own])
         return
-    full, origin, weights = _mostly_stored(rows), terms.origin[:, :width], _weights(chunk)
+    given, origin, weights = weight_columns(chunk), terms.origin[:, :width], _weights(chunk)
     if ((given < 0) | np.isinf(given) | (np.isnan(given) & (not chunk.omit))).any() or (
         rows_with(chunk, _is_not_finite) & (weights > 0)
     ).any():
@@ -131,6 +135,23 @@ def project(chunk: Chunk, terms: Any, squares: Floats, products: Matrix) -> None
         squares[absent] = np.where(given[absent].all(axis=1), np.nan, 0.0)
     if products.size:
         products[absent] = np.nan
+
+
+def _multiply(chunk: Chunk, terms: Any, products: Matrix) -> bool:
+    """Try the kernel for one product of plain rows that need no centring."""
+    rows, failed = sparse_rows(chunk), []
+    if not (chunk.is_plain and len(chunk.arrays) == 1 and terms.matrix.shape == (chunk.width, 1)):
+        return False
+    vector, out = terms.matrix.flatten(), products.ravel()
+    offset = terms.offsets[0] - np.einsum("ki,i->", terms.origin[:, : chunk.width], vector)
+
+    def fill(cut: tuple[int, int]) -> None:
+        for lines, entries in rows.runs(*cut):
+            if not multiply_rows(*entries, vector, offset, out[lines]):
+                failed.append(lines)
+
+    chunk.share(fill, list(itertools.pairwise(rows.cuts(_BLOCK_ENTRIES))))
+    return not failed
 
 
 def sum_residuals(chunk: Chunk, params: Matrix, mean: Floats, centre: Matrix) -> Matrix:

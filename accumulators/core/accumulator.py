@@ -80,7 +80,7 @@ class Accumulator[S: Summary](Mergeable):
     @property
     def columns(self) -> list[Name] | None:
         """The names of the columns, or None if they have none."""
-        held = self._held
+        held = self._peek()
         return None if held is None or held.schema.names is None else list(held.schema.names)
 
     def mean(self) -> Any:
@@ -135,6 +135,10 @@ class Accumulator[S: Summary](Mergeable):
         total = float(getattr(self._held.summary, field)[0]) if self._held else 0.0
         return int(total) if whole and total.is_integer() else total
 
+    def _peek(self) -> Held[S] | None:
+        """What is held, for the sake of its columns. It may lack the latest rows."""
+        return self._held
+
     def _read(self) -> Held[S]:
         held = self._held
         if held is None or held.summary.is_empty():
@@ -151,7 +155,7 @@ class Accumulator[S: Summary](Mergeable):
     def _open(self, X: Data, options: Options, **roles: Data) -> Source:
         """New rows, with the columns and the named roles of the earlier ones."""
         expected = self._expected
-        if held := self._held:
+        if held := self._peek():
             expected = expected._replace(like=held.schema, remembered=self._references)
         return open_source(X, options, expected, **roles)
 

@@ -5,12 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 
+from chanford.accumulators.arithmetic.choice import Arithmetic
 from chanford.accumulators.core.accumulator import Accumulator, Held, as_counts
+from chanford.accumulators.core.buffered import Buffered
 from chanford.accumulators.core.checks import as_number, check_ddof, require_table
 from chanford.accumulators.core.single_rows import as_column, as_table, by_name, plain_values, plain_weight
 from chanford.accumulators.covariance.matrix_methods import Geometry
 from chanford.accumulators.covariance.moments import Moments
-from chanford.accumulators.covariance.passes import summarise_covariance, summarise_variances
+from chanford.accumulators.covariance.passes import (
+    check_arithmetic,
+    summarise_covariance,
+    summarise_variances,
+)
 from chanford.accumulators.covariance.removal import without
 from chanford.accumulators.saving.fields import Fields
 from chanford.kernels.jit import Matrix
@@ -186,10 +192,10 @@ class Variance(_MomentAccumulator):
         return super()._total(field, whole)
 
 
-class Covariance(_MomentAccumulator, Geometry):
+class Covariance(_MomentAccumulator, Geometry, Buffered[Moments]):
     """The mean and covariance matrix of d columns, in O(d^2) memory.
 
-    With a `halflife`, a row's weight halves over that many later rows.
+    With a `halflife`, a row's weight halves over that many later rows. `arithmetic` is as for `cov`.
 
     >>> import chanford as cf
     >>> a = cf.Covariance().update([[1, 3], [2, 1]])
@@ -198,6 +204,18 @@ class Covariance(_MomentAccumulator, Geometry):
     array([[ 1. , -0.5],
            [-0.5,  1. ]])
     """
+
+    _saved_settings = ("nan_policy", "halflife", "arithmetic")
+
+    def __init__(
+        self,
+        nan_policy: NanPolicy = "raise",
+        *,
+        halflife: float | None = None,
+        arithmetic: Arithmetic = "float64",
+    ) -> None:
+        super().__init__(nan_policy, halflife=halflife)
+        self.arithmetic = check_arithmetic(arithmetic)
 
     @classmethod
     def from_summary(
@@ -234,10 +252,9 @@ class Covariance(_MomentAccumulator, Geometry):
         summary, schema, _ = self._read()
         return schema.matrix(summary.correlation())
 
-    @staticmethod
-    def _summarise(source: Source) -> Moments:
+    def _summarise(self, source: Source) -> Moments:
         require_table(source.schema)
-        return summarise_covariance(source, resolved=True)
+        return summarise_covariance(source, resolved=True, arithmetic=self.arithmetic)
 
     @staticmethod
     def _summary_from(fields: Fields, schema: Schema, width: int) -> Moments:

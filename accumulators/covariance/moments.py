@@ -14,19 +14,25 @@ from chanford.kernels.states import scatter
 from chanford.kernels.states.views import Scatters
 
 FLOAT64_RESOLUTION = 2.0**-52
+_COARSE_ERROR = 1e-6  # of a correlation from float32 products
 
 
 class Moments(Summary, Scatters):
     """One state for a covariance, or one for each column for variances."""
 
-    __slots__ = ("resolution", "rounding")
+    __slots__ = ("is_coarse", "resolution", "rounding")
 
     def __init__(
-        self, states: Matrix, rounding: Rounding | None = None, resolution: Floats | None = None
+        self,
+        states: Matrix,
+        rounding: Rounding | None = None,
+        resolution: Floats | None = None,
+        is_coarse: bool = False,
     ) -> None:
         self.states = states
         self.rounding = rounding  # what removals may have cost
         self.resolution = resolution  # that of the coarsest dtype of each column; None if all were float64
+        self.is_coarse = is_coarse  # whether some products may have been float32
 
     @classmethod
     def from_scatter(cls, counts: Floats, means: Matrix, scatters: Matrix) -> Self:
@@ -38,6 +44,8 @@ class Moments(Summary, Scatters):
     def from_fields(cls, fields: Fields, width: int, count: int = 1) -> Self:
         require_that(count * width, "there are no columns")
         moments = cls(checked_states(fields["states"], count, width, scatter.scatter_size(width, 0)))
+        require_that(isinstance(fields["coarse"], bool), "coarse is neither true nor false")
+        moments.is_coarse = fields["coarse"]
         if fields["resolution"] is not None:
             moments.resolution = checked_floats(fields["resolution"], width)
         if (bounds := fields["rounding"]) is not None:
@@ -47,10 +55,15 @@ class Moments(Summary, Scatters):
 
     def to_fields(self) -> Fields:
         rounding = self.rounding and self.rounding._asdict()
-        return {"states": self.states, "rounding": rounding, "resolution": self.resolution}
+        return {
+            "states": self.states,
+            "rounding": rounding,
+            "resolution": self.resolution,
+            "coarse": self.is_coarse,
+        }
 
     def copy(self) -> Self:
-        return type(self)(self.states.copy(), self.rounding, self.resolution)
+        return type(self)(self.states.copy(), self.rounding, self.resolution, self.is_coarse)
 
     def emptied(self) -> Self:
         return type(self)(super().emptied().states)
@@ -60,6 +73,7 @@ class Moments(Summary, Scatters):
             self.resolution = np.maximum(self._resolution_of_rows(), other._resolution_of_rows())
         if not scatter.merge_stacks(self.states, other.states):
             raise ValueError(OVERFLOW)
+        self.is_coarse |= other.is_coarse
         if other.rounding:
             self.rounding = other.rounding.plus(self.rounding)
         return self
@@ -75,12 +89,14 @@ class Moments(Summary, Scatters):
         return resolution_of_dtype(dtype) <= known or len(self.states) > 1  # variances have no rank
 
     def relative_noise(self) -> Floats:
-        """How much of each column's spread may be the rounding that its values came with."""
+        """How much of each column's spread may be rounding: that of its values, and of float32 products."""
         sizes, weight = np.sqrt(self.squares()), self.weight
         levels = weight**0.5 * abs(self.means())
-        return input_noise(sizes, levels, self._resolution_of_rows(), weight, self.width) / (
+        noise = input_noise(sizes, levels, self._resolution_of_rows(), weight, self.width) / (
             sizes + (sizes == 0)
         )
+        # Independent errors in the entries move an eigenvalue by the root of their number in a row.
+        return np.hypot(noise, (self.is_coarse * _COARSE_ERROR * (1 + self.width**0.5 / 4)) ** 0.5)
 
     def step(self, row: Floats, frequency: float, precision: float) -> bool:
         return scatter.step_stack(self.states, row, frequency, precision)
@@ -88,15 +104,15 @@ class Moments(Summary, Scatters):
     def take(self, columns: list[int]) -> Self:
         rounding, width = self.rounding and self.rounding.take(columns), self.width
         if width == 1:
-            return type(self)(self.states[columns], rounding, self.resolution)
+            return type(self)(self.states[columns], rounding, self.resolution, self.is_coarse)
         resolution = None if self.resolution is None else self.resolution[columns]
-        return type(self)(self.states_of_columns(columns), rounding, resolution)
+        return type(self)(self.states_of_columns(columns), rounding, resolution, self.is_coarse)
 
     def shrunk(self, amount: float) -> "Moments":
         """Moments whose scatter has moved by `amount` towards a multiple of the identity with its trace."""
-        twin = Moments(
-            self.states.copy(), self.rounding, np.full(self.width, EXACT) if amount else self.resolution
-        )
+        twin = self.copy()
+        if amount:
+            twin.resolution = np.full(self.width, EXACT)
         twin.bodies[:] *= 1 - amount
         twin.add_to_diagonal(amount * (self.squares() / self.width).sum())
         return twin

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from chanford.accumulators.arithmetic.choice import MOST_INTEGER_ROWS, exact_pair_sums
+from chanford.accumulators.arithmetic.narrow import PairSums
 from chanford.accumulators.core.summary import NO_ROWS
 from chanford.accumulators.covariance.moments import Moments
 from chanford.kernels.covariance import gram, pairwise
@@ -42,17 +44,36 @@ def summarise_pairs(source: Source) -> Pairs:
         f"the pairwise covariance of {width:,} columns",
         "Rows are observations: should it be transposed?",
     )
-    moments, rows = source.reduce(_chunk_pairs, _merge, 16384, "columns" if width > _WIDE else "rows")
+    summary, rows = source.reduce(_chunk_pairs, _merge, 16384, "columns" if width > _WIDE else "rows")
     if not rows:
         raise ValueError(NO_ROWS)
-    return Pairs(moments.states, width)
+    return Pairs(_as_moments(summary).states, width)
 
 
-def _merge(first: tuple[Moments, int], second: tuple[Moments, int]) -> tuple[Moments, int]:
-    return first[0].absorb(second[0]), first[1] + second[1]
+type _Part = tuple[Moments | PairSums, int]  # and its rows
 
 
-def _chunk_pairs(chunk: Chunk) -> tuple[Moments, int]:
+def _merge(first: _Part, second: _Part) -> _Part:
+    """Exact sums stay as they are while they can, since states take far longer to make and to merge."""
+    ours, theirs, rows = first[0], second[0], first[1] + second[1]
+    if (
+        isinstance(ours, PairSums)
+        and isinstance(theirs, PairSums)
+        and ours.origin == theirs.origin
+        and rows <= MOST_INTEGER_ROWS
+    ):
+        ours.absorb(theirs)
+        return ours, rows
+    return _as_moments(ours).absorb(_as_moments(theirs)), rows
+
+
+def _as_moments(summary: Moments | PairSums) -> Moments:
+    return Moments(summary.pair_states()) if isinstance(summary, PairSums) else summary
+
+
+def _chunk_pairs(chunk: Chunk) -> _Part:
+    if sums := exact_pair_sums(chunk):
+        return sums, chunk.rows
     chunk = chunk if (origin := origin_of(chunk)) is None else less(chunk, origin)
     width, layout = chunk.width, chunk.layout()
     states = scatter.new_stack(scatter.entry_count(width, 0), min(width, 2))

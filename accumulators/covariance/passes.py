@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from chanford.accumulators.arithmetic.choice import kernels_for
+from chanford.accumulators.arithmetic.choice import Arithmetic, kernels_for, scatter_kernel
 from chanford.accumulators.arithmetic.dense import BROADEST
 from chanford.accumulators.covariance.moments import Moments
 from chanford.kernels.covariance import gram
@@ -28,7 +28,9 @@ def summarise_variances(source: Source, spread: bool = True) -> Moments:
     return source.reduce(summarise, Moments.absorb, max(_LIGHT_VALUES // width, 512))
 
 
-def summarise_covariance(source: Source, split: int = 0, resolved: bool = False) -> Moments:
+def summarise_covariance(
+    source: Source, split: int = 0, resolved: bool = False, arithmetic: Arithmetic = "float64"
+) -> Moments:
     """One state for the columns of X and y. With a `split`, only the block that pairs its two sides.
 
     `resolved` asks for the resolution of the columns, which only a rank needs.
@@ -39,12 +41,17 @@ def summarise_covariance(source: Source, split: int = 0, resolved: bool = False)
             "Rows are observations: if variables are in the rows, pass rowvar=True or transpose the data."
         )
         require_memory(32 * scatter.entry_count(width, split), f"the covariance of {width:,} columns", advice)
-    if not split:
-        return reduce_scatter(source, summarise, Moments.absorb)
-    summarise = functools.partial(chunk_moments, split=split)
-    if gram.is_thin(width, split):
+    if split or arithmetic != "float64":
+        summarise = functools.partial(summarise, split=split, arithmetic=check_arithmetic(arithmetic))
+    if split and gram.is_thin(width, split):
         return source.reduce(summarise, Moments.absorb, 1024)
     return reduce_scatter(source, summarise, Moments.absorb)
+
+
+def check_arithmetic(arithmetic: Arithmetic) -> Arithmetic:
+    if not (isinstance(arithmetic, str) and arithmetic in ("float64", "float32")):
+        raise ValueError(f'arithmetic must be "float64" or "float32"; got {arithmetic!r}')
+    return arithmetic
 
 
 def reduce_scatter[Result](
@@ -73,13 +80,13 @@ def _column_means(chunk: Chunk) -> Moments:
 
 
 @reads_devices
-def chunk_moments(chunk: Chunk, split: int = 0) -> Moments:
-    return Moments(kernels_for(chunk).scatter_states(chunk, split))
+def chunk_moments(chunk: Chunk, split: int = 0, arithmetic: Arithmetic = "float64") -> Moments:
+    return Moments(scatter_kernel(chunk, split, arithmetic)(chunk, split), is_coarse=arithmetic == "float32")
 
 
 @reads_devices
-def _resolved_moments(chunk: Chunk) -> Moments:
-    moments = chunk_moments(chunk)
+def _resolved_moments(chunk: Chunk, split: int = 0, arithmetic: Arithmetic = "float64") -> Moments:
+    moments = chunk_moments(chunk, split, arithmetic)
     if any(array.dtype != np.float64 for array in chunk.arrays):
         moments.resolution = resolution_of(chunk)
     return moments

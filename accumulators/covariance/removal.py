@@ -4,12 +4,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.accumulators.covariance.moments import Moments
-from chanford.accumulators.covariance.removal_error import Rounding
+from chanford.accumulators.covariance.removal_error import PrecisionError, Rounding
 from chanford.kernels.jit import Floats
 
 
 def without(whole: Moments, part: Moments) -> Moments:
     """The moments of the rows that are not in `part`."""
+    if whole.is_coarse or part.is_coarse:
+        raise PrecisionError(
+            'cannot remove rows after arithmetic="float32", which keeps under 8 digits. Use cf.Window.'
+        )
     width, unweighted = whole.width, _lacks_precisions(whole) & _lacks_precisions(part)
     negative = part.copy()
     negative.negate()

@@ -18,7 +18,7 @@ class CategoricalAccumulator[S: Summary](Accumulator[S]):
     @property
     def columns(self) -> list[Name] | None:
         """The names of the columns, categorical ones included, or None if they have none."""
-        held = self._held
+        held = self._peek()
         if held and held.schema.names is not None:
             triangle = self._triangle_of(held.summary)
             if isinstance(triangle, CategoricalTriangle):
@@ -32,7 +32,7 @@ class CategoricalAccumulator[S: Summary](Accumulator[S]):
     def _open(self, X: Data, options: Options, **roles: Data) -> Source:
         if (
             options.categorical is None
-            and (held := self._held)
+            and (held := self._peek())
             and (names := categorical_names(self._triangle_of(held.summary)))
         ):
             options = options._replace(categorical=names)

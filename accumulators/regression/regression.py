@@ -8,6 +8,7 @@ import numpy as np
 from chanford.accumulators.columns.encoding import Encoding
 from chanford.accumulators.columns.fitted import FittedColumns
 from chanford.accumulators.core.accumulator import Held
+from chanford.accumulators.core.buffered import Buffered
 from chanford.accumulators.core.checks import check_intercept
 from chanford.accumulators.core.single_rows import as_column, as_table, by_name, plain_values, plain_weight
 from chanford.accumulators.least_squares.categorical_triangle import CategoricalTriangle, categorical_names
@@ -22,7 +23,8 @@ from chanford.sources.columns.labels import is_null
 from chanford.sources.columns.schema import as_names
 
 
-class TriangleAccumulator(CategoricalAccumulator[Triangle]):
+class TriangleAccumulator(CategoricalAccumulator[Triangle], Buffered[Triangle]):
+    _rows_per_column = 16  # since a merge of triangles costs O(d^3)
     _saved_settings = ("intercept", "nan_policy", "halflife")
 
     def __init__(

@@ -16,6 +16,7 @@ def _from_1(fields: Fields) -> Fields:
     if summary := fields.get("summary"):
         own, targets = summary.get("blank", summary), fields["targets"]
         own.setdefault("resolution", None)
+        own["coarse"] = False
         for factor in own.get("factors", ()):
             factor["base"] = None
         references = {kind: name for kind, name in own.get("weighted_by", {}).items() if name is not None}
@@ -24,4 +25,4 @@ def _from_1(fields: Fields) -> Fields:
         if targets and fields.get("halflife"):  # exact unless there were aweights, whose mean is taken for 1
             state = States(summary["states"])
             faded = [state.weight, state.weight * (state.weight - float(state.divisors[0])), 0.0]
-    return {**fields, "references": references, "faded": faded}
+    return {**fields, "references": references, "faded": faded, "arithmetic": "float64"}

@@ -141,6 +141,11 @@ class Scatters(States):
     def bodies(self) -> Matrix:
         return self.states[:, MEAN + 2 * self.width :]
 
+    @property
+    def rounded_entries(self) -> Matrix:
+        """The bodies without their remainders."""
+        return self.bodies[:, : entry_count(self.width, self.split)]
+
     def entries(self, rows: NDArray[Any], columns: NDArray[Any]) -> Matrix:
         """A copy of these entries on or above the diagonal, for each state."""
         return self.states[:, row_start(rows, self.width, 0) + columns]

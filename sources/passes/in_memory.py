@@ -35,6 +35,9 @@ class LocalSource(Source):
     def _on_device(self) -> bool:
         return self._first.data.on_device
 
+    def batch(self, most_rows: int) -> Chunk | None:
+        return self._only_chunk(most_rows, 1) if 0 < (self.rows or 0) <= most_rows else None
+
     def _inputs(self) -> Inputs:
         return Inputs.of((), [array for table in self._first.tables() for array in table.storage()])
 

@@ -19,6 +19,8 @@ from chanford.sources.columns.schema import Schema
 from chanford.sources.passes.in_memory import LocalSource
 from chanford.sources.passes.source import Source
 
+_PLAIN_TYPES = {np.dtype(code).type for code in np.typecodes["AllInteger"] + "?efd"}
+
 
 class SmallSource(LocalSource):
     """Its chunk is ready. Whatever needs more than that opens the arguments in full."""
@@ -108,6 +110,6 @@ def small_chunk(data: Any, options: Options, expected: Expected, roles: Mapping[
 
 
 def _as_columns(array: Any) -> NDArray[Any] | None:
-    if type(array) is np.ndarray and array.dtype.kind in "fiub" and array.itemsize <= 8 and array.size:
+    if type(array) is np.ndarray and array.dtype.type in _PLAIN_TYPES and array.size:
         return array if array.ndim == 2 else array[:, None] if array.ndim == 1 else None
     return None

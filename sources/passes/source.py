@@ -100,6 +100,10 @@ class Source(ABC):
             return keys.keys(0, min(rows, keys.rows)) if keys else np.empty(0)
         return np.empty(0)
 
+    def batch(self, most_rows: int) -> Chunk | None:
+        """All the rows as one chunk, if there are no more than this and they are dense and in memory."""
+        return None
+
     def transformed(self, transform: Transform, schema: Schema | None = None, ordered: bool = False) -> Self:
         """This source with each chunk transformed. If X gets a new `schema`, that has no categoricals."""
         source = copy.copy(self)

@@ -1,4 +1,4 @@
-"""Run every kernel beside protected pages, against NumPy: `python tests/fenced_kernels.py CASES`.
+"""Run every kernel beside protected pages, against NumPy: `python tests/support/fenced_kernels.py CASES`.
 
 A stray read or write ends the process. 32 * len(WIDTHS) cases pair every tail length with every width.
 """
@@ -7,9 +7,11 @@ import numpy as np
 import seeded
 from fences import Fences
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import chanford as cf
 from chanford.kernels.target import LANES
+from oracles import covariance_error
 
 WIDTHS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 25, 33, 65, 170)
 FENCES = Fences()
@@ -132,6 +134,26 @@ def large_shapes(X, A, y, w, weights, rng):
     agree(cf.ols([np.ma.array(wide[:1]), wide[1:]], y[: len(wide)], ridge=1e-9).predict(wide), y[: len(wide)])
 
 
+def narrow_products(X, A, y, w, weights, rng):
+    shape = 256 + len(X), 96 + X.shape[1] % 100
+    small, w = FENCES.copy(rng.integers(-128, 128, shape, np.int8)), np.resize(w, shape[0])
+    agree(cf.cov(small), expected := cov(small))
+    agree(cf.cross_cov(small[:, :50], small[:, 50:]), expected[:50, 50:])
+    agree(cf.cov(small, nan_policy="pairwise"), expected)
+    for dtype in (np.float32, np.float64):
+        found = cf.cov(FENCES.copy(small.astype(dtype)), aweights=w, arithmetic="float32")
+        assert covariance_error(found, cov(small, w)) < 1e-6
+
+
+def sparse_rows(X, A, y, w, weights, rng):
+    dense = rng.normal(size=(len(X), 70)) * (rng.random((len(X), 70)) < 0.03)
+    for form in (sparse.csr_array, sparse.csc_array):
+        agree(cf.var(form(dense), **weights), cov(dense, w).diagonal())
+    agree(cf.cov(sparse.csr_array(dense), **weights), cov(dense, w))
+    fit = cf.ols(dense, y, ridge=1.0)
+    agree(fit.predict(sparse.csr_array(dense)), dense @ fit.coef + fit.intercept)
+
+
 def check(seed):
     """Every feature agrees with NumPy, and touches nothing beyond its arrays."""
     rng, width = np.random.default_rng(seed), WIDTHS[seed % len(WIDTHS)]
@@ -139,7 +161,17 @@ def check(seed):
     FENCES.at_end, weighted = rng.random() < 0.7, rng.random() < 0.5
     X = FENCES.copy(rng.normal(size=(rows, width)), order=rng.choice(["C", "F"]))
     y, w = FENCES.copy(rng.normal(size=rows)), FENCES.copy(1 + weighted * rng.random(rows))
-    for feature in (moments, gaps, regression, sandwiches, groups, windows, large_shapes):
+    for feature in (
+        moments,
+        gaps,
+        regression,
+        sandwiches,
+        groups,
+        windows,
+        large_shapes,
+        narrow_products,
+        sparse_rows,
+    ):
         feature(X, np.c_[np.ones(rows), X], y, w, {"aweights": w} if weighted else {}, rng)
     assert not FENCES.leaks
     return "passed"

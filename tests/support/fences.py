@@ -67,7 +67,7 @@ class Fences:
             copies = {id(a): (a, a.copy(), self.copy(a, "F" if np.isfortran(a) else "C")) for a in arrays}
             result = kernel(*(copies[id(a)][2] if id(a) in copies else a for a in arguments))
             for array, before, after in copies.values():  # only what changed, since arguments may overlap
-                np.copyto(array, after, where=before.view(np.int64) != after.view(np.int64))
+                np.copyto(array, after, where=before.view(bits := f"u{array.itemsize}") != after.view(bits))
             return result
 
         return call

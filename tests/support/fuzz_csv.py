@@ -119,7 +119,9 @@ def saved_table(rng):
         titles = [line([title] + [""] * (len(table[0]) - 1)) for title in titles]
     if rng.random() < 0.2 and len(table[0]) > 1:  # in a file of one column, a blank line is a missing value
         lines.insert(rng.randrange(1, len(lines) + 1), "")
-    lines += [sep * (len(table[0]) - 1)] * rng.choice([0, 0, 0, 3 * (len(table[0]) > 1)])
+    empty_rows = rng.choice([0, 0, 0, 3 * (len(table[0]) > 1)])  # which `keep_empty_rows=True` keeps
+    lines += [sep * (len(table[0]) - 1)] * empty_rows
+    values = np.vstack([values, np.full((empty_rows, width), np.nan)])
     newline = rng.choice(["\n", "\n", "\r\n", "\r"])
     text = newline.join([f"sep={sep}"] * (rng.random() < 0.05) + titles + lines) + newline * rng.randrange(
         3 if len(table[0]) > 1 else 2

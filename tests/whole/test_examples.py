@@ -49,6 +49,10 @@ def test_larger_than_memory():
     assert worst[0] == 2**17 // 3
 
 
+def test_sparse_counts():
+    assert example("sparse_counts")["main"](cells=3000, genes=4000) > 0.99
+
+
 def test_linear_tree(rng):
     tree = example("linear_tree")
     assert tree["main"](rows=2000) == (2, pytest.approx(0.3, abs=0.01))
