@@ -22,6 +22,10 @@ SPEEDS = [
     ("Covariance, 1M x 32", "X.T @ X, uncentred", _COV + "against_gram", "32"),
     ("Covariance, 66k x 512", "np.cov", _COV + "against_numpy", "512"),
     ("Covariance, 66k x 512", "X.T @ X, uncentred", _COV + "against_gram", "512"),
+    ("Covariance, int8, 44k x 768", "float32 X.T @ X", "narrow.EightBits.track_cov", "int8", "768"),
+    ("Pairwise correlation, int8, 17k x 2,000", "float32 products", "narrow.Masked.track_pairwise", "2000"),
+    ("Variances, CSR at 1%, 100k x 20k", "scikit-learn", "sparse.Variance.track_against_sklearn", "csr"),
+    ("Covariance, CSR at 5%, 100k x 2,000", "S.T @ S", "sparse.Products.track_cov", "100,000 x 2,000 at 5%"),
     ("Least squares, 1M x 32", "np.linalg.lstsq", _OLS + "against_lstsq", "32"),
     ("Least squares, 1M x 32", "normal equations", _OLS + "against_normal_equations", "32"),
     ("Leverage, 1M x 32", "NumPy, by Cholesky", _OLS + "leverage", "32"),
@@ -72,6 +76,12 @@ WORST = [
         "The arithmetic is float64, at half the rate.",
         "covariance.Float32.track_against_gram",
     ),
+    (
+        'The same with `arithmetic="float32"`, 44k x 768',
+        "BLAS is near the processor's limit, and neither centres nor keeps its sums short.",
+        "narrow.Float32.track_against_gram",
+        "768",
+    ),
     ("`cov` of a CSV file, against Polars and `np.cov`", "Polars parses faster than PyArrow.", _WORST, "csv"),
 ]
 
@@ -88,7 +98,8 @@ def pattern():
     """asv matches it against each benchmark's name, with its parameters in brackets."""
     cases = {(name, *case) for _, _, name, *case in SPEEDS + WORST}
     return "|".join(
-        "^" + re.escape(name) + (rf"\(.?{case[0]}.?\)" if case else "$") for name, *case in sorted(cases)
+        "^" + re.escape(name) + (rf"\(.?{'.?, .?'.join(case)}.?\)" if case else "$")
+        for name, *case in sorted(cases)
     )
 
 

@@ -18,14 +18,19 @@ def any_values(rng, dtype, shape):
 
 class TestEightBits:
     @pytest.mark.parametrize("dtype", [np.int8, np.uint8, bool])
-    @pytest.mark.parametrize("shape", [(257, 32), (2049, 49), (4500, 145), (2100, 700)])
+    @pytest.mark.parametrize("shape", [(257, 32), (2049, 49), (1001, 145), (2100, 700)])
     @pytest.mark.parametrize("order", ["C", "F"])
-    def test_it_is_exact(self, rng, dtype, shape, order):
+    def test_one_chunk_is_exact(self, rng, dtype, shape, order):
         X = np.asarray(any_values(rng, dtype, shape), order=order)
         total, expected = cf.Covariance().update(X), small_integer_covariance(X)
         assert_allclose(total.cov(), expected, rtol=1e-15)  # in each entry, however near zero
         assert_array_equal(total.mean(), X.sum(axis=0) / len(X))
         assert total.count == total.weight == len(X)
+
+    @pytest.mark.parametrize("dtype", [np.int8, np.uint8, bool])
+    def test_chunks_round_only_in_their_merges(self, rng, dtype):
+        X = any_values(rng, dtype, (45_000, 145))
+        assert covariance_error(cf.cov(X), small_integer_covariance(X)) < 1e-15
 
     def test_the_largest_values_never_overflow(self):
         rows = 5_000_001
@@ -133,6 +138,19 @@ class TestFloat32:
         assert_allclose(cf.corr(X, arithmetic="float32"), np.corrcoef(X.T), rtol=0, atol=1e-6)
         found = cf.cross_cov(X[:, :100], X[:, 100:], arithmetic="float32")
         assert_allclose(found, np.cov(X.T)[:100, 100:], rtol=0, atol=1e-6)
+
+    @pytest.mark.parametrize(
+        "call",
+        [
+            cf.cov,
+            cf.corr,
+            lambda X, **given: cf.cross_cov(X, X, **given),
+            lambda X, **given: cf.Covariance(**given).update(X).cov(),
+        ],
+    )
+    def test_every_call_uses_the_argument(self, rng, call):
+        X = rng.normal(size=(300, 100))
+        assert 1e-10 < abs(call(X, arithmetic="float32") - call(X)).max() < 1e-6
 
     def test_a_state_never_inverts_noise(self, rng, tmp_path):
         X = rng.normal(size=(2000, 100))

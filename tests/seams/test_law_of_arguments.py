@@ -25,7 +25,8 @@ from public_calls import (
 
 FRAME = table()
 USUAL = usual_arguments(FRAME)
-NEVER_CHANGE_A_RESULT = {"threads", "progress"}
+# `arithmetic` changes only those of wide data, and tests/kernels/test_narrow.py holds each call to that.
+NEVER_CHANGE_A_RESULT = {"threads", "progress", "arithmetic"}
 OTHER = {
     "X": table(seed=1),
     "row": table(seed=1).iloc[0].to_dict(),
