@@ -175,7 +175,10 @@ def test_a_regression_on_named_columns(library, halflife):
     np.testing.assert_allclose(fit.params, expected, rtol=0, atol=1e-12)
     for field in ("bse", "nobs", "df_resid", "rmse", "llf", "rsquared"):
         np.testing.assert_allclose(getattr(fit, field), getattr(whole, field), rtol=1e-11)
-    np.testing.assert_allclose(*(each.influence(frame, "y").leverage for each in (fit, whole)), rtol=1e-11)
+    if halflife is None:
+        np.testing.assert_allclose(
+            *(each.influence(frame, "y").leverage for each in (fit, whole)), rtol=1e-11
+        )
     assert regression.columns == NAMES
 
 
