@@ -44,7 +44,7 @@ class TestEightBits:
         expected = small_integer_covariance(X)
         for found in (
             cf.cov(left[::-1], right[::-1]),
-            cf.cov(pd.DataFrame(left).join(pd.DataFrame(right), rsuffix="r").rename(columns=str)),
+            cf.cov(pd.concat([pd.DataFrame(left), pd.DataFrame(right)], axis=1, ignore_index=True)),
             cf.cov(da.from_array(left, (2000, 40)), da.from_array(right, (2000, 31))),
             cf.cov(left, right, nan_policy="omit"),
         ):

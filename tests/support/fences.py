@@ -67,7 +67,9 @@ class Fences:
             copies = {id(a): (a, a.copy(), self.copy(a, "F" if np.isfortran(a) else "C")) for a in arrays}
             result = kernel(*(copies[id(a)][2] if id(a) in copies else a for a in arguments))
             for array, before, after in copies.values():  # only what changed, since arguments may overlap
-                np.copyto(array, after, where=before.view(bits := f"u{array.itemsize}") != after.view(bits))
+                changed = before.view(bits := f"u{array.itemsize}") != after.view(bits)
+                if changed.any():  # some arguments are read-only
+                    np.copyto(array, after, where=changed)
             return result
 
         return call
