@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import mmap
+import threading
 
 import numpy as np
 from llvmlite import binding
@@ -16,6 +17,7 @@ class Fences:
         self.at_end = True  # whether arrays end at a protected page, or start at one
         self.unreached = set()  # the kernels that have not been called
         self._allocated = {}
+        self._copying = threading.Lock()  # a copy of what another thread writes back can be half a value
 
     def room(self, size):
         pages = -(-size // PAGE)
@@ -64,12 +66,13 @@ class Fences:
         def call(*arguments):
             self.unreached.discard(name)
             arrays = [a for a in arguments if isinstance(a, np.ndarray)]
-            copies = {id(a): (a, a.copy(), self.copy(a, "F" if np.isfortran(a) else "C")) for a in arrays}
+            with self._copying:
+                copies = {id(a): (a, a.copy(), self.copy(a, "F" if np.isfortran(a) else "C")) for a in arrays}
             result = kernel(*(copies[id(a)][2] if id(a) in copies else a for a in arguments))
-            for array, before, after in copies.values():  # only what changed, since arguments may overlap
-                changed = before.view(bits := f"u{array.itemsize}") != after.view(bits)
-                if changed.any():  # some arguments are read-only
-                    np.copyto(array, after, where=changed)
+            with self._copying:  # only what changed, since arguments may overlap or be read-only
+                for array, before, after in copies.values():
+                    if (changed := before.view(bits := f"u{array.itemsize}") != after.view(bits)).any():
+                        np.copyto(array, after, where=changed)
             return result
 
         return call
