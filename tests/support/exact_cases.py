@@ -1,4 +1,4 @@
-"""Compare random small problems with exact arithmetic: `python tests/exact_cases.py CASES`."""
+"""Compare random small problems with exact arithmetic: `python tests/support/exact_cases.py CASES`."""
 
 import functools
 import itertools

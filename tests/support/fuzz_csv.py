@@ -1,4 +1,4 @@
-"""Write known tables as people save them, and read them back: `python tests/fuzz_csv.py CASES`."""
+"""Write known tables as people save them, and read them back: `python tests/support/fuzz_csv.py CASES`."""
 
 import random
 import tempfile

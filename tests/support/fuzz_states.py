@@ -1,4 +1,4 @@
-"""Feed `cf.load` altered state files: `python tests/fuzz_states.py CASES`."""
+"""Feed `cf.load` altered state files: `python tests/support/fuzz_states.py CASES`."""
 
 import contextlib
 import copy
