@@ -11,7 +11,11 @@ from numpy.typing import NDArray
 from chanford.kernels.blocks.layout import describe
 from chanford.kernels.blocks.missing import mark_incomplete_rows
 from chanford.kernels.covariance import gram, panels, variance
-from chanford.kernels.covariance.plain_variance import summarise_in_blocks, summarise_in_place
+from chanford.kernels.covariance.plain_variance import (
+    summarise_flattened,
+    summarise_in_blocks,
+    summarise_in_place,
+)
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.least_squares import householder, residual_sums
 from chanford.kernels.per_row.one_product import multiply_blocks, multiply_in_place
@@ -65,12 +69,21 @@ def _fill_columns(states: Matrix, chunk: Chunk, arrays: list[NDArray[Any]], spre
         states[:], layout = 0.0, describe(arrays, chunk.fweights, chunk.aweights, chunk.omit)
         variance.add_columns(states, layout, spread)
         finite = scatter.is_finite(states)
+    elif len(arrays) == 1 and _is_flat(arrays[0]):
+        finite = summarise_flattened(states, describe([arrays[0].reshape(-1, 1)]), spread)
     else:
         finite = _fill_in_place(states, arrays, spread) or summarise_in_blocks(
             states, describe(arrays), spread
         )
     if not finite:
         chunk.refuse()
+
+
+def _is_flat(array: NDArray[Any]) -> bool:
+    """Whether rows that need converting are adjacent, and few enough of them fit the cache."""
+    return (
+        array.dtype != np.float64 and array.flags.c_contiguous and 1 < array.shape[1] <= _BROAD < len(array)
+    )
 
 
 def _fill_in_place(states: Matrix, arrays: list[NDArray[Any]], spread: bool) -> bool:

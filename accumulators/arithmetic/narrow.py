@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from chanford.accumulators.arithmetic import dense
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.narrow import integers, pairs, products, singles
-from chanford.kernels.simd.cells import PANEL
+from chanford.kernels.simd.cells import PANEL, STRIP
 from chanford.kernels.states import scatter
 from chanford.kernels.states.views import Scatters
 from chanford.sources import Chunk
@@ -65,7 +65,10 @@ def _pair_sums_about(chunk: Chunk, origin: float) -> PairSums | None:
             return None
         _add_integer_products(gram, chunk, [shorts[:, :width]])
         totals = shorts.sum(axis=0, dtype=np.int32)
-        _by_panel(chunk, 0, functools.partial(pairs.add_where_present, sums, shorts, totals))
+        rarer = np.zeros(width + 1, np.int64), np.empty(len(shorts) // 2 * width, np.int32)
+        pairs.list_rarer(shorts, totals, *rarer)
+        add = functools.partial(pairs.add_where_present, sums, shorts, totals, *rarer)
+        chunk.share(add, range(0, 3 * width, STRIP))
     return PairSums(gram, sums, origin)
 
 

@@ -74,7 +74,7 @@ def scatter_states(chunk: Chunk, split: int) -> Matrix:
 
 
 def triangle_states(chunk: Chunk) -> Matrix:
-    if chunk.rows > chunk.width and (states := factors_of(scatter_states(chunk, 0))) is not None:
+    if chunk.rows > chunk.width and (states := factors_of(scatter_states(chunk, 0), chunk.share)) is not None:
         return states
     return by_dense_pieces(chunk, dense.triangle_states, merge_triangles)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from chanford.accumulators.arithmetic import dense
 from chanford.kernels.jit import Integers, Matrix
 from chanford.kernels.sparse import column_sums
-from chanford.kernels.sparse.column_sums import FIRST, GAPS, PLAIN_SIZE, SECOND, SIZE, STORED
+from chanford.kernels.sparse.column_sums import FIRST, GAPS, SECOND, SIZE, STORED
 from chanford.kernels.states.scatter import merge_stacks
 from chanford.kernels.states.views import Scatters, States
 from chanford.sources import Chunk, Schema
@@ -61,22 +61,24 @@ def states_of_columns(chunk: Chunk, spread: bool = True) -> tuple[Matrix, Intege
 
 
 def _sum_entries(chunk: Chunk) -> Matrix:
-    rows, weights = sparse_rows(chunk), weight_columns(chunk)
-    width, is_weighted = rows.shape[1], not (chunk.fweights is chunk.aweights is None)
+    rows, width = sparse_rows(chunk), chunk.schema.width
+    weights = np.empty((0, 2)) if chunk.fweights is chunk.aweights is None else weight_columns(chunk)
     cuts = rows.cuts(_TASK_ENTRIES if rows.by_column else max(_TASK_ENTRIES, 64 * width))
     parts = np.zeros((1 if rows.by_column else len(cuts) - 1, width, SIZE))
 
     def add(k: int) -> None:
-        plain = np.zeros((0 if rows.by_column else width, PLAIN_SIZE))
+        counts = np.zeros(0 if rows.by_column else width, np.uint8)
+        plain = np.zeros((len(counts), 2))
         for lines, entries in rows.runs(cuts[k], cuts[k + 1]):
             if not (
-                column_sums.add_columns(parts[0, lines], *entries, weights if is_weighted else weights[:0])
+                column_sums.add_columns(parts[0, lines], *entries, weights)
                 if rows.by_column
-                else column_sums.add_rows(plain, parts[k], *entries, weights[lines])
+                else column_sums.add_rows(plain, counts, parts[k], *entries, weights[lines])
             ):
                 raise ValueError(f"the sparse matrix has an index beyond its shape, {rows.shape}")
         if len(plain):
-            parts[k, :, : STORED + 1] += plain[:, : STORED + 1]
+            parts[k, :, : SECOND + 1] += plain
+            parts[k, :, STORED] += counts
 
     chunk.share(add, range(len(cuts) - 1))
     return parts.sum(axis=0)

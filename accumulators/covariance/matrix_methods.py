@@ -13,9 +13,11 @@ from chanford.accumulators.covariance.moments import Moments
 from chanford.accumulators.geometry.components import PrincipalComponents
 from chanford.accumulators.geometry.roots import dependent_columns, squared_bures_distance, whitener_of
 from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.least_squares.cholesky import MOST_INFLATION, factor_and_invert
 from chanford.sources import Chunk, Data, Options
 from chanford.sources.chunks.chunk import reads_sparse
 from chanford.sources.columns.schema import listing
+from chanford.sources.system.threads import share
 
 
 class Geometry(Accumulator[Moments]):
@@ -30,7 +32,7 @@ class Geometry(Accumulator[Moments]):
                [-1.,  2.]])
         """
         held = self._read()
-        whitener = _whitener(held, ddof)
+        whitener = _whitener(held, ddof, None)
         return held.schema.matrix(whitener @ whitener.T)
 
     def mahalanobis(
@@ -51,8 +53,8 @@ class Geometry(Accumulator[Moments]):
         array([1., 2., 5.])
         """
         held = self._read()
-        projection = Projection(held.summary.mean_pair(), _whitener(held, ddof))
         source = FittedColumns(held.schema).open(X, Options(self.nan_policy, threads, progress))
+        projection = Projection(held.summary.mean_pair(), _whitener(held, ddof, threads))
         fill = projection.squares if squared else functools.partial(_fill_distances, projection)
         return source.label_rows(source.map(fill, out=out), name="mahalanobis")
 
@@ -116,10 +118,22 @@ def _defined(moments: Moments, ddof: float) -> Matrix:
     return covariance
 
 
-def _whitener(held: Held[Moments], ddof: float) -> Matrix:
+def _whitener(held: Held[Moments], ddof: float, threads: int | None) -> Matrix:
+    """Kept with the summary, so that a loop over batches of queries factors the matrix once."""
+    summary, ddof = held.summary, as_number(ddof, "ddof")
+    if (known := summary.whitener) is None or known[0] != ddof:
+        summary.whitener = known = ddof, _find_whitener(held, ddof, threads)
+    return known[1]
+
+
+def _find_whitener(held: Held[Moments], ddof: float, threads: int | None) -> Matrix:
     summary, schema, _ = held
-    covariance = _defined(summary, ddof)
-    if (whitener := whitener_of(covariance, noise := summary.relative_noise())) is not None:
+    noise, variances = summary.relative_noise(), summary.variances(ddof)
+    # LAPACK only for a doubtful rank: its threads would go on spinning through the pass that follows.
+    is_clear = (variances > 0).all() and np.square(noise).sum() * MOST_INFLATION < 1
+    if is_clear and (found := factor_and_invert(summary.states, functools.partial(share, threads=threads))):
+        return found[1] * np.sqrt(summary.squares()[0] / variances[0])
+    if (whitener := whitener_of(covariance := _defined(summary, ddof), noise)) is not None:
         return whitener
     spare = dependent_columns(covariance, noise)
     count, names = summary.count, schema.names or range(schema.width)

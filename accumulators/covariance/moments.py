@@ -20,7 +20,7 @@ _COARSE_ERROR = 1e-6  # of a correlation from float32 products
 class Moments(Summary, Scatters):
     """One state for a covariance, or one for each column for variances."""
 
-    __slots__ = ("is_coarse", "resolution", "rounding")
+    __slots__ = ("is_coarse", "resolution", "rounding", "whitener")
 
     def __init__(
         self,
@@ -33,6 +33,10 @@ class Moments(Summary, Scatters):
         self.rounding = rounding  # what removals may have cost
         self.resolution = resolution  # that of the coarsest dtype of each column; None if all were float64
         self.is_coarse = is_coarse  # whether some products may have been float32
+        self.whitener: tuple[float, Matrix] | None = None  # the last that was asked for, after its ddof
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.states, self.rounding, self.resolution, self.is_coarse)
 
     @classmethod
     def from_scatter(cls, counts: Floats, means: Matrix, scatters: Matrix) -> Self:

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.kernels.jit import Floats, Matrix
-from chanford.kernels.least_squares.cholesky import MOST_INFLATION, whiten_covariance
 
 _LEAST_COLUMNS = 64  # with fewer, the d x d way takes no longer
 
@@ -46,10 +45,6 @@ def dependent_columns(covariance: Matrix, noise: Floats) -> list[int]:
 
 def whitener_of(covariance: Matrix, noise: Floats) -> Matrix | None:
     """The upper triangle M with M M' = the inverse of a covariance, or None if that is singular."""
-    # LAPACK only for a doubtful rank: its threads would go on spinning through the pass that follows.
-    is_safe = whiten_covariance(covariance, whitener := np.empty(covariance.shape))
-    if is_safe and np.square(noise).sum() * MOST_INFLATION < 1:
-        return whitener
     from scipy.linalg.lapack import dpotrf, dtrtri
 
     factor, failed = dpotrf(covariance)

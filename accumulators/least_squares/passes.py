@@ -1,6 +1,7 @@
 """The passes that turn a source into a `Triangle`, and the choice among them."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from chanford.accumulators.covariance.passes import chunk_moments, reduce_scatte
 from chanford.accumulators.geometry.roots import is_wide
 from chanford.accumulators.least_squares.categorical_triangle import CategoricalTriangle
 from chanford.accumulators.least_squares.steps import Steps
-from chanford.accumulators.least_squares.triangle import Triangle, require_room
+from chanford.accumulators.least_squares.triangle import Inverted, Triangle, require_room
 from chanford.kernels.jit import Floats
 from chanford.kernels.least_squares import cholesky
 from chanford.sources import Chunk, Name, Schema, Source
@@ -24,6 +25,7 @@ from chanford.sources.chunks.chunk import reads_devices
 from chanford.sources.chunks.long_numbers import resolution_of
 from chanford.sources.chunks.roles import WEIGHTS
 from chanford.sources.chunks.selection import pieces
+from chanford.sources.system.threads import share
 
 _MOST_STEP_COLUMNS = 1 << 16  # the kernels of `Steps` keep a few rows on the stack
 
@@ -63,7 +65,10 @@ def summarise_triangle(source: Source, fades: bool = False) -> Triangle:
         require_room(width)
         if source.repeatable and not fades:
             summary = _by_cholesky(
-                rows, width, lambda: reduce_scatter(source, _chunk_scatter, _Scatter.absorb)
+                rows,
+                width,
+                lambda: reduce_scatter(source, _chunk_scatter, _Scatter.absorb),
+                source.options.threads,
             )
         summary = summary or source.reduce(chunk_triangle, Triangle.absorb, max(4096, 32 * width))
     summary.weighted_by = weights_of(source)
@@ -72,7 +77,9 @@ def summarise_triangle(source: Source, fades: bool = False) -> Triangle:
 
 def quick_triangle(chunk: Chunk) -> Triangle:
     """`chunk_triangle`, by Cholesky where that is as good."""
-    return _by_cholesky(chunk.rows, chunk.width, lambda: _chunk_scatter(chunk)) or chunk_triangle(chunk)
+    return _by_cholesky(
+        chunk.rows, chunk.width, lambda: _chunk_scatter(chunk), chunk.threads
+    ) or chunk_triangle(chunk)
 
 
 @reads_devices
@@ -113,14 +120,18 @@ def _chunk_scatter(chunk: Chunk) -> _Scatter:
     return _Scatter(moments, resolution_of(chunk), kernels_for(chunk).log_precision(chunk, omitted))
 
 
-def _by_cholesky(rows: int | None, width: int, gather: Callable[[], _Scatter]) -> Triangle | None:
+def _by_cholesky(
+    rows: int | None, width: int, gather: Callable[[], _Scatter], threads: int | None
+) -> Triangle | None:
     """None if Householder's reflections would be faster, or more accurate."""
     if rows is not None and not worth_cholesky(rows, width):
         return None
     moments, resolution, log_precision = gather()
-    if (states := cholesky.factors_of(moments.states)) is None:
+    if (
+        found := cholesky.factor_and_invert(moments.states, functools.partial(share, threads=threads))
+    ) is None:
         return None
-    triangle = Triangle(states, resolution)
+    triangle = Inverted(*found, resolution)
     triangle.log_precision = log_precision
     return triangle
 

@@ -10,7 +10,7 @@ from chanford.accumulators.arithmetic.projection import LinearFunction, Projecti
 from chanford.accumulators.core.checks import check_ridge
 from chanford.accumulators.core.forgetting import Faded
 from chanford.accumulators.core.hints import stack_level
-from chanford.accumulators.least_squares.triangle import Triangle
+from chanford.accumulators.least_squares.triangle import Inverted, Triangle
 from chanford.accumulators.least_squares.wide import solve_wide
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.least_squares import solve
@@ -45,7 +45,11 @@ class Solution(NamedTuple):
         """`of` for any shape, in O(p^3). Its whitener ignores the columns that depend on others."""
         targets = triangle.width - p
         states, out = triangle.squared().states, np.empty(solve.solution_shape(triangle.width))
-        rank = solve.solve_state(states, triangle.resolution[:p].copy(), intercept, ridge, out)
+        is_inverted = False
+        if isinstance(triangle, Inverted) and intercept and not ridge:
+            out[PARAMS + targets :, :p], out[PARAMS + targets :, p:] = triangle.inverse[:p, :p], 0.0
+            is_inverted = True
+        rank = solve.solve_state(states, triangle.resolution[:p].copy(), intercept, ridge, out, is_inverted)
         params, ssr = out[PARAMS : PARAMS + targets, : 1 + p].copy(), out[RESIDUAL, :targets].copy()
         variances, whitener = out[VARIANCES, : 1 + p].copy(), out[PARAMS + targets :, :rank].copy()
         return cls(triangle, intercept, ridge, params, ssr, variances, whitener)

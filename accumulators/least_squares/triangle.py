@@ -8,6 +8,7 @@ from chanford.accumulators.core.summary import OVERFLOW, Summary
 from chanford.accumulators.saving.fields import Fields, checked_floats, checked_states, require_that
 from chanford.kernels.blocks.long_numbers import EXACT, resolution_of_dtype
 from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.least_squares.householder import MERGE_WIDTH, merge_wide
 from chanford.kernels.states import forgetting, triangle
 from chanford.kernels.states.views import Triangles
 from chanford.sources import Name, require_memory
@@ -49,7 +50,12 @@ class Triangle(Summary, Triangles):
 
     def absorb(self, other: Self) -> Self:
         all_have = [each.weighted_by for each in (self, other) if not each.is_empty()]
-        if not triangle.merge_triangles(self.states, other.states):
+        merge, theirs = triangle.merge_triangles, other.states
+        if self.width >= MERGE_WIDTH:  # the cost follows the rows of the second factor
+            if self.count < other.count:
+                self.states, theirs = theirs.copy(), self.states
+            merge = merge_wide if Triangles(theirs).count >= MERGE_WIDTH else merge
+        if not merge(self.states, theirs):
             raise ValueError(OVERFLOW)
         self.resolution = np.maximum(self.resolution, other.resolution)
         ours, theirs = self.weighted_by, other.weighted_by
@@ -74,6 +80,22 @@ class Triangle(Summary, Triangles):
         states = triangle.new_triangles(1, len(columns))
         triangle.take_columns(self.states, np.array(columns, np.int64), states)
         return Triangle(states, np.append(self.resolution, EXACT)[columns], self.weighted_by)
+
+
+class Inverted(Triangle):
+    """A triangle from Cholesky's route, with the R^-1 that its test needed, which a fit then reuses."""
+
+    __slots__ = ("inverse",)
+
+    def __init__(self, states: Matrix, inverse: Matrix, resolution: Floats) -> None:
+        super().__init__(states, resolution)
+        self.inverse = inverse
+
+    def squared(self) -> Triangle:
+        return Triangle(self.states, self.resolution, self.weighted_by)
+
+    def absorb(self, other: Any) -> Any:
+        return self.squared().absorb(other)
 
 
 def require_room(width: int) -> None:

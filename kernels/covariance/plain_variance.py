@@ -179,3 +179,22 @@ def summarise_in_blocks(states: Matrix, chunk: Integers, spread: bool) -> bool:
         done += count
     release(room.values)
     return _finish(sums, states)
+
+
+@entry
+def summarise_flattened(states: Matrix, chunk: Integers, spread: bool) -> bool:
+    """The same for adjacent rows of any dtype, whose layout has them as one column. None is transposed."""
+    layout, width, done = address(chunk), len(states), 0
+    rows, capacity = chunk[ROWS] // width, _TREE * max(1, 64 // width)
+    sums, block = _new_sums(width), new_block(1, capacity * width)
+    while done < rows:
+        count = _next_run(done, rows)
+        for first in range(done, done + count, capacity):
+            live = min(capacity, done + count - first)
+            layout[ROWS] = (first + live) * width
+            load_block(block, layout, first * width, 0)
+            _add_rows(sums, block.values, live)
+        _merge_run(sums, count, (width, 1), spread)
+        done += count
+    release(block.values)
+    return _finish(sums, states)

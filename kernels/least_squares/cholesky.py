@@ -1,9 +1,21 @@
 """The fast route to a triangular factor: Cholesky's, of a scatter that is well enough conditioned."""
 
-from chanford.kernels.jit import Matrix, entry, inner
-from chanford.kernels.least_squares.small_matrices import cholesky, dot, invert_triangle, pitch_for
-from chanford.kernels.simd.memory import address, allocate, release, scratch
-from chanford.kernels.simd.primitive import Pointer
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from chanford.kernels.blocks.block import STEP
+from chanford.kernels.jit import Floats, Matrix, entry
+from chanford.kernels.least_squares.small_matrices import (
+    clear,
+    dot,
+    factor_strip,
+    invert_strip,
+    pitch_for,
+    strip_start,
+)
+from chanford.kernels.simd.memory import address, allocate, release
 from chanford.kernels.states.chan import MEAN, WIDTH
 from chanford.kernels.states.scatter import scatter_row
 from chanford.kernels.states.triangle import CHAIN, NEGLIGIBLE, new_triangles, triangle_start
@@ -11,77 +23,83 @@ from chanford.kernels.states.triangle import CHAIN, NEGLIGIBLE, new_triangles, t
 # The largest variance inflation factor to accept: it multiplies the scatter's rounding errors.
 # The pivots alone are no safe test.
 MOST_INFLATION = 1e4
+_PANEL = 4 * STEP  # rows that are factored in one round
+_SHARED_WIDTH = 256  # from here on threads share the strips
+
+Share = Callable[[Callable[[int], object], range], object]  # calls a function on each number, on any thread
 
 
-@inner
-def _factor_and_invert(matrix: Pointer, pitch: int, width: int, inverse: Pointer) -> bool:
-    """Replace an upper triangle S by R, with R'R = S, and invert that. Returns whether R is accurate."""
-    squares, safe = scratch(matrix, width), True
-    for i in range(width):
-        squares[i] = matrix[i * pitch + i]
-    cholesky(matrix, pitch, width)
-    invert_triangle(matrix, pitch, width, inverse)
-    for i in range(width):
-        line = inverse + (i * pitch + i)
-        safe &= squares[i] >= NEGLIGIBLE and squares[i] * dot(line, line, width - i) <= MOST_INFLATION
-    return safe
+def factor_and_invert(moments: Matrix, share: Share | None = None) -> tuple[Matrix, Matrix] | None:
+    """The triangle of a stack of one scatter state, and R^-1, or None unless they are accurate.
 
-
-@inner
-def factor_scatter(moments: Pointer, state: Pointer, work: Pointer) -> bool:
-    """Make the empty `state` the triangle of a scatter state, if that is safe, and return whether it is.
-
-    `work` is 2 * width * pitch_for(width) zeros.
+    A constant column gets zeros in R, and a 1 on the diagonal of the inverse.
     """
-    width = int(moments[WIDTH])
-    pitch, r = pitch_for(width), state + triangle_start(width)
-    for i in range(width):
-        row = scatter_row(moments, i)[0]
-        for j in range(i, width):
-            work[i * pitch + j] = row[j]
-        if row[i] == 0.0:  # a constant column stays out of the way
-            work[i * pitch + i] = 1.0
-    if not _factor_and_invert(work, pitch, width, work + width * pitch):
-        return False
-    for k in range(MEAN + 2 * width):
-        state[k] = moments[k]
-    for i in range(width):
-        for j in range(i, width if scatter_row(moments, i)[0][i] != 0.0 else i):
-            r[i * width + j] = work[i * pitch + j]
-    r[CHAIN] = 1.0
-    return True
+    width = int(moments[0, WIDTH])
+    packed, states = np.empty(strip_start(width + -width % STEP)), new_triangles(1, width)
+    inverse = np.zeros((width, pitch_for(width)))
+    if share is None or width < _SHARED_WIDTH:
+        _factor_square(moments, packed, states, width, 0, 0)
+        _invert_columns(states, inverse, width, 0)
+    else:
+        for top in range(0, width, _PANEL):
+            square = functools.partial(_factor_square, moments, packed, states, _PANEL, top)
+            square(top)
+            share(square, range(top + _PANEL, width, _PANEL))
+        share(functools.partial(_invert_columns, states, inverse, _PANEL), range(0, width, _PANEL)[::-1])
+    return (states, inverse[:, :width]) if _finish(moments, states, inverse) else None
 
 
-def factors_of(moments: Matrix) -> Matrix | None:
+def factors_of(moments: Matrix, share: Share | None = None) -> Matrix | None:
     """The triangles of a stack of scatter states, or None unless that is safe for all."""
-    states = new_triangles(len(moments), int(moments[0, WIDTH]))
-    return states if _factor_stack(moments, states) else None
+    triangles = []
+    for state in moments:
+        if (found := factor_and_invert(state[None], share)) is None:
+            return None
+        triangles.append(found[0])
+    return triangles[0] if len(triangles) == 1 else np.vstack(triangles)
 
 
 @entry
-def _factor_stack(moments: Matrix, states: Matrix) -> bool:
-    width, safe = int(moments[0, WIDTH]), True
-    for k in range(len(states)):
-        work = allocate(2 * width * pitch_for(width))
-        safe = safe and factor_scatter(
-            address(moments) + k * moments.shape[1], address(states) + k * states.shape[1], work
-        )
-        release(work)
-    return safe
+def _factor_square(moments: Matrix, packed: Floats, states: Matrix, size: int, top: int, start: int) -> None:
+    """Find the square of R from row `top` and column `start` on, both in `packed` and in the state."""
+    width = int(moments[0, WIDTH])
+    r = address(states) + triangle_start(width)
+    for left in range(start, min(start + size, width), STEP):
+        strip, count = address(packed) + strip_start(left), min(STEP, width - left)
+        bottom = min(top + size, left + count)
+        for i in range(top, bottom):
+            row, line = scatter_row(address(moments), i)[0], strip + i * STEP
+            for j in range(STEP):
+                line[j] = row[left + j] if i <= left + j and j < count else 0.0
+            if i >= left and row[i] == 0.0:  # a constant column stays out of the way
+                line[i - left] = 1.0
+        factor_strip(address(packed), width, left, top, bottom)
+        for i in range(top, bottom):
+            for j in range(count):
+                r[i * width + left + j] = strip[i * STEP + j]
 
 
 @entry
-def whiten_covariance(covariance: Matrix, whitener: Matrix) -> bool:
-    """whitener = R^-1, for R'R = covariance. Returns whether that is safe."""
-    width, pitch = len(covariance), pitch_for(len(covariance))
-    work = allocate(2 * width * pitch)
-    inverse = work + width * pitch
+def _invert_columns(states: Matrix, inverse: Matrix, count: int, start: int) -> None:
+    width, pitch = inverse.shape
+    r, strip = address(states) + triangle_start(width), allocate(STEP * width)
+    for left in range(start, min(start + count, width), STEP):
+        invert_strip(r, width, width, left, address(inverse), pitch, strip)
+    release(strip)
+
+
+@entry
+def _finish(moments: Matrix, states: Matrix, inverse: Matrix) -> bool:
+    """Give the triangle its totals and mean. Returns whether it is accurate."""
+    (width, pitch), safe = inverse.shape, True
+    r = address(states) + triangle_start(width)
+    for k in range(MEAN + 2 * width):
+        states[0, k] = moments[0, k]
     for i in range(width):
-        for j in range(i, width):
-            work[i * pitch + j] = covariance[i, j]
-    safe = _factor_and_invert(work, pitch, width, inverse)
-    for i in range(width):
-        for j in range(width):
-            whitener[i, j] = inverse[i * pitch + j]
-    release(work)
+        line, squares = address(inverse) + (i * pitch + i), scatter_row(address(moments), i)[0][i]
+        if squares == 0.0:
+            clear(r + i * width, width)
+        else:
+            safe &= squares >= NEGLIGIBLE and squares * dot(line, line, width - i) <= MOST_INFLATION
+    r[CHAIN] = 1.0
     return safe

@@ -28,11 +28,14 @@ from chanford.kernels.simd.tiles import (
     zero_tile,
 )
 from chanford.kernels.simd.vectors import load, multiply_add, sqrt, store, total
-from chanford.kernels.states.triangle import CHAIN, NEGLIGIBLE, is_sound, triangle_start
+from chanford.kernels.states.chan import WIDTH
+from chanford.kernels.states.triangle import CHAIN, NEGLIGIBLE, is_sound, merge_heads, triangle_start
 from chanford.kernels.target import LANES
 
 # Four reflectors: their taus, their heads, and dots[4 a + b], the product of columns a and b < a.
 _TAUS, _HEADS, _DOTS, _PANEL_SIZE = 0, 4, 8, 24
+_MERGED_ROWS = 256  # of another triangle at a time
+MERGE_WIDTH = 256  # from here on, reflections merge triangles faster than rotations do
 
 
 @inner
@@ -118,3 +121,21 @@ def add_chunk(states: Matrix, chunk: Integers) -> bool:
         absorb_block(state, block, rows)
     release(block.values)
     return is_sound(state, layout[COLUMNS])
+
+
+@entry
+def merge_wide(states: Matrix, others: Matrix) -> bool:
+    """`merge_triangles` for stacks of one. Rotations would read all of R for each row of the other."""
+    state, other, width = address(states), address(others), int(states[0, WIDTH])
+    r, theirs = state + triangle_start(width), other + triangle_start(width)
+    block, chain = new_block(width, _MERGED_ROWS), r[CHAIN]
+    for top in range(0, width, _MERGED_ROWS):
+        count = min(_MERGED_ROWS, width - top)
+        for j in range(width):
+            for i in range(_MERGED_ROWS):
+                block.values[j * block.pitch + i] = theirs[(top + i) * width + j] if i < count else 0.0
+        absorb_block(state, block, _MERGED_ROWS)
+    release(block.values)
+    r[CHAIN] = chain
+    merge_heads(state, other, width)
+    return is_sound(state, width)

@@ -11,7 +11,7 @@ from chanford.kernels.blocks.block import STEP
 from chanford.kernels.jit import inline, inner, shared
 from chanford.kernels.simd.memory import scratch
 from chanford.kernels.simd.primitive import Pointer
-from chanford.kernels.simd.tiles import add_outer, load_tile, splat_tile, zero_tile
+from chanford.kernels.simd.tiles import add_outer, load_tile, splat_tile, store_tile, zero_tile
 from chanford.kernels.simd.vectors import load, sqrt, store, total
 from chanford.kernels.target import LANES, LINE
 
@@ -27,16 +27,15 @@ def _eliminator(lines: int) -> Callable[..., None]:
 
     @inline
     def eliminate(
-        target: Pointer, factors: Pointer, strides: tuple[int, int], strip: Pointer, pitch: int, count: int
+        target: Pointer, factors: Pointer, strides: tuple[int, int], strip: Pointer, count: int
     ) -> None:
-        """Line m of `target` -= the sum of factors[m, k] * strip[k], over `count` rows of STEP columns."""
+        """Line m of `target` -= the sum of factors[m, k] * strip[k], over `count` lines of STEP columns."""
         sums = zero_tile(size)
         for k in range(count):
             down = splat_tile(factors + k * strides[1], strides[0], lines)
-            sums = add_outer(sums, down, load_tile(strip + k * pitch, LANES, 4))
+            sums = add_outer(sums, down, load_tile(strip + k * STEP, LANES, 4))
         for k in range(size):
-            place = target + (k // 4 * pitch + k % 4 * LANES)
-            store(place, load(place) - sums[k])
+            store(target + k * LANES, load(target + k * LANES) - sums[k])
 
     return eliminate
 
@@ -57,39 +56,57 @@ def clear(matrix: Pointer, size: int) -> None:
         matrix[k] = 0.0
 
 
+@shared
+def strip_start(left: int) -> int:
+    """Where the strip from column `left` on starts, in a triangle that is packed a strip at a time."""
+    return left * (left + STEP) // 2
+
+
 @inner
-def cholesky(matrix: Pointer, pitch: int, width: int) -> None:
-    """Replace an upper triangle S by R, with R'R = S. If S is not positive definite, R holds NaN."""
-    for left in range(0, width, STEP):
-        bottom = min(left + STEP, width)
-        for i in range(bottom):
-            line, top = matrix + i * pitch, i - i % 3 if i < bottom - bottom % 3 else 0
-            if i == top > 0:
-                _eliminate_three(line + left, matrix + i, (1, pitch), matrix + left, pitch, i)
-            above = matrix + top * pitch
-            _eliminate(line + left, above + i, (1, pitch), above + left, pitch, i - top)
-            _divide(line + left, line[i] if i < left else sqrt(line[i]))
-            for j in range(left, i):
+def factor_strip(packed: Pointer, width: int, left: int, top: int, bottom: int) -> None:
+    """Replace these rows of one strip of S by those of R, with R'R = S. NaN if S is not positive definite.
+
+    That needs the rows above, and R's columns before `bottom`.
+    """
+    strip = packed + strip_start(left)
+    for first in range(top, bottom, STEP):
+        columns, count = packed + strip_start(first), min(STEP, width - first)
+        for m in range(count):
+            i, done = first + m, first + m - m % 3 if m < count - count % 3 else 0
+            line, pivot = strip + i * STEP, columns + (i * STEP + m)
+            if i == done > 0:
+                _eliminate_three(line, columns + m, (1, STEP), strip, i)
+            _eliminate(line, columns + (done * STEP + m), (1, STEP), strip + done * STEP, i - done)
+            _divide(line, pivot[0] if first < left else sqrt(pivot[0]))
+            for j in range(i - left):
                 line[j] = 0.0
 
 
 @inner
-def invert_triangle(r: Pointer, pitch: int, width: int, inverse: Pointer) -> None:
-    """inverse = R^-1, for the first `width` rows and columns."""
+def invert_strip(
+    r: Pointer, pitch: int, width: int, left: int, inverse: Pointer, inverse_pitch: int, strip: Pointer
+) -> None:
+    """Write the STEP columns of R^-1 from `left` on, down to their diagonal. `strip` is room for them."""
+    bottom = min(left + STEP, width)
+    clear(strip, bottom * STEP)
+    for i in range(bottom - 1, -1, -1):
+        line, end = strip + i * STEP, i - i % 3 + 3 if i < bottom - bottom % 3 else bottom
+        factors, below = r + (i * pitch + i + 1), line + STEP
+        if i + 1 == end < bottom:
+            _eliminate_three(line + -2 * STEP, factors + -2 * pitch, (pitch, 1), below, bottom - end)
+        if i >= left:
+            line[i - left] += 1.0
+        _eliminate(line, factors, (pitch, 1), below, end - i - 1)
+        _divide(line, r[i * pitch + i])
+        store_tile(inverse + (i * inverse_pitch + left), LANES, load_tile(line, LANES, 4))
+
+
+@inner
+def invert_triangle(r: Pointer, pitch: int, width: int, inverse: Pointer, room: Pointer) -> None:
+    """inverse = R^-1, for the first `width` rows and columns. `room` holds STEP * width floats."""
     clear(inverse, width * pitch)
-    for i in range(width):
-        inverse[i * pitch + i] = 1.0
     for left in range(0, width, STEP):
-        bottom = min(left + STEP, width)
-        for i in range(bottom - 1, -1, -1):
-            line, end = inverse + i * pitch, i - i % 3 + 3 if i < bottom - bottom % 3 else bottom
-            factors, below = r + (i * pitch + i + 1), line + (pitch + left)
-            if i + 1 == end < bottom:
-                _eliminate_three(
-                    below + -3 * pitch, factors + -2 * pitch, (pitch, 1), below, pitch, bottom - end
-                )
-            _eliminate(line + left, factors, (pitch, 1), below, pitch, end - i - 1)
-            _divide(line + left, r[i * pitch + i])
+        invert_strip(r, pitch, width, left, inverse, pitch, room)
 
 
 @inner

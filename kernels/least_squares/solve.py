@@ -87,11 +87,13 @@ def solve_triangle(
     resolution: Pointer,
     solution: Pointer,
     work: Pointer,
+    is_inverted: bool = False,
 ) -> int:
     """Fill `solution` with the fit of least norm. Returns the rank, not counting the intercept.
 
     `resolution[j]` is the machine epsilon of the dtype that predictor j came in. `work` holds
-    `work_size(width)` floats. Nothing is allocated.
+    `work_size(width)` floats. Nothing is allocated. `is_inverted` says that the whitener
+    already holds the inverse of the predictors' R.
     """
     width, weight = int(state[WIDTH]), state[WEIGHT]
     pitch, r, mean = pitch_for(width + 1), state + triangle_start(width), state + MEAN
@@ -120,7 +122,7 @@ def solve_triangle(
     for j in range(p):
         bound = bound if abs(work[j * pitch + j]) > noise[j] else 1.0
     if bound < 1.0:
-        invert_triangle(work, pitch, p, whitener)
+        invert_triangle(work, pitch, 0 if is_inverted else p, whitener, work + width * pitch)
         for j in range(p):
             variances[1 + j] = dot(whitener + j * pitch, whitener + j * pitch, p)
             bound += noise[j] * variances[1 + j] * noise[j]
@@ -170,7 +172,7 @@ def _solve_dependent(state: Pointer, p: int, noise: Pointer, solution: Pointer, 
         if dot(line, line, p) > 1e-30:  # with few rows, most lines hold only the rounding of rounding
             height = i + 1
     steps = pivoted_qr(r, pitch, height, p, width, order, 1.0)
-    invert_triangle(r, pitch, steps, inverse)
+    invert_triangle(r, pitch, steps, inverse, least)
     column_squares(inverse, pitch, steps, steps, row)  # each is about 1 / (least singular value so far)^2
     rank = 0
     while rank < steps and row[rank] < 1.0:
@@ -219,11 +221,20 @@ def _solve_dependent(state: Pointer, p: int, noise: Pointer, solution: Pointer, 
 
 
 @entry
-def solve_state(states: Matrix, resolution: Floats, intercept: bool, ridge: float, solution: Matrix) -> int:
+def solve_state(
+    states: Matrix, resolution: Floats, intercept: bool, ridge: float, solution: Matrix, is_inverted: bool
+) -> int:
     """`solve_triangle` for a stack of one state, with as many predictors as there are resolutions."""
     work = allocate(work_size(int(states[0, WIDTH])))
     rank = solve_triangle(
-        address(states), resolution.size, intercept, ridge, address(resolution), address(solution), work
+        address(states),
+        resolution.size,
+        intercept,
+        ridge,
+        address(resolution),
+        address(solution),
+        work,
+        is_inverted,
     )
     release(work)
     return rank

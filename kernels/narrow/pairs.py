@@ -5,11 +5,13 @@ Only Z'Z is a full product. A row of M'[Z Z^2 M] is the column totals, less the 
 
 import numpy as np
 
-from chanford.kernels.jit import Matrix, Values, entry
+from chanford.kernels.jit import Indices, Integers, Matrix, Values, entry
 from chanford.kernels.narrow.integers import Shorts, Sums, centred, quotient, set_count
-from chanford.kernels.simd.memory import address, scratch
+from chanford.kernels.simd.cells import STRIP, sum_listed_rows
+from chanford.kernels.simd.memory import address, allocate, as_like, location, prefetch, release, scratch
 from chanford.kernels.states.chan import MEAN
 from chanford.kernels.states.scatter import scatter_row
+from chanford.kernels.target import LINE
 
 
 @entry
@@ -33,21 +35,44 @@ def split_gaps(values: Values, origin: float, shorts: Shorts, left: int) -> bool
 
 
 @entry
-def add_where_present(sums: Matrix, shorts: Shorts, totals: Sums, top: int, bottom: int) -> None:
-    """sums += M' shorts, in these rows. `totals` sums all the rows of `shorts`."""
-    rows, size = shorts.shape
-    marks, own = address(shorts) + 2 * len(sums), scratch(address(totals), size)
-    for j in range(top, bottom):
-        mark = 0 if 2 * totals[2 * len(sums) + j] > rows else 1  # the rarer one
-        for k in range(size):
-            own[k] = 0
-        for i in range(rows):
-            if marks[i * size + j] == mark:
-                row = address(shorts) + i * size
-                for k in range(size):
-                    own[k] += row[k]
-        for k in range(size):
-            sums[j, k] += own[k] if mark else totals[k] - own[k]
+def list_rarer(shorts: Shorts, totals: Sums, bounds: Integers, rows: Indices) -> None:
+    """For each column j, list in rows[bounds[j] : bounds[j + 1]] those that lack it, or else that have it."""
+    width = len(bounds) - 1
+    ends, rarer = scratch(address(bounds), width), scratch(address(shorts), width)
+    for j in range(width):
+        present = totals[2 * width + j]
+        rarer[j], ends[j] = 2 * present <= len(shorts), bounds[j]
+        bounds[j + 1] = bounds[j] + min(present, len(shorts) - present)
+    for i in range(len(shorts)):
+        marks = address(shorts) + (3 * i + 2) * width
+        for j in range(width):
+            if marks[j] == rarer[j]:
+                rows[ends[j]], ends[j] = i, ends[j] + 1
+
+
+@entry
+def add_where_present(
+    sums: Matrix, shorts: Shorts, totals: Sums, bounds: Integers, rows: Indices, left: int
+) -> None:
+    """sums += M' shorts, in the STRIP columns from `left` on. `totals` sums all the rows of `shorts`."""
+    (count, size), room = shorts.shape, allocate(len(shorts) * STRIP // 4)
+    strip, own, width = (
+        as_like(address(shorts), room),
+        scratch(address(totals), STRIP),
+        min(STRIP, size - left),
+    )
+    for i in range(count):
+        for k in range(width):
+            strip[i * STRIP + k] = address(shorts)[i * size + left + k]
+    for j in range(len(sums)):
+        sum_listed_rows(own, strip, address(rows) + bounds[j], bounds[j + 1] - bounds[j])
+        for k in range(0, STRIP, LINE // 8):
+            prefetch(location(address(sums) + ((j + 4) * size + left + k)))
+        target, whole = address(sums) + (j * size + left), address(totals) + left
+        are_present = 2 * totals[2 * len(sums) + j] <= count
+        for k in range(width):
+            target[k] += own[k] if are_present else whole[k] - own[k]
+    release(room)
 
 
 @entry

@@ -10,6 +10,7 @@ from chanford.kernels.target import LANES
 _CELLS = 2 * LANES  # in a vector
 TALL, BROAD = 6, 2 * _CELLS  # the columns on each side of a tile: 12 vectors of sums
 PANEL = 3 * BROAD  # columns that lie side by side in memory. Both sides of a tile divide it.
+STRIP = 8 * _CELLS  # sums of one row that stay in registers
 
 
 def _multiply_add(builder: Builder, a: Value, b: Value, sums: Value) -> Value:
@@ -43,3 +44,17 @@ def add_cell_tile(builder: Builder, sums: Value, left: Value, right: Value, dept
     for (i, j), total in tile.items():
         place = vector_at(sums, i * PANEL + j)
         builder.store(add(builder.load(place, align=4), builder.load(total)), place, align=4)
+
+
+@primitive(types.void)
+def sum_listed_rows(builder: Builder, sums: Value, shorts: Value, rows: Value, count: Value) -> None:
+    """sums = the sum of these rows of `shorts`, which have STRIP int16 each, as int32."""
+    narrow, wide = ir.VectorType(ir.IntType(16), STRIP), ir.VectorType(I32, STRIP)
+    total, table = (
+        cgutils.alloca_once_value(builder, wide(None)),
+        builder.bitcast(shorts, narrow.as_pointer()),
+    )
+    with cgutils.for_range(builder, count) as loop:
+        row = builder.load(builder.gep(table, [builder.load(builder.gep(rows, [loop.index]))]), align=2)
+        builder.store(builder.add(builder.load(total), builder.sext(row, wide)), total)
+    builder.store(builder.load(total), builder.bitcast(sums, wide.as_pointer()), align=4)

@@ -55,6 +55,12 @@ def as_integers(builder: Builder, pointer: Value) -> Value:
     return builder.bitcast(pointer, I64.as_pointer())
 
 
+@primitive(lambda like, pointer: like)
+def as_like(builder: Builder, like: Value, pointer: Value) -> Value:
+    """A pointer to the same memory, with the elements of the pointer `like`."""
+    return builder.bitcast(pointer, like.type)
+
+
 @primitive(PointerType(vector))
 def as_vectors(builder: Builder, pointer: Value) -> Value:
     """A pointer whose elements are whole Vectors. It must be aligned, as `allocate` and `scratch` are."""

@@ -79,6 +79,13 @@ def merge_triangle(state: Pointer, other: Pointer, width: int) -> None:
         for j in range(i, width):
             row[j] = theirs[i * width + j]
         rotate_in(r, width, width, row, i)
+    merge_heads(state, other, width)
+
+
+@inner
+def merge_heads(state: Pointer, other: Pointer, width: int) -> None:
+    """Finish a merge, once R has taken the rows of the other's."""
+    r, theirs, row = state + triangle_start(width), other + triangle_start(width), scratch(state, width)
     r[LOG_PRECISION] += theirs[LOG_PRECISION]
     r[CHAIN] = where(r[CHAIN] < theirs[CHAIN], theirs[CHAIN], r[CHAIN])
     _add_delta(r, width, combine(state, other, width, row), row)

@@ -19,7 +19,7 @@ from chanford.sources.streams.stream import Needs
 from chanford.sources.tables.table import Table
 
 # Values in a chunk. Below the least, handing it to a thread costs more than it saves.
-LEAST_VALUES, MOST_VALUES, _MOST_COPIED = 1 << 18, 1 << 21, 1 << 19
+LEAST_VALUES, MOST_VALUES, _MOST_COPIED, _MOST_SQUARE = 1 << 18, 1 << 21, 1 << 19, 1 << 23
 _MOST_ENTRIES = 1 << 25  # in a sparse chunk, which is a view, and which threads share
 LEAST_ROWS = 4096  # a merge costs about as much as a hundred rows
 
@@ -65,7 +65,8 @@ class Aligned:
         if rows * width <= LEAST_VALUES and most_rows is None:
             return [(0, rows)]
         if data.copies or (y and y.copies):
-            most = max(_MOST_COPIED // width, min(LEAST_ROWS, MOST_VALUES // width), 1)
+            square = min(least_rows, 2 * width, _MOST_SQUARE // width)  # about the size of a scatter
+            most = max(_MOST_COPIED // width, min(LEAST_ROWS, MOST_VALUES // width), square, 1)
         else:
             most = max(
                 min(max(max(rows, among) * width >> 4, LEAST_VALUES), MOST_VALUES) // width, least_rows

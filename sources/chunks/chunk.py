@@ -14,7 +14,7 @@ from chanford.sources.chunks.sparse_rows import SparseRows
 from chanford.sources.columns.labels import Categorical
 from chanford.sources.columns.schema import Name, Schema
 from chanford.sources.system.messages import option
-from chanford.sources.system.threads import map_in_order, thread_count
+from chanford.sources.system.threads import share
 
 OMIT_ADVICE = "Pass " + option("nan_policy", "omit") + " to leave out missing values"
 
@@ -72,9 +72,7 @@ class Chunk:
 
     def share[Item](self, function: Callable[[Item], object], items: Sequence[Item]) -> None:
         """Call `function` on every item, using the threads that this chunk was given."""
-        threads = thread_count(self.threads) if len(items) > 1 else 1
-        for _ in map(function, items) if threads == 1 else map_in_order(function, items, threads):
-            pass
+        share(function, items, self.threads)
 
     def with_roles(self, **roles: NDArray[Any] | None) -> "Chunk":
         """The chunk with other values in these roles, or without those that are None."""

@@ -33,7 +33,9 @@ def with_gaps(values: NDArray[Any], missing: Any) -> NDArray[Any]:
         return as_pairs(np.where(missing, np.nan, values["rounded"]), values["remainder"])
     if values.dtype.kind == "f" and values.itemsize <= 8:
         return np.where(missing, values.dtype.type(np.nan), values)
-    rounded, remainders = split(values) if values.itemsize >= 8 else (values.astype(np.float64), np.zeros(()))
+    if values.itemsize < 8:
+        return np.where(missing, np.nan, values)
+    rounded, remainders = split(values)
     rounded[missing] = np.nan
     is_long = remainders.any() if values.dtype.kind == "f" else (abs(rounded) >= LONG).any()
     return as_pairs(rounded, remainders) if is_long else rounded

@@ -8,7 +8,7 @@ import functools
 import operator
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 _VARIABLES = ("CHANFORD_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
@@ -98,3 +98,10 @@ def _run_here[Item, Result](function: Callable[[Item], Result], item: Item) -> F
     except Exception as error:  # raised in its turn, so that the first bad row is the one reported
         future.set_exception(error)
     return future
+
+
+def share[Item](function: Callable[[Item], object], items: Sequence[Item], threads: int | None) -> None:
+    """Call `function` on every item, on any of the threads."""
+    threads = thread_count(threads) if len(items) > 1 else 1
+    for _ in map(function, items) if threads == 1 else map_in_order(function, items, threads):
+        pass
