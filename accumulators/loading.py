@@ -4,7 +4,8 @@ import os
 from typing import Any
 
 from chanford.accumulators.covariance.accumulators import Covariance, Variance
-from chanford.accumulators.grouped.accumulators import GroupedCovariance, GroupedRegression
+from chanford.accumulators.covariance.higher import HigherMoments
+from chanford.accumulators.grouped.accumulators import GroupedCovariance, GroupedRegression, GroupedVariance
 from chanford.accumulators.regression.leverage import Leverage
 from chanford.accumulators.regression.regression import Regression
 from chanford.accumulators.saving.fields import Fields
@@ -15,7 +16,16 @@ from chanford.sources.system.atomic_write import Path
 
 _KINDS: dict[str, Any] = {
     kind.__name__: kind
-    for kind in (Variance, Covariance, Regression, Leverage, GroupedCovariance, GroupedRegression)
+    for kind in (
+        Variance,
+        HigherMoments,
+        Covariance,
+        Regression,
+        Leverage,
+        GroupedVariance,
+        GroupedCovariance,
+        GroupedRegression,
+    )
 }
 
 

@@ -4,10 +4,12 @@ from . import plot as plot
 from . import sklearn as sklearn
 from .accumulators.covariance.accumulators import Covariance as Covariance
 from .accumulators.covariance.accumulators import Variance as Variance
+from .accumulators.covariance.higher import HigherMoments as HigherMoments
 from .accumulators.covariance.removal_error import PrecisionError as PrecisionError
 from .accumulators.geometry.components import PrincipalComponents as PrincipalComponents
 from .accumulators.grouped.accumulators import GroupedCovariance as GroupedCovariance
 from .accumulators.grouped.accumulators import GroupedRegression as GroupedRegression
+from .accumulators.grouped.accumulators import GroupedVariance as GroupedVariance
 from .accumulators.grouped.fits import GroupedFit as GroupedFit
 from .accumulators.inference.hypotheses import FTest as FTest
 from .accumulators.inference.influence import Influence as Influence
@@ -17,11 +19,20 @@ from .accumulators.regression.leverage import Leverage as Leverage
 from .accumulators.regression.regression import Regression as Regression
 from .accumulators.results.fit import Fit as Fit
 from .accumulators.results.many_fits import Fits as Fits
+from .accumulators.results.target_fits import TargetFits as TargetFits
 from .accumulators.window import Window as Window
+from .columns import kurtosis as kurtosis
+from .columns import mean as mean
+from .columns import skew as skew
+from .columns import std as std
+from .columns import var as var
 from .models.least_squares.cross_validation import CrossValidation as CrossValidation
 from .models.least_squares.cross_validation import cross_validate as cross_validate
+from .models.least_squares.each import Scan as Scan
+from .models.least_squares.each import ols_each as ols_each
 from .models.least_squares.ols import leverage as leverage
 from .models.least_squares.ols import ols as ols
+from .models.pca import pca as pca
 from .models.robust.fit import ConvergenceError as ConvergenceError
 from .models.robust.fit import RobustFit as RobustFit
 from .models.robust.huber import huber as huber
@@ -35,9 +46,6 @@ from .models.windows.rolling import rolling_ols as rolling_ols
 from .moments import corr as corr
 from .moments import cov as cov
 from .moments import cross_cov as cross_cov
-from .moments import mean as mean
-from .moments import std as std
-from .moments import var as var
 from .sources.files.csv.options import csv as csv
 from .warming import warmup as warmup
 

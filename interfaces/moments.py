@@ -1,16 +1,14 @@
-"""Moments in one call."""
+"""Covariance and correlation in one call."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
-
-import numpy as np
 
 from chanford.accumulators.arithmetic.choice import Arithmetic
 from chanford.accumulators.core.checks import as_number, check_ddof, refuse_iterated_vectors, require_table
 from chanford.accumulators.core.omissions import Omissions
 from chanford.accumulators.covariance.moments import Moments
-from chanford.accumulators.covariance.passes import summarise_covariance, summarise_variances
-from chanford.sources import Data, Name, NanPolicy, Options, Schema, Source, open_source
+from chanford.accumulators.covariance.passes import summarise_covariance
+from chanford.sources import Axis, Data, Dim, Name, NanPolicy, Options, Schema, Source, open_source
 from chanford.sources.chunks.chunk import OMIT_ADVICE
 from chanford.sources.tables.arrays import as_real_array
 
@@ -23,79 +21,14 @@ _PAIRWISE_ADVICE = (
 )
 
 
-def mean(
-    X: Data,
-    *,
-    fweights: Data = None,
-    aweights: Data = None,
-    columns: Sequence[Name] | None = None,
-    nan_policy: NanPolicy = "raise",
-    threads: int | None = None,
-    progress: bool | None = None,
-) -> Any:
-    """The mean of each column: shape (d,) for X of shape (n, d), and a float for 1-D input.
-
-    >>> import chanford as cf
-    >>> cf.mean([[1, 10], [3, 30]])
-    array([ 2., 20.])
-    """
-    options = Options(nan_policy, threads, progress, columns)
-    source = open_source(X, options, fweights=fweights, aweights=aweights)
-    return source.schema.vector(summarise_variances(source, spread=False).require_rows().means())
-
-
-def var(
-    X: Data,
-    *,
-    ddof: float = 1,
-    fweights: Data = None,
-    aweights: Data = None,
-    columns: Sequence[Name] | None = None,
-    nan_policy: NanPolicy = "raise",
-    threads: int | None = None,
-    progress: bool | None = None,
-) -> Any:
-    """The variance of each column: shape (d,) for X of shape (n, d), and a float for 1-D input.
-
-    >>> import chanford as cf
-    >>> cf.var([4_000_000_000, 4_000_000_002, 4_000_000_004])
-    4.0
-    """
-    ddof = check_ddof(ddof)
-    options = Options(nan_policy, threads, progress, columns)
-    source = open_source(X, options, fweights=fweights, aweights=aweights)
-    return source.schema.vector(summarise_variances(source).require_rows().variances(ddof))
-
-
-def std(
-    X: Data,
-    *,
-    ddof: float = 1,
-    fweights: Data = None,
-    aweights: Data = None,
-    columns: Sequence[Name] | None = None,
-    nan_policy: NanPolicy = "raise",
-    threads: int | None = None,
-    progress: bool | None = None,
-) -> Any:
-    """The standard deviation of each column: shape (d,) for X of shape (n, d), and a float for 1-D input.
-
-    >>> import chanford as cf
-    >>> cf.std([1, 3, 5])
-    2.0
-    """
-    ddof = check_ddof(ddof)
-    options = Options(nan_policy, threads, progress, columns)
-    source = open_source(X, options, fweights=fweights, aweights=aweights)
-    return source.schema.vector(np.sqrt(summarise_variances(source).require_rows().variances(ddof)))
-
-
 def cov(
     X: Data,
     y: Data = None,
     *,
     ddof: float = 1,
     rowvar: bool = False,
+    axis: Axis = 0,
+    dim: Dim = None,
     fweights: Data = None,
     aweights: Data = None,
     columns: Sequence[Name] | None = None,
@@ -123,7 +56,7 @@ def cov(
     """
     ddof = check_ddof(ddof)
     policy, least = _check_pairwise(nan_policy, min_periods)
-    options = Options(policy, threads, progress, columns)
+    options = Options(policy, threads, progress, columns, None, axis, dim)
     source = _open(X, y, rowvar, options, fweights=fweights, aweights=aweights)
     if least is not None:
         return _joint_schema(source).matrix(_pairs(source, arithmetic).covariance(ddof, least))
@@ -135,6 +68,8 @@ def corr(
     y: Data = None,
     *,
     rowvar: bool = False,
+    axis: Axis = 0,
+    dim: Dim = None,
     fweights: Data = None,
     aweights: Data = None,
     columns: Sequence[Name] | None = None,
@@ -152,7 +87,7 @@ def corr(
            [-0.5,  1. ]])
     """
     policy, least = _check_pairwise(nan_policy, min_periods)
-    options = Options(policy, threads, progress, columns)
+    options = Options(policy, threads, progress, columns, None, axis, dim)
     source = _open(X, y, rowvar, options, fweights=fweights, aweights=aweights)
     if least is not None:
         return _joint_schema(source).matrix(_pairs(source, arithmetic).correlation(least))
@@ -165,6 +100,8 @@ def cross_cov(
     *,
     ddof: float = 1,
     rowvar: bool = False,
+    axis: Axis = 0,
+    dim: Dim = None,
     fweights: Data = None,
     aweights: Data = None,
     columns: Sequence[Name] | None = None,
@@ -184,7 +121,7 @@ def cross_cov(
            [-1.]])
     """
     ddof = check_ddof(ddof)
-    options = Options(nan_policy, threads, progress, columns)
+    options = Options(nan_policy, threads, progress, columns, None, axis, dim)
     source = _open(X, Y, rowvar, options, fweights=fweights, aweights=aweights)
     if source.targets is None:
         raise TypeError("cross_cov needs Y; for the columns of X with each other, use cov")
@@ -199,6 +136,8 @@ def cross_cov(
 
 
 def _open(X: Data, y: Data, rowvar: bool, options: Options, **weights: Data) -> Source:
+    if rowvar and (options.axis != 0 or options.dim is not None):
+        raise ValueError("rowvar=True means axis=1, so it cannot go with axis= or dim=")
     if rowvar:
         X, y = _transposed(X, "the data"), None if y is None else _transposed(y, "y")
     return open_source(X, options, y=y, **weights)

@@ -2,16 +2,26 @@
 
 import functools
 import numbers
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from chanford.sources.arguments.inputs import is_dask, is_file_name, open_chunk_list, open_input, open_table
+from chanford.sources.arguments.dimensions import arrange_labelled
+from chanford.sources.arguments.inputs import (
+    is_dask,
+    is_file_name,
+    is_xarray,
+    open_chunk_list,
+    open_input,
+    open_table,
+)
 from chanford.sources.arguments.options import TABLE, Expected, Options, check_nan_policy
 from chanford.sources.arguments.picking import Picker, names_column
 from chanford.sources.chunks.roles import DATA, ROLES, WEIGHTS, holds_labels
 from chanford.sources.columns.labels import exact_array
+from chanford.sources.columns.schema import Schema
 from chanford.sources.passes.in_memory import LocalSource
 from chanford.sources.passes.small_arrays import SmallSource, small_chunk
 from chanford.sources.passes.source import Source
@@ -32,16 +42,28 @@ def open_source(data: Data, options: Options, expected: Expected = TABLE, **role
     check_nan_policy(options.nan_policy)
     check_threads(options.threads)
     beside = {role: value for role, value in roles.items() if value is not None}
+    labelled = "xarray" in sys.modules and any(map(is_xarray, (data, *beside.values())))
+    if labelled or options.dim is not None or type(options.axis) is not int or options.axis:
+        data, beside, labels, rows = arrange_labelled(data, beside, options, expected)
+        (source := _open_fully(data, options, expected, beside, labels)).row_schema = rows
+        return source
     if chunk := small_chunk(data, options, expected, beside):
         return SmallSource(chunk, options, functools.partial(_open_fully, data, options, expected, beside))
     return _open_fully(data, options, expected, beside)
 
 
-def _open_fully(data: Data, options: Options, expected: Expected, beside: dict[str, Any]) -> Source:
+def _open_fully(
+    data: Data,
+    options: Options,
+    expected: Expected,
+    beside: dict[str, Any],
+    labels: dict[str, Schema] | None = None,
+) -> Source:
     categorical = options.categorical
     if categorical is None and expected.categoricals and not isinstance(data, np.ndarray):
         categorical = ()
     picker = Picker(options.nan_policy == "omit", {}, options.columns, expected.like, categorical, expected)
+    picker.labels = labels
     source = (_open_dask if is_dask(data) else _open_here)(data, beside, picker, options)
     if expected.passes > 1:  # a list gives the same chunks each time, so those on a GPU can stay there
         source.watch(surely=not isinstance(data, (list, tuple)))
@@ -84,6 +106,7 @@ def _check_passes(each: Table | Stream, argument: str, passes: int) -> None:
 
 def _take_references(beside: dict[str, Any], table: Table, picker: Picker) -> dict[str, Any]:
     """Record the arguments that name columns of `table`, and return the others."""
+    table = picker.labelled(DATA, table)
     for role, value in beside.items():
         if isinstance(value, str):
             if names_column(table, value) or not is_file_name(value):

@@ -47,10 +47,10 @@ def keeping_digits[Function: Callable[..., Matrix]](states_of: Function) -> Func
 
 
 @keeping_digits
-def column_states(chunk: Chunk, spread: bool) -> Matrix:
-    """A state for each column. Without `spread`, only the means have to be finite."""
+def column_states(chunk: Chunk, spread: bool, size: int = variance.STATE_SIZE) -> Matrix:
+    """A state for each column. Without `spread`, only the means must be finite. `size` may suit powers."""
     width = chunk.width
-    states = np.empty((width, variance.STATE_SIZE))
+    states = np.empty((width, size))
 
     def fill_strip(left: int) -> None:
         arrays = select_columns(chunk.arrays, left, left + _BROAD)
@@ -65,7 +65,7 @@ def column_states(chunk: Chunk, spread: bool) -> Matrix:
 
 def _fill_columns(states: Matrix, chunk: Chunk, arrays: list[NDArray[Any]], spread: bool) -> None:
     """Make `states` those of `arrays`, which are some of the chunk's columns."""
-    if not chunk.is_plain:
+    if not chunk.is_plain or states.shape[1] != variance.STATE_SIZE:
         states[:], layout = 0.0, describe(arrays, chunk.fweights, chunk.aweights, chunk.omit)
         variance.add_columns(states, layout, spread)
         finite = scatter.is_finite(states)

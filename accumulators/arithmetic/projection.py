@@ -1,14 +1,17 @@
 """Per-row linear results of a chunk: predictions, residuals, leverage and the like."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from chanford.accumulators.arithmetic.choice import kernels_for
 from chanford.kernels.jit import Floats, Matrix
 from chanford.sources import Chunk
-from chanford.sources.chunks.chunk import reads_devices
+from chanford.sources.chunks.chunk import as_floats, reads_devices
+from chanford.sources.chunks.long_numbers import about, row_weights
+from chanford.sources.chunks.selection import dense_pieces, pieces, with_columns
 
+_FEW_TARGETS = 16
 _NO_VALUES, _NO_MATRIX = np.empty(0), np.empty((0, 0))
 
 
@@ -23,6 +26,9 @@ class Projection(NamedTuple):
     base: float = 0.0
     matrix: Matrix = _NO_MATRIX
     offsets: Floats = _NO_VALUES
+    # If not None, the matrix has no rows for y. These of its columns, less their origin, join the products.
+    targets: Any = None
+    by_cell: bool = False  # whether a gap in one of those leaves the rest of its row as it is
 
     @reads_devices
     def squares(self, chunk: Chunk, out: Floats) -> None:
@@ -30,11 +36,54 @@ class Projection(NamedTuple):
 
     @reads_devices
     def products(self, chunk: Chunk, out: Any) -> None:
-        kernels_for(chunk).project(chunk, self, _NO_VALUES, out.reshape(chunk.rows, self.matrix.shape[1]))
+        out = out.reshape(chunk.rows, self.matrix.shape[1])
+        if self.targets is None:
+            kernels_for(chunk).project(chunk, self, _NO_VALUES, out)
+        else:
+            self._add_targets(chunk, out)
+
+    @np.errstate(all="ignore")
+    def _add_targets(self, chunk: Chunk, out: Matrix) -> None:
+        if chunk.device:
+            from chanford.kernels.cuda.runtime import Declined
+
+            raise Declined
+        p = len(self.matrix)
+        predictors = with_columns(chunk, 0, p)
+        try:
+            kernels_for(predictors).project(
+                predictors, self._replace(origin=self.origin[:, :p]), _NO_VALUES, out
+            )
+        except ValueError:
+            _refuse(chunk)
+        origin = np.empty(self.origin[:, p:].shape)
+        origin[:, self.targets] = self.origin[:, p:]
+        for rows, piece in pieces(with_columns(chunk, p, chunk.width), 1 + (1 << 16) // out.shape[1]):
+            piece, (high, low) = about(piece, origin)
+            values = np.hstack([as_floats(array) for array in piece.arrays])
+            out[rows] += ((values - high) - low)[:, self.targets]
+            if (odd := ~np.isfinite(values)).any():
+                if (np.isinf(values) if chunk.omit else odd)[
+                    row_weights(with_columns(piece, 0, 0)) > 0
+                ].any():
+                    _refuse(chunk)
+                if not self.by_cell:
+                    out[rows][odd.any(axis=1)] = np.nan
 
     def both(self, chunk: Chunk, squares: Floats, products: Matrix) -> None:
         """Fill `squares`, shape (rows,), and `products`, shape (rows, outputs), in one reading."""
         kernels_for(chunk).project(chunk, self, squares, products)
+
+
+def _refuse(chunk: Chunk) -> NoReturn:
+    for _, piece in dense_pieces(chunk) if chunk.is_sparse else pieces(chunk):
+        piece.check()
+    raise chunk.overflow()
+
+
+def has_many_targets(predictors: int, targets: int) -> bool:
+    """Whether a matrix of all pairs of targets would outweigh what a fit needs."""
+    return targets > max(_FEW_TARGETS, predictors)
 
 
 class LinearFunction(NamedTuple):
@@ -48,7 +97,12 @@ class LinearFunction(NamedTuple):
         coef = self.params[:, 1:].T
         return Projection(self.origin, matrix=coef, offsets=self.origin[0, len(coef) :])
 
-    def residuals(self) -> Projection:
+    def residuals(self, by_cell: bool = False) -> Projection:
         """For chunks that hold y."""
+        targets, coef = len(self.params), self.params[:, 1:].T
+        if by_cell or has_many_targets(len(coef), targets):
+            return Projection(
+                self.origin, matrix=-coef, offsets=np.zeros(targets), targets=slice(None), by_cell=by_cell
+            )
         matrix = np.vstack([-self.params[:, 1:].T, np.eye(len(self.params))])
         return Projection(self.origin, matrix=matrix, offsets=np.zeros(len(self.params)))

@@ -18,7 +18,6 @@ from chanford.accumulators.arithmetic.sparse_columns import (
     sparse_rows,
     states_of_columns,
     weight_columns,
-    with_arrays,
 )
 from chanford.accumulators.arithmetic.sparse_columns import column_states as column_states
 from chanford.kernels.jit import Floats, Integers, Matrix
@@ -31,7 +30,7 @@ from chanford.kernels.states.views import Scatters, States
 from chanford.sources import Chunk
 from chanford.sources.chunks.chunk import as_floats
 from chanford.sources.chunks.long_numbers import has_long_numbers
-from chanford.sources.chunks.selection import dense_pieces
+from chanford.sources.chunks.selection import dense_pieces, with_arrays
 from chanford.sources.chunks.sparse_rows import Entries, SparseRows
 
 _BLOCK_ENTRIES = 1 << 20  # of Z at a time, within the last cache

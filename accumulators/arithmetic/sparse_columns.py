@@ -1,7 +1,6 @@
 """The weights of a sparse chunk's rows, and the state of each of its columns."""
 
 import contextlib
-import dataclasses
 from collections.abc import Callable
 from typing import Any, NoReturn, cast
 
@@ -14,10 +13,10 @@ from chanford.kernels.sparse import column_sums
 from chanford.kernels.sparse.column_sums import FIRST, GAPS, SECOND, SIZE, STORED
 from chanford.kernels.states.scatter import merge_stacks
 from chanford.kernels.states.views import Scatters, States
-from chanford.sources import Chunk, Schema
+from chanford.sources import Chunk
 from chanford.sources.chunks.chunk import as_floats
 from chanford.sources.chunks.roles import WEIGHTS
-from chanford.sources.chunks.selection import dense_pieces, select_rows
+from chanford.sources.chunks.selection import dense_pieces, select_rows, with_arrays
 from chanford.sources.chunks.sparse_rows import SparseRows
 
 _TASK_ENTRIES = 1 << 22
@@ -86,13 +85,6 @@ def _sum_entries(chunk: Chunk) -> Matrix:
 
 def sparse_rows(chunk: Chunk) -> SparseRows:
     return cast(SparseRows, chunk.arrays[0])
-
-
-def with_arrays(chunk: Chunk, arrays: list[Any]) -> Chunk:
-    """The chunk's rows and weights, with other columns."""
-    return dataclasses.replace(
-        chunk, arrays=arrays, schema=Schema((sum(a.shape[1] for a in arrays),)), targets=None
-    )
 
 
 def weight_columns(chunk: Chunk) -> Matrix:

@@ -154,14 +154,17 @@ class Accumulator[S: Summary](Mergeable):
 
     def _open(self, X: Data, options: Options, **roles: Data) -> Source:
         """New rows, with the columns and the named roles of the earlier ones."""
-        expected = self._expected
+        expected = self._expected._replace(ordered=True) if self.halflife else self._expected
         if held := self._peek():
             expected = expected._replace(like=held.schema, remembered=self._references)
         return open_source(X, options, expected, **roles)
 
     def _add(self, source: Source, elapsed: float | None = None) -> Self:
         """Rows are one unit of time apart, or all come after `elapsed`."""
-        omissions, targets = Omissions(source), targets_of(source) if self._expected.y else None
+        omissions, targets = (
+            Omissions(source),
+            targets_of(source, "by" not in source.roles) if self._expected.y else None,
+        )
         if elapsed is not None:
             span, summary = self._check_elapsed(elapsed), self._summarise(omissions.source)
             clock = Clock(span, Faded.of_fresh(summary) if targets else Faded())
@@ -282,4 +285,4 @@ def as_counts(totals: Floats, whole: bool) -> NDArray[Any]:
 
 def _named(old: Schema, new: Schema) -> Schema:
     """Names are kept from the first data that has any."""
-    return new if new.names and not old.names else old
+    return new if (new.names and not old.names) or (new.grid and not (old.grid or old.names)) else old

@@ -39,10 +39,14 @@ def check_ridge(ridge: float) -> float:
     return value
 
 
+def check_flag(flag: bool, argument: str) -> bool:
+    if not isinstance(flag, (bool, np.bool_)):
+        raise TypeError(f"{argument} must be True or False; got {flag!r:.60}")
+    return bool(flag)
+
+
 def check_intercept(intercept: bool) -> bool:
-    if not isinstance(intercept, (bool, np.bool_)):
-        raise TypeError(f"intercept must be True or False; got {intercept!r:.60}")
-    return bool(intercept)
+    return check_flag(intercept, "intercept")
 
 
 def require_table(schema: Schema) -> None:
@@ -54,21 +58,22 @@ def require_table(schema: Schema) -> None:
     if len(schema.shape) > 1:
         raise ValueError(
             f"the data must be 2-D, but its rows have shape {schema.shape}. If only the last axis holds "
-            f"variables, as in (batch, tokens, width), use X.reshape(-1, {schema.shape[-1]}). If every "
-            "cell is a variable, as the pixels of images are, use X.reshape(len(X), -1)."
+            f"variables, as in (batch, tokens, width), use X.reshape(-1, {schema.shape[-1]}), or list all "
+            "other axes in axis= or dim=. If every cell is a variable, as the pixels of images are, use "
+            "X.reshape(len(X), -1)."
         )
 
 
-def require_flat_rows(source: Source) -> None:
+def require_flat_rows(source: Source, stacked_y: bool = False) -> None:
     """Refuse X or y whose rows have several axes, such as images."""
-    for argument, schema in (("X", source.schema), ("y", source.targets)):
+    for argument, schema in (("X", source.schema), ("y", None if stacked_y else source.targets)):
         if schema and len(schema.shape) > 1:
             raise ValueError(f"{argument} must be 1-D or 2-D, but its rows have shape {schema.shape}")
 
 
-def targets_of(source: Source) -> Schema:
+def targets_of(source: Source, stacked: bool = False) -> Schema:
     """The schema of y in a regression. It is `chosen` if y was given by name."""
-    require_flat_rows(source)
+    require_flat_rows(source, stacked)
     assert source.targets is not None
     return source.targets._replace(chosen="y" in source.references)
 

@@ -21,7 +21,7 @@ _KEYWORDS = {
     "missing skipna dropna null_policy": ("nan_policy", 'pass nan_policy="omit" to leave out missing values'),
     "n_jobs workers num_threads": ("threads", "pass threads="),
     "bias correction": ("ddof", "pass ddof=0 to divide by n; the default, 1, divides by n - 1"),
-    "axis dim": ("X", "rows are always the observations, as with axis=0; transpose the data for axis=1"),
+    "axis dim": ("X", "here rows are always the observations, as with axis=0; transpose the data for axis=1"),
     "dtype": ("X", "arithmetic and results are always float64"),
     "numeric_only usecols": ("columns", "pass columns= with the names to use"),
     "subset": ("X", "choose the rows first, as in data[mask], or give the others fweights of 0"),
@@ -60,7 +60,7 @@ _ATTRIBUTES = {
         "RollingOLS": "cf.rolling_ols(X, y, window)",
         "LedoitWolf": "cf.ledoit_wolf(X)",
         "LinearRegression Ridge EmpiricalCovariance PCA": "the class of that name in chanford.sklearn",
-        "pca mahalanobis": "the method of that name on cf.Covariance().update(X)",
+        "mahalanobis": "the method of that name on cf.Covariance().update(X)",
         "read_csv": "the path itself as the data, or cf.csv(path, ...)",
     },
     "Accumulator": {

@@ -6,10 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from chanford.accumulators.arithmetic.choice import Arithmetic
-from chanford.accumulators.core.accumulator import Accumulator, Held, as_counts
+from chanford.accumulators.core.accumulator import Held
 from chanford.accumulators.core.buffered import Buffered
 from chanford.accumulators.core.checks import as_number, check_ddof, require_table
-from chanford.accumulators.core.single_rows import as_column, as_table, by_name, plain_values, plain_weight
 from chanford.accumulators.covariance.matrix_methods import Geometry
 from chanford.accumulators.covariance.moments import Moments
 from chanford.accumulators.covariance.passes import (
@@ -18,55 +17,16 @@ from chanford.accumulators.covariance.passes import (
     summarise_variances,
 )
 from chanford.accumulators.covariance.removal import without
+from chanford.accumulators.covariance.updates import ColumnAccumulator, MomentAccumulator
 from chanford.accumulators.saving.fields import Fields
 from chanford.kernels.jit import Matrix
-from chanford.sources import Data, Name, NanPolicy, Options, Schema, Source
+from chanford.sources import Axis, Data, Dim, Name, NanPolicy, Options, Schema, Source
 from chanford.sources.columns.schema import as_names
 from chanford.sources.tables.arrays import as_real_array
 
 
-class _MomentAccumulator(Accumulator[Moments]):
-    def update(
-        self,
-        X: Data,
-        fweights: Data = None,
-        aweights: Data = None,
-        *,
-        elapsed: float | None = None,
-        columns: Sequence[Name] | None = None,
-        threads: int | None = None,
-        progress: bool | None = None,
-    ) -> Self:
-        """Add the rows of X, shape (n, d), with optional weights, shape (n,). Returns this accumulator.
-
-        `fweights` repeat a row. `aweights` are precisions, so only their ratios matter. Weights that were
-        given as a column's name come from that column in later updates too. With a halflife,
-        each row is one unit of time after the last, unless all come together after `elapsed` units.
-        """
-        options = Options(self.nan_policy, threads, progress, columns)
-        source = self._open(X, options, fweights=fweights, aweights=aweights)
-        return self._add(source, elapsed)
-
-    def update_one(
-        self, row: Any, fweights: Any = None, aweights: Any = None, *, elapsed: float | None = None
-    ) -> Self:
-        """Add one row: shape (d,), or a mapping from names to values. Returns this accumulator.
-
-        Each weight is a number, or the name of an entry of the mapping.
-        """
-        row, known = by_name(row, self.columns) if hasattr(row, "_fields") else row, self._references
-        if (held := self._held) and not (isinstance(fweights, str) or isinstance(aweights, str)):
-            f = plain_weight(fweights, row, known.get("fweights"), "fweights")
-            a = plain_weight(aweights, row, known.get("aweights"), "aweights")
-            values = plain_values(row, held.schema, held.summary, len(known))
-            if values is not None and self._step(held, values, f, a, elapsed):
-                return self
-        return self.update(
-            as_table(row, "the row", flat=self._omits_rows),
-            as_column(fweights, row, known.get("fweights"), "fweights"),
-            as_column(aweights, row, known.get("aweights"), "aweights"),
-            elapsed=elapsed,
-        )
+class _Removable(MomentAccumulator):
+    """Second moments, which can also be given as a summary, or taken back."""
 
     def remove(
         self,
@@ -74,6 +34,8 @@ class _MomentAccumulator(Accumulator[Moments]):
         fweights: Data = None,
         aweights: Data = None,
         *,
+        axis: Axis = 0,
+        dim: Dim = None,
         columns: Sequence[Name] | None = None,
         threads: int | None = None,
         progress: bool | None = None,
@@ -83,7 +45,7 @@ class _MomentAccumulator(Accumulator[Moments]):
         Raises `PrecisionError`, and changes nothing, if under 8 digits would be left.
         """
         self._check_removable()
-        options = Options(self.nan_policy, threads, progress, columns)
+        options = Options(self.nan_policy, threads, progress, columns, None, axis, dim)
         source = self._open(X, options, fweights=fweights, aweights=aweights)
         return self._subtract(Held(self._summarise(source), source.schema))
 
@@ -94,16 +56,6 @@ class _MomentAccumulator(Accumulator[Moments]):
 
     def __sub__(self, other: Self) -> Self:
         return self.copy().__isub__(other)
-
-    def var(self, ddof: float = 1) -> Any:
-        """The variance of each column, in the shape of one row. NaN if there are too few rows."""
-        summary, schema, _ = self._read()
-        return schema.vector(summary.variances(check_ddof(ddof)))
-
-    def std(self, ddof: float = 1) -> Any:
-        """The standard deviation of each column, in the shape of one row."""
-        summary, schema, _ = self._read()
-        return schema.vector(np.sqrt(summary.variances(check_ddof(ddof))))
 
     def _read(self) -> Held[Moments]:
         held = super()._read()
@@ -144,7 +96,7 @@ class _MomentAccumulator(Accumulator[Moments]):
         return self
 
 
-class Variance(_MomentAccumulator):
+class Variance(_Removable, ColumnAccumulator):
     """The mean and variance of each column, in O(d) memory.
 
     Takes a 1-D array as one variable, and stacks of shape (n, ...) such as images. With
@@ -156,8 +108,6 @@ class Variance(_MomentAccumulator):
     >>> v.count, v.mean(), v.var()
     (3, 2.0, 1.0)
     """
-
-    _omits_rows = False
 
     @classmethod
     def from_summary(
@@ -184,15 +134,8 @@ class Variance(_MomentAccumulator):
     def _summary_from(fields: Fields, schema: Schema, width: int) -> Moments:
         return Moments.from_fields(fields, 1, count=width)
 
-    def _total(self, field: str, whole: bool) -> Any:
-        if held := self._held:
-            totals = getattr(held.summary, field)
-            if self.nan_policy == "omit" or (totals != totals[0]).any():
-                return held.schema.vector(as_counts(totals, whole))
-        return super()._total(field, whole)
 
-
-class Covariance(_MomentAccumulator, Geometry, Buffered[Moments]):
+class Covariance(_Removable, Geometry, Buffered[Moments]):
     """The mean and covariance matrix of d columns, in O(d^2) memory.
 
     With a `halflife`, a row's weight halves over that many later rows. `arithmetic` is as for `cov`.

@@ -10,11 +10,12 @@ from chanford.accumulators.columns.fitted import FittedColumns
 from chanford.accumulators.core.accumulator import Accumulator, Held
 from chanford.accumulators.core.checks import as_number
 from chanford.accumulators.covariance.moments import Moments
-from chanford.accumulators.geometry.components import PrincipalComponents
+from chanford.accumulators.geometry.components import PrincipalComponents, Spreads
+from chanford.accumulators.geometry.eigenvectors import leading_axes
 from chanford.accumulators.geometry.roots import dependent_columns, squared_bures_distance, whitener_of
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.least_squares.cholesky import MOST_INFLATION, factor_and_invert
-from chanford.sources import Chunk, Data, Options
+from chanford.sources import Chunk, Data, NanPolicy, Options, Schema
 from chanford.sources.chunks.chunk import reads_sparse
 from chanford.sources.columns.schema import listing
 from chanford.sources.system.threads import share
@@ -83,10 +84,7 @@ class Geometry(Accumulator[Moments]):
         <PrincipalComponents: 1 of 2, with 75.0% of the variance>
         """
         summary, schema, _ = self._read()
-        rows, origin = summary.count, summary.mean_pair().copy()
-        return PrincipalComponents(
-            _defined(summary, ddof), summary.relative_noise(), k, rows, origin, schema, self.nan_policy
-        )
+        return components_of(summary, k, ddof, schema, self.nan_policy)
 
     def frechet_distance(self, other: "Geometry", ddof: float = 1) -> float:
         """The squared Frechet distance between Gaussians with these means and covariances, as in FID.
@@ -108,6 +106,16 @@ class Geometry(Accumulator[Moments]):
             theirs = theirs.take(order)
         gap = (ours.mean_pair() - theirs.mean_pair()).sum(axis=0)
         return float(gap @ gap) + squared_bures_distance(_defined(ours, ddof), _defined(theirs, ddof))
+
+
+def components_of(
+    moments: Moments, k: float | None, ddof: float, schema: Schema, nan_policy: NanPolicy, kept: Any = None
+) -> PrincipalComponents:
+    covariance = _defined(moments, ddof)
+    columns = Spreads(
+        moments.mean_pair().copy(), covariance.diagonal().copy(), moments.relative_noise(), kept
+    )
+    return PrincipalComponents(*leading_axes(covariance, k, moments.count), columns, schema, nan_policy)
 
 
 def _defined(moments: Moments, ddof: float) -> Matrix:

@@ -94,13 +94,7 @@ class Moments(Summary, Scatters):
 
     def relative_noise(self) -> Floats:
         """How much of each column's spread may be rounding: that of its values, and of float32 products."""
-        sizes, weight = np.sqrt(self.squares()), self.weight
-        levels = weight**0.5 * abs(self.means())
-        noise = input_noise(sizes, levels, self._resolution_of_rows(), weight, self.width) / (
-            sizes + (sizes == 0)
-        )
-        # Independent errors in the entries move an eigenvalue by the root of their number in a row.
-        return np.hypot(noise, (self.is_coarse * _COARSE_ERROR * (1 + self.width**0.5 / 4)) ** 0.5)
+        return relative_noise(self, self._resolution_of_rows(), self.is_coarse)
 
     def step(self, row: Floats, frequency: float, precision: float) -> bool:
         return scatter.step_stack(self.states, row, frequency, precision)
@@ -142,3 +136,13 @@ class Moments(Summary, Scatters):
         if self.rounding:
             count, weight, divisor = np.repeat([self.counts, self.weights, self.divisors], self.width, axis=1)
             self.rounding.check(count, weight, divisor, self.means(), self.squares())
+
+
+def relative_noise(moments: Moments, resolution: Floats, is_coarse: bool) -> Floats:
+    """`Moments.relative_noise`, for any moments whose columns have the same rows."""
+    sizes, weight, width = np.sqrt(moments.squares()), moments.weight, len(resolution)
+    noise = input_noise(sizes, weight**0.5 * abs(moments.means()), resolution, weight, width) / (
+        sizes + (sizes == 0)
+    )
+    # Independent errors in the entries move an eigenvalue by the root of their number in a row.
+    return np.hypot(noise, (is_coarse * _COARSE_ERROR * (1 + width**0.5 / 4)) ** 0.5)

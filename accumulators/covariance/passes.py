@@ -22,10 +22,16 @@ _THREAD_ENTRIES = 1 << 20  # scatter entries on all threads together, beyond whi
 
 def summarise_variances(source: Source, spread: bool = True) -> Moments:
     """One state for each column. Without `spread`, only the means have to be finite."""
-    summarise, width = column_moments if spread else _column_means, source.schema.width
-    if width > BROADEST:
-        return source.reduce(summarise, Moments.absorb, 32768, "columns")
-    return source.reduce(summarise, Moments.absorb, max(_LIGHT_VALUES // width, 512))
+    return reduce_columns(source, column_moments if spread else _column_means, Moments.absorb)
+
+
+def reduce_columns[Result](
+    source: Source, summarise: Callable[[Chunk], Result], merge: Callable[[Result, Result], Result]
+) -> Result:
+    """`source.reduce`, with the chunks and threads that suit a state for each column."""
+    if (width := source.schema.width) > BROADEST:
+        return source.reduce(summarise, merge, 32768, "columns")
+    return source.reduce(summarise, merge, max(_LIGHT_VALUES // width, 512))
 
 
 def summarise_covariance(
@@ -35,7 +41,7 @@ def summarise_covariance(
 
     `resolved` asks for the resolution of the columns, which only a rank needs.
     """
-    width, summarise = source.width, _resolved_moments if resolved else chunk_moments
+    width, summarise = source.width, resolved_moments if resolved else chunk_moments
     if width > WIDE:
         advice = (
             "Rows are observations: if variables are in the rows, pass rowvar=True or transpose the data."
@@ -85,7 +91,7 @@ def chunk_moments(chunk: Chunk, split: int = 0, arithmetic: Arithmetic = "float6
 
 
 @reads_devices
-def _resolved_moments(chunk: Chunk, split: int = 0, arithmetic: Arithmetic = "float64") -> Moments:
+def resolved_moments(chunk: Chunk, split: int = 0, arithmetic: Arithmetic = "float64") -> Moments:
     moments = chunk_moments(chunk, split, arithmetic)
     if any(array.dtype != np.float64 for array in chunk.arrays):
         moments.resolution = resolution_of(chunk)

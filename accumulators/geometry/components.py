@@ -1,19 +1,30 @@
 """Principal components: the eigenvectors of a covariance, and rows in their coordinates."""
 
-import numbers
-from typing import Any
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chanford.accumulators.arithmetic.projection import Projection
 from chanford.accumulators.columns.fitted import FittedColumns
-from chanford.accumulators.geometry.roots import is_wide, root_of
 from chanford.kernels.jit import Floats, Matrix
-from chanford.sources import Data, Name, NanPolicy, Options, Schema
+from chanford.sources import Axis, Chunk, Data, Dim, Expected, Name, NanPolicy, Options, Schema, open_source
+from chanford.sources.chunks.selection import only_columns
+from chanford.sources.columns.grid import Grid
+
+
+class Spreads(NamedTuple):
+    """Of the columns that take part."""
+
+    origin: Matrix  # their means above their remainders
+    variances: Floats
+    noise: Floats  # how much of each one's spread may be rounding
+    kept: NDArray[np.bool_] | None = None  # which they are, unless they are all
 
 
 class PrincipalComponents:
-    """The k directions in which d columns vary most, from `Covariance.pca`.
+    """The k directions in which d columns vary most, from `cf.pca` or `Covariance.pca`.
 
     `components`, shape (k, d), has a unit vector in each row, with its largest entry positive.
     `explained_variance`, shape (k,), is the variance along each, and `explained_variance_ratio` its
@@ -26,25 +37,26 @@ class PrincipalComponents:
     """
 
     def __init__(
-        self,
-        covariance: Matrix,
-        noise: Floats,
-        k: float | None,
-        rows: float,
-        origin: Matrix,
-        schema: Schema,
-        nan_policy: NanPolicy,
+        self, variances: Floats, axes: Matrix, columns: Spreads, schema: Schema, nan_policy: NanPolicy
     ) -> None:
-        self._variances, self._axes = _leading_axes(covariance, k, rows)
-        rounding = np.einsum("ij,ij,j->i", self._axes, self._axes, noise**2 * covariance.diagonal())
-        self._rank = np.count_nonzero(self._variances > rounding)
-        self._origin, self._schema, self._nan_policy = origin, schema, nan_policy
-        self._names: list[Name] = [f"pc{j + 1}" for j in range(len(self._axes))]
-        labels = Schema((len(self._axes),), tuple(self._names), schema.pandas)
-        self.components = labels.matrix(self._axes.copy(), schema)
-        self.explained_variance = labels.vector(self._variances.copy())
-        self.explained_variance_ratio = labels.vector(self._variances / (covariance.trace() or np.nan))
-        self.mean = schema.vector(origin[0].copy())
+        signs = np.sign(axes[np.arange(len(axes)), abs(axes).argmax(axis=1)])
+        self._variances, self._axes = variances, axes * signs[:, None] + 0.0
+        rounding = np.einsum("ij,ij,j->i", axes, axes, columns.noise**2 * columns.variances)
+        self._rank = np.count_nonzero(variances > rounding)
+        self._columns, self._schema, self._nan_policy = columns, schema, nan_policy
+        self._names: list[Name] = [f"pc{j + 1}" for j in range(len(axes))]
+        grid = schema.grid and Grid.line("pc", np.array(self._names))
+        labels, loadings = (
+            Schema((len(axes),), tuple(self._names), schema.pandas, grid=grid),
+            self._padded(self._axes),
+        )
+        is_table = len(schema.shape) == 1 and not grid
+        self.components = (
+            labels.matrix(loadings, schema) if is_table else schema.stack(loadings, "pc", self._names)
+        )
+        self.explained_variance = labels.vector(variances.copy())
+        self.explained_variance_ratio = labels.vector(variances / (columns.variances.sum() or np.nan))
+        self.mean = schema.vector(self._padded(columns.origin[:1])[0])
 
     def __repr__(self) -> str:
         (k, width), share = self._axes.shape, np.asarray(self.explained_variance_ratio).sum()
@@ -55,6 +67,8 @@ class PrincipalComponents:
         X: Data,
         whiten: bool = False,
         *,
+        axis: Axis = 0,
+        dim: Dim = None,
         out: Any = None,
         threads: int | None = None,
         progress: bool | None = None,
@@ -66,58 +80,63 @@ class PrincipalComponents:
         >>> cf.Covariance().update(X).pca(1).transform(X, whiten=True).ravel()
         array([-1.,  0.,  1.])
         """
-        k, rank = len(self._axes), self._rank
-        if whiten and rank < k:
+        matrix, kept = (self._axes / self._units(whiten)).T, self._columns.kept
+        scores = Projection(self._columns.origin, matrix=matrix, offsets=np.zeros(len(self._axes)))
+        options = Options(self._nan_policy, threads, progress, axis=axis, dim=dim)
+        source = FittedColumns(self._schema).open(X, options, Expected(ordered=True))
+        fill = scores.products if kept is None else functools.partial(_fill_from, kept, scores)
+        values = source.map(fill, (len(self._axes),), out)
+        return (
+            source.shape_rows(values, self._names, "pc")
+            if out is None
+            else source.label_rows(values, self._names)
+        )
+
+    def inverse_transform(
+        self,
+        scores: Data,
+        whiten: bool = False,
+        *,
+        out: Any = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Any:
+        """The rows that have these scores, (n, k), and nothing along other directions: shape (n, d).
+
+        >>> import chanford as cf
+        >>> cf.pca([[0, 0], [3, 4], [6, 8]], 1).inverse_transform([[10]])
+        array([[ 9., 12.]])
+        """
+        k, schema, mean = len(self._axes), self._schema, self._padded(self._columns.origin[:1])[0]
+        rows = Projection(
+            np.zeros((2, k)), matrix=self._padded(self._axes * self._units(whiten)), offsets=mean
+        )
+        has_grid = schema.grid and "pc" in getattr(scores, "dims", ())
+        like = Schema((k,), tuple(self._names), grid=Grid.line("pc") if has_grid else None)
+        axis = tuple(range(scores.ndim - 1)) if getattr(scores, "ndim", 2) > 2 and not has_grid else 0
+        options = Options(self._nan_policy, threads, progress, axis=axis)
+        source = open_source(scores, options, Expected(like=like, ordered=True))
+        values = source.map(rows.products, schema.shape, out)
+        if out is not None or not (shaped := source.row_schema):
+            return source.label_rows(values, list(schema.names) if schema.names else None)
+        values = values.reshape(*shaped.shape, *schema.shape)
+        return (shaped.grid + schema.grid).label(values) if shaped.grid and schema.grid else values
+
+    def _units(self, whiten: bool) -> Any:
+        """Those of the scores, as a column."""
+        if whiten and self._rank < len(self._axes):
             raise ValueError(
-                f"cannot whiten {k} components, since only {rank} have any variance. "
+                f"cannot whiten {len(self._axes)} components, since only {self._rank} have any variance. "
                 "Ask for no more than that, or take them from c.shrunk(amount)."
             )
-        matrix = self._axes.T / np.sqrt(self._variances) if whiten else self._axes.T
-        scores = Projection(self._origin, matrix=matrix, offsets=np.zeros(k))
-        source = FittedColumns(self._schema).open(X, Options(self._nan_policy, threads, progress))
-        return source.label_rows(source.map(scores.products, (k,), out), self._names)
+        return np.sqrt(self._variances)[:, None] if whiten else 1.0
+
+    def _padded(self, rows: Matrix) -> Matrix:
+        """A copy with NaN in the columns that take no part."""
+        kept, padded = self._columns.kept, np.full((len(rows), self._schema.width), np.nan)
+        padded[:, slice(None) if kept is None else kept] = rows
+        return padded
 
 
-def _leading_axes(covariance: Matrix, k: float | None, rows: float) -> tuple[Floats, Matrix]:
-    """The largest eigenvalues and, in rows, their eigenvectors: `k` of them, or that share of the trace."""
-    from scipy.linalg import eigh
-
-    width = len(covariance)
-    count = _check_count(k, width)
-
-    def kept(variances: Floats) -> int:
-        if k is None or k >= 1:
-            return count
-        return min(len(variances), 1 + int((variances.cumsum() <= k * covariance.trace()).sum()))
-
-    if by_root := is_wide(int(rows), width):  # the rank is low, so a root is thin
-        least = 1 if k is not None and k < 1 else count
-    else:
-        few = (width - count, width - 1) if count <= width // 8 else None
-        variances, vectors = eigh(covariance, subset_by_index=few, driver="evr" if few else "evd")
-        variances, axes = variances[::-1], vectors.T[::-1]
-        # An eigenvalue is only as exact as the largest one allows. A root spans half as many digits.
-        least = kept(variances)
-        by_root = bool(variances[least - 1] < 1e-6 * variances[0])
-    if by_root:
-        root = root_of(covariance)
-        padded = np.pad(root, ((0, max(least - len(root), 0)), (0, 0)))  # for axes that have no variance
-        _, spreads, axes = np.linalg.svd(padded, full_matrices=False)
-        variances = np.where(np.arange(len(spreads)) < len(root), spreads**2, 0.0)
-    axes = axes[: kept(variances)]
-    signs = np.sign(axes[np.arange(len(axes)), abs(axes).argmax(axis=1)])
-    return variances[: len(axes)].copy(), axes * signs[:, None] + 0.0
-
-
-def _check_count(k: Any, width: int) -> int:
-    """The most components that `k` can ask for."""
-    if k is not None and (isinstance(k, bool) or not isinstance(k, numbers.Real)):
-        raise TypeError(f"the number of components must be a number or None; got {k!r:.60}")
-    if k is None or 0 < float(k) < 1:
-        return width
-    if not (isinstance(k, numbers.Integral) and 1 <= int(k) <= width):
-        raise ValueError(
-            f"the number of components must be an integer from 1 to {width}, "
-            f"or a share of the variance between 0 and 1; got {k}"
-        )
-    return int(k)
+def _fill_from(kept: NDArray[np.bool_], scores: Projection, chunk: Chunk, out: Matrix) -> None:
+    scores.products(only_columns(chunk, kept), out)

@@ -10,14 +10,16 @@ from numpy.typing import NDArray
 from chanford.accumulators.columns.fitted import FittedColumns
 from chanford.accumulators.core.keyed import Keys
 from chanford.accumulators.grouped.summaries import key_index
+from chanford.accumulators.least_squares.solution import fit_settings
 from chanford.accumulators.results.fit import Fit
-from chanford.accumulators.results.many_fits import Fits, fit_settings, table_shape
+from chanford.accumulators.results.many_fits import Fits, table_shape
 from chanford.kernels.jit import Matrix
 from chanford.kernels.least_squares import many_fits
 from chanford.sources import Chunk, Data, Options
 from chanford.sources.chunks.chunk import as_floats
 from chanford.sources.chunks.long_numbers import has_long_numbers, pair_of
 from chanford.sources.columns.label_identity import find_keys
+from chanford.sources.columns.labels import number_keys
 from chanford.sources.system.threads import map_in_order, thread_count
 
 _TASK_VALUES = 1 << 17  # in the states that one task solves
@@ -51,7 +53,7 @@ class GroupedFit(Fits):
         table.flags.writeable = False
         super().__init__(table, schema, targets, intercept, key_index(held))
         self.keys = regression.keys
-        """The key of each fit, sorted."""
+        """The key of each fit."""
         self._regression, self._ridge = regression, ridge
         self._design, self._columns = summary, FittedColumns(schema, targets, encoding)
 
@@ -64,7 +66,11 @@ class GroupedFit(Fits):
             X, Options(self._regression.nan_policy, threads, progress), by=require_keys(by)
         )
         coef = self._params[:, self._first :].reshape(len(self._table), schema.width, self._targets.width)
-        fill = functools.partial(_predict, summary.keys, coef, summary.mean_pairs() if self._first else None)
+        keys, ranks = number_keys(summary.keys)  # which a declared order leaves unsorted
+        order = np.argsort(ranks)
+        fill = functools.partial(
+            _predict, keys, coef[order], summary.mean_pairs()[order] if self._first else None
+        )
         values, names = source.map(fill, self._targets.shape, out), self._targets.names
         return source.label_rows(values, list(names) if names else None, names and names[0])
 

@@ -35,6 +35,7 @@ from chanford.sources.chunks.long_numbers import (
     row_weights,
 )
 from chanford.sources.chunks.selection import select_rows
+from chanford.sources.columns.label_identity import find_keys, identity
 from chanford.sources.columns.labels import number_keys
 
 _SAFE_TO_MERGE = 1e70  # no merge of states whose entries are smaller can overflow
@@ -42,20 +43,21 @@ _LONG_CHUNK = 1 << 24  # values
 _SAMPLE, _TASK_ROWS = 1 << 14, 1024
 
 
-class _Kernels(NamedTuple):
-    add_runs: Callable[[Matrix, Integers, Integers], bool]
+class GroupKernels(NamedTuple):
     merge_at: Callable[[Matrix, Integers, Matrix], bool]
+    add_runs: Any = None  # as `add_scatter_runs`, unless the rows need no sorting
 
 
 class Groups[S: Summary](Summary):
     """Sorted keys with one state each. `blank` is the summary of a group with no rows."""
 
-    __slots__ = ("_pile", "_safe", "blank")
+    __slots__ = ("_pile", "_safe", "blank", "declared")
 
-    _kernels: ClassVar[_Kernels]
+    _kernels: ClassVar[GroupKernels]
 
-    def __init__(self, keys: Keys, states: Matrix, blank: S) -> None:
+    def __init__(self, keys: Keys, states: Matrix, blank: S, declared: Keys | None = None) -> None:
         self._pile, self.blank = Pile((Keyed(keys, states if states.flags.carray else states.copy()),)), blank
+        self.declared = declared  # the order in which to show the keys, if their dtype gave one
         self._safe: bool | None = None  # until a merge needs to know
 
     @classmethod
@@ -65,21 +67,21 @@ class Groups[S: Summary](Summary):
         Where a chunk's states would outweigh its rows, chunks are long and threads share out the groups.
         """
         width = source.width
-        if _is_crowded(source, width):
+        if is_crowded(source, scatter.scatter_size(width, 0)):
             return source.reduce(cls.of_chunk, cls.absorb, _LONG_CHUNK // width, "columns")._settled()
         return source.reduce(cls.of_chunk, cls.absorb)._settled()
 
     @classmethod
     def of_chunk(cls, chunk: Chunk) -> Self:
         runs, blank = sort_rows(chunk.roles["by"]), cls._blank_for(chunk)
-        chunk, origins = _less_own_origins(chunk, runs)
+        chunk, origins = less_own_origins(chunk, runs)
         keys, states = runs.keys, cls._summarise_runs(chunk, runs, blank.states.size)
         if origins is not None:
             States(states).translate(origins)
         if chunk.fweights is not None or chunk.aweights is not None:  # rows of weight zero bring no key
             seen = _has_seen_rows(States(states))
             keys, states = (keys, states) if seen.all() else (keys[seen], states[seen])
-        return cls(keys, states, blank)
+        return cls(keys, states, blank, chunk.declared_keys)
 
     @classmethod
     def of_group(cls, key: Keys, summary: S) -> Self:
@@ -91,12 +93,30 @@ class Groups[S: Summary](Summary):
 
     @classmethod
     def from_fields(cls, fields: Fields, blank: S) -> Self:
-        keys = fields["keys"]
+        keys, declared = fields["keys"], fields["declared"]
         require_that(keys.ndim == 1 and (keys[:-1] < keys[1:]).all(), "the keys are not sorted")
-        return cls(keys, checked_states(fields["states"], len(keys), blank.width, blank.states.size), blank)
+        require_that(declared is None or declared.ndim == 1, "the declared keys are no list")
+        return cls(keys, cls._checked(fields["states"], len(keys), blank), blank, declared)
+
+    @classmethod
+    def _checked(cls, states: Matrix, count: int, blank: S) -> Matrix:
+        return checked_states(states, count, blank.width, blank.states.size)
+
+    def as_declared(self) -> Self:
+        """The groups in the order in which they are shown. They are for reading only."""
+        if self.declared is None:
+            return self
+        known = find_keys(self.keys, self.declared)
+        order = np.array([*dict.fromkeys([*known[known >= 0].tolist(), *range(len(self.keys))])], np.int64)
+        return type(self)(self.keys[order], self.states[order], self.blank)
 
     def to_fields(self) -> Fields:
-        return {"keys": self.keys, "states": self.states, "blank": self.blank.to_fields()}
+        return {
+            "keys": self.keys,
+            "states": self.states,
+            "blank": self.blank.to_fields(),
+            "declared": self.declared,
+        }
 
     @property
     def keys(self) -> Keys:
@@ -127,12 +147,13 @@ class Groups[S: Summary](Summary):
 
     def copy(self) -> Self:
         twin = object.__new__(type(self))
-        twin._pile, twin._safe, twin.blank = self._pile, self._safe, self.blank
+        twin._pile, twin._safe, twin.blank, twin.declared = self._pile, self._safe, self.blank, self.declared
         return twin
 
     def absorb(self, other: Self) -> Self:
         safe = self._cannot_overflow() and other._cannot_overflow()
         self._pile = self._pile.plus(other._pile, self._merge)
+        self.declared = _united(self.declared, other.declared)
         self._safe, self.blank = safe, self.blank.copy().absorb(other.blank)
         return self if safe else self._settled()  # an overflow must not wait for a later call
 
@@ -140,7 +161,7 @@ class Groups[S: Summary](Summary):
         return False  # a row needs its key
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.keys, self.states, self.blank)
+        return type(self), (self.keys, self.states, self.blank, self.declared)
 
     @classmethod
     def _merge(cls, states: Matrix, slots: Integers, others: Matrix) -> None:
@@ -191,12 +212,12 @@ class Groups[S: Summary](Summary):
 class MomentGroups(Groups[Moments]):
     __slots__ = ()
 
-    _kernels = _Kernels(add_scatter_runs, merge_scatters_at)
+    _kernels = GroupKernels(merge_scatters_at, add_scatter_runs)
 
     def take(self, columns: list[int]) -> Self:
         """The same columns in another order."""
         states = Scatters(self.states).states_of_columns(columns) if len(self.keys) else self.states
-        return type(self)(self.keys, states, self.blank.take(columns))
+        return type(self)(self.keys, states, self.blank.take(columns), self.declared)
 
     @staticmethod
     def _blank_for(chunk: Chunk) -> Moments:
@@ -206,7 +227,7 @@ class MomentGroups(Groups[Moments]):
 class TriangleGroups(Groups[Triangle]):
     __slots__ = ()
 
-    _kernels = _Kernels(add_triangle_runs, merge_triangles_at)
+    _kernels = GroupKernels(merge_triangles_at, add_triangle_runs)
 
     @classmethod
     def of_chunk(cls, chunk: Chunk) -> Self:
@@ -254,18 +275,25 @@ class TriangleGroups(Groups[Triangle]):
             return twin
         states = States.reset(new_states(len(self.keys), blank.states.size), len(columns))
         triangle.take_columns(self.states, np.array(columns, np.int64), states)
-        return type(self)(self.keys, states, blank)
+        return type(self)(self.keys, states, blank, self.declared)
 
     @staticmethod
     def _blank_for(chunk: Chunk) -> Triangle:
         return Triangle(triangle.new_triangles(1, chunk.width), resolution_of(chunk))
 
 
+def _united(ours: Keys | None, theirs: Keys | None) -> Keys | None:
+    """Our declared keys, and then any others of theirs."""
+    if ours is None or theirs is None or ours is theirs or np.array_equal(ours, theirs):
+        return theirs if ours is None else ours
+    return np.fromiter({identity(key): key for key in (*ours, *theirs)}.values(), object)
+
+
 def _has_seen_rows(states: States) -> NDArray[np.bool_]:
     return (states.counts > 0) | (states.omitted > 0)
 
 
-def _less_own_origins(chunk: Chunk, runs: Runs) -> tuple[Chunk, Matrix | None]:
+def less_own_origins(chunk: Chunk, runs: Runs) -> tuple[Chunk, Matrix | None]:
     """The chunk with the long numbers of each group's heaviest row taken off that group, and those rows."""
     if not has_long_numbers(chunk):
         return chunk, None
@@ -276,9 +304,9 @@ def _less_own_origins(chunk: Chunk, runs: Runs) -> tuple[Chunk, Matrix | None]:
     return less(chunk, origins[slots]), origins
 
 
-def _is_crowded(source: Source, width: int) -> bool:
-    """Whether the first rows alone have so many keys that their states are several chunks' worth."""
-    most = 4 * LEAST_VALUES // scatter.scatter_size(width, 0)
+def is_crowded(source: Source, size: int) -> bool:
+    """Whether the first rows have so many keys that states of this size are several chunks' worth."""
+    most, width = 4 * LEAST_VALUES // size, source.width
     if source.categorical_names or most >= _SAMPLE or (source.rows or 0) * width <= LEAST_VALUES:
         return False
     return len(number_keys(source.first_labels("by", min(16 * (most + 1), _SAMPLE)))[0]) > most

@@ -28,7 +28,7 @@ class Model(NamedTuple):
     def of(cls, solution: Solution, scale: float, df_resid: float, dfbetas: bool) -> "Model":
         projection = solution.residuals()
         if dfbetas:
-            require_room(solution.triangle.width)
+            require_room(solution.predictors)
             first = 1 - solution.intercept
             root = solution.root()[first:] / np.sqrt(solution.variances[first:, None])
             directions = np.vstack([solution.whitener @ root[:, 1:].T, np.zeros(len(root))])

@@ -17,6 +17,7 @@ import numpy as np
 from chanford.accumulators.arithmetic.projection import Projection
 from chanford.accumulators.core.keyed import Keyed, Pile, add_at
 from chanford.accumulators.inference.deletion import Deletions, Model
+from chanford.accumulators.inference.one_target import only_target
 from chanford.accumulators.inference.sandwich import Sandwich
 from chanford.accumulators.least_squares.passes import quick_triangle
 from chanford.accumulators.least_squares.solution import Solution
@@ -65,9 +66,13 @@ def estimate_sandwich(
     """One pass for each target, over the rows of the fit. `residuals` are those of the source's chunks."""
     triangle, p, lags = solution.triangle, solution.predictors, int(maxlags or 0)
     count = triangle.count
-    require_room(triangle.width)
+    require_room(p)
     if lags and lags >= count:
         raise ValueError(f"maxlags must be less than the number of rows, {count:,.15g}; got {lags}")
+    if residuals.targets is not None:
+        return _by_target(
+            solution, np.arange(len(solution.ssr))[residuals.targets], source, cov_type, maxlags
+        )
     df, roots = count - solution.rank, []
     for k, squares in enumerate(solution.squares()[p:]):
         # In this unit w e is near 1, so that its square neither overflows nor underflows.
@@ -95,6 +100,21 @@ def estimate_sandwich(
         error * np.sqrt(solution.squares()[p:]), 1e-6 * np.sqrt(solution.ssr / count)
     ).tolist()
     return Sandwich(description, clusters - 1 if clusters else df, roots, cov_type, middle.blind, floors)
+
+
+def _by_target(
+    solution: Solution, columns: Integers, source: Source, cov_type: str, maxlags: int | None
+) -> Sandwich:
+    """For many targets, passes that each read one: the column of y that `columns` gives for it."""
+    parts, marked = [], bool(solution.triangle.omitted[0])
+    for k, column in enumerate(columns.tolist()):
+        one = solution.target(k)
+        parts.append(
+            estimate_sandwich(one, one.residuals(), only_target(source, column, marked), cov_type, maxlags)
+        )
+    return parts[0]._replace(
+        roots=[part.roots[0] for part in parts], floors=[part.floors[0] for part in parts]
+    )
 
 
 class _Middle(NamedTuple):

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from chanford.accumulators.arithmetic.choice import kernels_for
-from chanford.accumulators.columns.encoding import Encoding, encode, rows_with_dummies
+from chanford.accumulators.columns.encoding import rows_with_dummies
 from chanford.accumulators.columns.levels import Levels, codes_in, dummies, levels_in
-from chanford.accumulators.core.omissions import Omissions
 from chanford.accumulators.core.summary import Summary
 from chanford.accumulators.covariance.moments import Moments
 from chanford.accumulators.covariance.passes import chunk_moments, reduce_scatter
@@ -30,25 +29,6 @@ from chanford.sources.system.threads import share
 _MOST_STEP_COLUMNS = 1 << 16  # the kernels of `Steps` keep a few rows on the stack
 
 
-def summarise_design(source: Source, intercept: bool) -> tuple[Triangle, Source, Encoding | None]:
-    """For the rows of a fit: the triangle of its predictors and targets, their source, and its encoding."""
-    if not (intercept or source.schema.width or source.categorical_names):
-        raise ValueError("there is nothing to fit, with no columns and no intercept")
-    source = (omissions := Omissions(source)).source
-    source.watch(surely=False)
-    encoding: Encoding | None
-    if source.categorical_names and (
-        source.rows is None or not source.repeatable
-    ):  # a pass is dear, or the last
-        triangle, encoding = _summarise_categoricals(source).design(source.schema, intercept)
-        source = encoding.apply(source)
-    else:
-        source, encoding = encode(source, intercept)
-        triangle = summarise_triangle(source)
-    omissions.warn_if_most(triangle.require_rows())
-    return triangle, source, encoding
-
-
 def summarise_triangle(source: Source, fades: bool = False) -> Triangle:
     """The triangle of [X y], by the fastest route that is accurate. If it `fades`, only Householder's can.
 
@@ -56,7 +36,7 @@ def summarise_triangle(source: Source, fades: bool = False) -> Triangle:
     only on data that can be read again.
     """
     if source.categorical_names:
-        return _summarise_categoricals(source)
+        return summarise_categoricals(source)
     width, rows = source.width, source.rows
     summary: Triangle | None = None
     if not fades and rows is not None and is_wide(rows, width) and width <= _MOST_STEP_COLUMNS:
@@ -136,7 +116,7 @@ def _by_cholesky(
     return triangle
 
 
-def _summarise_categoricals(source: Source) -> CategoricalTriangle:
+def summarise_categoricals(source: Source) -> CategoricalTriangle:
     """The triangle of a source that has categoricals, in one pass."""
     triangle = source.reduce(_chunk_categoricals, CategoricalTriangle.absorb, 32768)
     triangle.order, triangle.weighted_by = source.column_order, weights_of(source)

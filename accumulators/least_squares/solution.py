@@ -10,16 +10,22 @@ from chanford.accumulators.arithmetic.projection import LinearFunction, Projecti
 from chanford.accumulators.core.checks import check_ridge
 from chanford.accumulators.core.forgetting import Faded
 from chanford.accumulators.core.hints import stack_level
+from chanford.accumulators.least_squares.trapezoid import Trapezoid
 from chanford.accumulators.least_squares.triangle import Inverted, Triangle
 from chanford.accumulators.least_squares.wide import solve_wide
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.least_squares import solve
 from chanford.kernels.least_squares.solve import PARAMS, RESIDUAL, VARIANCES
+from chanford.kernels.least_squares.targets import solve_targets
 from chanford.sources.columns.schema import listing
 
 
 class CollinearityWarning(UserWarning):
     """Some columns depend on others, so the fit is the one whose coefficients have the least norm."""
+
+
+def fit_settings(predictors: int, intercept: bool, ridge: float, resolution: Floats) -> Floats:
+    return np.concatenate(([predictors, intercept, check_ridge(ridge)], resolution))
 
 
 class Solution(NamedTuple):
@@ -44,6 +50,16 @@ class Solution(NamedTuple):
     def by_columns(cls, triangle: Triangle, p: int, intercept: bool, ridge: float = 0.0) -> "Solution":
         """`of` for any shape, in O(p^3). Its whitener ignores the columns that depend on others."""
         targets = triangle.width - p
+        if isinstance(triangle, Trapezoid):
+            solve_targets(
+                triangle.states,
+                triangle.resolution[:p].copy(),
+                intercept,
+                ridge,
+                out := np.empty((targets, p + 2)),
+            )
+            first = cls.by_columns(triangle.take([*range(p + 1)]), p, intercept, ridge)
+            return first._replace(triangle=triangle, params=out[:, :-1].copy(), ssr=out[:, -1].copy())
         states, out = triangle.squared().states, np.empty(solve.solution_shape(triangle.width))
         is_inverted = False
         if isinstance(triangle, Inverted) and intercept and not ridge:
@@ -75,6 +91,10 @@ class Solution(NamedTuple):
     def base(self) -> float:
         """The leverage of a row at the origin."""
         return 1 / self.triangle.weight if self.intercept else 0.0
+
+    def target(self, k: int) -> "Solution":
+        triangle = self.triangle.take([*range(self.predictors), self.predictors + k])
+        return self._replace(triangle=triangle, params=self.params[k : k + 1], ssr=self.ssr[k : k + 1])
 
     def squares(self) -> Floats:
         """The sum of squares about the origin of each column of [X y]."""

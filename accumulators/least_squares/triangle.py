@@ -28,9 +28,11 @@ class Triangle(Summary, Triangles):
         self.weighted_by = weighted_by or {}  # "fweights" and "aweights": a column's name, or None for arrays
 
     @staticmethod
-    def from_fields(fields: Fields, width: int) -> "Triangle":
+    def from_fields(fields: Fields, width: int, height: int | None = None) -> "Triangle":
         require_that(fields["weighted_by"].keys() <= set(WEIGHTS), "a kind of weight is unknown")
-        states = checked_states(fields["states"], 1, width, triangle.triangle_size(width))
+        states = checked_states(
+            fields["states"], 1, width, triangle.triangle_start(width) + (height or width) * width
+        )
         return Triangle(states, checked_floats(fields["resolution"], width), fields["weighted_by"])
 
     def to_fields(self) -> Fields:
@@ -50,12 +52,7 @@ class Triangle(Summary, Triangles):
 
     def absorb(self, other: Self) -> Self:
         all_have = [each.weighted_by for each in (self, other) if not each.is_empty()]
-        merge, theirs = triangle.merge_triangles, other.states
-        if self.width >= MERGE_WIDTH:  # the cost follows the rows of the second factor
-            if self.count < other.count:
-                self.states, theirs = theirs.copy(), self.states
-            merge = merge_wide if Triangles(theirs).count >= MERGE_WIDTH else merge
-        if not merge(self.states, theirs):
+        if not self._merge_states(other):
             raise ValueError(OVERFLOW)
         self.resolution = np.maximum(self.resolution, other.resolution)
         ours, theirs = self.weighted_by, other.weighted_by
@@ -64,6 +61,14 @@ class Triangle(Summary, Triangles):
             for kind, name in (ours | theirs).items()
         }
         return self
+
+    def _merge_states(self, other: "Triangle") -> bool:
+        merge, theirs = triangle.merge_triangles, other.states
+        if self.width >= MERGE_WIDTH:  # the cost follows the rows of the second factor
+            if self.count < other.count:
+                self.states, theirs = theirs.copy(), self.states
+            merge = merge_wide if Triangles(theirs).count >= MERGE_WIDTH else merge
+        return merge(self.states, theirs)
 
     def has_seen(self, dtype: np.dtype[Any]) -> bool:
         """Whether rows of this dtype would leave the resolution as it is."""

@@ -12,11 +12,13 @@ from chanford.accumulators.core.buffered import Buffered
 from chanford.accumulators.core.checks import check_intercept
 from chanford.accumulators.core.single_rows import as_column, as_table, by_name, plain_values, plain_weight
 from chanford.accumulators.least_squares.categorical_triangle import CategoricalTriangle, categorical_names
-from chanford.accumulators.least_squares.passes import summarise_triangle
+from chanford.accumulators.least_squares.design import summarise_regression
 from chanford.accumulators.least_squares.solution import Solution
+from chanford.accumulators.least_squares.trapezoid import triangle_from_fields
 from chanford.accumulators.least_squares.triangle import Triangle
 from chanford.accumulators.regression.categorical import CategoricalAccumulator
 from chanford.accumulators.results.fit import Fit
+from chanford.accumulators.saving.fields import Fields
 from chanford.sources import Data, Name, NanPolicy, Options, Schema, Source
 from chanford.sources.columns.label_identity import identity
 from chanford.sources.columns.labels import is_null
@@ -40,9 +42,13 @@ class TriangleAccumulator(CategoricalAccumulator[Triangle], Buffered[Triangle]):
         return summary
 
     def _summarise(self, source: Source) -> Triangle:
-        return summarise_triangle(source, fades=self.halflife is not None).squared()
+        return summarise_regression(source, fades=self.halflife is not None).squared()
 
-    _summary_from = staticmethod(CategoricalTriangle.from_any_fields)
+    @staticmethod
+    def _summary_from(fields: Fields, schema: Schema, width: int) -> Triangle:
+        if "factors" in fields:
+            return CategoricalTriangle.from_any_fields(fields, schema, width)
+        return triangle_from_fields(fields, schema.width, width)
 
     def _add_row(
         self,

@@ -3,6 +3,7 @@
 import functools
 import math
 from abc import abstractmethod
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,7 +19,9 @@ from chanford.accumulators.least_squares.triangle import require_room
 from chanford.accumulators.results.report import Report, Section, coefficient_table
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.least_squares.statistics import r_squared
-from chanford.sources import Data, Name, Options, Schema, Source
+from chanford.sources import Chunk, Data, Name, Options, Schema, Source
+from chanford.sources.chunks.chunk import reads_sparse
+from chanford.sources.columns.schema import listing
 
 
 def statistic(compute: Any) -> Any:
@@ -103,15 +106,15 @@ class Estimates(Hinted):
 
     def conf_int(self, alpha: float = 0.05) -> Any:
         """The lower and upper confidence limits of `params`: shape (p, 2), or (p, targets, 2)."""
-        margins = self._critical_value(alpha) * self._errors
+        margins = critical_value(self._df_tests, alpha) * self._errors
         limits = np.stack([(self._params - margins).T, (self._params + margins).T], axis=-1)
         if self._targets.shape:
-            return limits
+            return limits.reshape(len(limits), *self._targets.shape, 2)
         return self._parameters.matrix(limits[:, 0], Schema((2,), ("lower", "upper")))
 
     def cov_params(self) -> Any:
         """The covariance of `params`: shape (p, p), or (targets, p, p)."""
-        require_room(self._function.origin.shape[1])
+        require_room(len(self.names))
         first = 1 - self._function.intercept
         roots = self._covariance_roots()[:, first:]
         known = np.where(np.isnan(self._errors), np.nan, 1.0)
@@ -120,7 +123,26 @@ class Estimates(Hinted):
 
     def summary(self) -> Report:
         """The coefficients and the quality of the fit: text, or tables in a notebook."""
-        return Report.of([self._section((self._targets.names or ["y"])[0])])
+        count, names = len(self._params), self._targets.names
+        if not self._targets.shape:
+            return Report.of([self._section((names or ["y"])[0])])
+        titles = names or [f"y{k}" if count > 1 else "y" for k in range(count)]
+        return Report.of([fit._section(titles[k]) for k, fit in self._each_target()])
+
+    def _each_target(self) -> Iterator[tuple[int, "Estimates"]]:
+        """The position of each target that has a fit, and that fit."""
+        yield 0, self
+
+    def _find_target(self, which: Name) -> tuple[int, Schema]:
+        """The position and the schema of a target, given its name or position."""
+        targets = self._targets
+        names = targets.names or ()
+        if which not in names and which not in range(targets.width):
+            raise ValueError(
+                f"no target {which!r}: the targets are [{listing(names or range(targets.width))}]"
+            )
+        k = names.index(which) if which in names else range(targets.width).index(which)  # type: ignore[arg-type]
+        return k, Schema((), names[k : k + 1] or None, targets.pandas, targets.chosen)
 
     def predict(
         self, X: Data, *, out: Any = None, threads: int | None = None, progress: bool | None = None
@@ -156,12 +178,9 @@ class Estimates(Hinted):
         options = self._options(threads, progress)
         source = self._columns.open_with_targets(X, y, options, fweights=fweights, aweights=aweights)
         residuals, k = self._residuals_in(source), len(self._params)
-        both = np.hstack([residuals.matrix, residuals.matrix])
-        both[:-k, k:] = 0  # which leaves y itself
-        origin = residuals.origin
-        summarise = functools.partial(
-            product_moments, Projection(origin, matrix=both, offsets=np.zeros(2 * k))
-        )
+        alone = residuals.matrix.copy()
+        alone[: self._columns.schema.width] = 0  # which leaves y itself
+        summarise = functools.partial(_moments_of_both, residuals, residuals._replace(matrix=alone))
         moments = source.reduce(summarise, Moments.absorb).require_rows()
         variances, bias = moments.variances(ddof=0), moments.means()[:k]
         return self._per_target(r_squared(variances[:k] + bias**2, variances[k:]))
@@ -177,10 +196,16 @@ class Estimates(Hinted):
     def _predictions(self) -> Projection:
         return self._function.predictions()
 
+    @functools.cached_property
+    def _residuals(self) -> Projection:
+        return self._function.residuals()
+
     def _residuals_in(self, source: Source) -> Projection:
         """The residuals of the source's rows, whose named targets may come in another order."""
-        residuals, p = self._function.residuals(), self._columns.schema.width
+        residuals, p = self._residuals, self._columns.schema.width
         if source.targets and source.targets.width > 1 and (order := source.targets.order_in(self._targets)):
+            if residuals.targets is not None:
+                return residuals._replace(targets=np.argsort(order))
             rows = [*range(p), *(p + k for k in order)]
             return residuals._replace(origin=residuals.origin[:, rows], matrix=residuals.matrix[rows])
         return residuals
@@ -193,13 +218,6 @@ class Estimates(Hinted):
     def _params(self) -> Matrix:
         return self._function.params[:, 1 - self._function.intercept :]
 
-    def _critical_value(self, alpha: float) -> float:
-        from scipy.special import stdtrit
-
-        if not 0 < as_number(alpha, "alpha") < 1:
-            raise ValueError(f"alpha must lie between 0 and 1, as 0.05 does for 95% limits; got {alpha}")
-        return -float(stdtrit(self._df_tests, alpha / 2))
-
     def _labels(self, count: int) -> Schema:
         """The schema of the last `count` parameters."""
         pandas = self._columns.schema.pandas or self._targets.pandas
@@ -211,13 +229,30 @@ class Estimates(Hinted):
 
     def _per_parameter(self, values: Matrix) -> Any:
         labels, values = self._labels(values.shape[1]), read_only(values)
+        if len(self._targets.shape) > 1 or self._targets.grid:
+            return self._targets.stack(values.T, "term", self.names[len(self.names) - values.shape[1] :])
         return labels.matrix(values.T, self._targets) if self._targets.shape else labels.vector(values[0])
 
     def _per_target(self, values: Floats) -> Any:
         return self._targets.vector(read_only(values))
 
 
+@reads_sparse
+def _moments_of_both(first: Projection, second: Projection, chunk: Chunk) -> Moments:
+    return Moments(np.vstack([product_moments(each, chunk).states for each in (first, second)]))
+
+
 def read_only(values: NDArray[np.float64]) -> NDArray[np.float64]:
     values = values.copy()
     values.flags.writeable = False
     return values
+
+
+def critical_value(df: Any, alpha: float) -> Any:
+    """Student's t for two-sided limits."""
+    from scipy.special import stdtrit
+
+    if not 0 < as_number(alpha, "alpha") < 1:
+        raise ValueError(f"alpha must lie between 0 and 1, as 0.05 does for 95% limits; got {alpha}")
+    distinct, positions = np.unique(df, return_inverse=True)  # each takes microseconds
+    return -stdtrit(distinct, alpha / 2)[positions].reshape(np.shape(df))

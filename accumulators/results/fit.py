@@ -1,6 +1,7 @@
 """`Fit`: the result of least squares, with its tests, other standard errors and influence."""
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 from chanford.accumulators.columns.fitted import FittedColumns
@@ -17,9 +18,10 @@ from chanford.accumulators.inference.sandwich import Sandwich
 from chanford.accumulators.inference.scores import check_cov_type, estimate_sandwich
 from chanford.accumulators.least_squares.solution import Solution
 from chanford.accumulators.least_squares.triangle import require_room
+from chanford.accumulators.results.estimates import Estimates, critical_value
 from chanford.accumulators.results.quality import Quality
-from chanford.accumulators.results.report import Report
-from chanford.sources import Data, Expected, Name, Schema
+from chanford.sources import Data, Expected, Name
+from chanford.sources.passes.source import nothing
 
 
 class Fit(Quality):
@@ -45,20 +47,16 @@ class Fit(Quality):
 
     def target(self, which: Name) -> "Fit":
         """The fit to one of several targets, by name or position."""
-        solution, targets = self._solution, self._targets
-        names = list(targets.names or ())
-        if which not in names and which not in range(targets.width):
-            raise ValueError(f"no target {which!r}: the targets are {names or list(range(targets.width))}")
-        k = names.index(which) if which in names else range(targets.width).index(which)  # type: ignore[arg-type]
-        triangle = solution.triangle.take([*range(solution.predictors), solution.predictors + k])
-        one = solution._replace(
-            triangle=triangle, params=solution.params[k : k + 1], ssr=solution.ssr[k : k + 1]
-        )
-        schema = Schema((), tuple(names[k : k + 1]) or None, targets.pandas, targets.chosen)
+        k, schema = self._find_target(which)
         sandwich = self._sandwich and self._sandwich._replace(
             roots=self._sandwich.roots[k : k + 1], floors=self._sandwich.floors[k : k + 1]
         )
-        return Fit(one, self._columns._replace(targets=schema), self._nan_policy, sandwich)
+        return Fit(
+            self._solution.target(k), self._columns._replace(targets=schema), self._nan_policy, sandwich
+        )
+
+    def _each_target(self) -> Iterator[tuple[int, Estimates]]:
+        return enumerate(map(self.target, self._targets.names or range(self._targets.width)))
 
     def f_test(self, restrictions: Any, values: Any = 0.0) -> FTest:
         """Test that some parameters are all zero, or that `C @ params == values`, by `cov_type`.
@@ -74,7 +72,7 @@ class Fit(Quality):
         """
         from scipy.special import fdtrc
 
-        require_room(self._solution.triangle.width)
+        require_room(self._solution.predictors)
         encoding = self._columns.encoding
         matrix = restriction_matrix(restrictions, self.names, encoding.predictors() if encoding else {})
         count, values = len(matrix), restriction_values(values, restrictions, matrix, self.names)
@@ -114,18 +112,12 @@ class Fit(Quality):
             if cov_type == "HAC" and source.may_change:  # one pass could not show that the order is chance
                 source.pin()
             residuals = solution.with_leverages(self._residuals_in(source))
-            source = expecting_rows_of(solution, residuals, source)
+            if residuals.targets is None:
+                source = expecting_rows_of(solution, residuals, source)
+            else:  # each later pass has only one of the many targets
+                expecting_rows_of(solution, residuals, source).reduce(nothing, nothing)
             sandwich = estimate_sandwich(solution, residuals, source, cov_type, maxlags)
         return Fit(solution, self._columns, self._nan_policy, sandwich)
-
-    def summary(self) -> Report:
-        """The coefficients and the quality of the fit: text, or tables in a notebook."""
-        if not self._targets.shape:
-            return super().summary()
-        count, names = len(self._params), self._targets.names
-        titles = names or [f"y{k}" if count > 1 else "y" for k in range(count)]
-        fits = map(self.target, names or range(count))
-        return Report.of([fit._section(title) for fit, title in zip(fits, titles, strict=True)])
 
     def predict_interval(
         self,
@@ -145,7 +137,7 @@ class Fit(Quality):
         """
         if of not in ("observation", "mean"):
             raise ValueError(f'of must be "observation" or "mean"; got {of!r}')
-        solution, critical = self._solution, self._critical_value(alpha)
+        solution, critical = self._solution, float(critical_value(self._df_tests, alpha))
         known = solution.triangle.weighted_by
         if aweights is None and of == "observation" and "aweights" in known and not solution.forgets:
             aweights = known["aweights"]

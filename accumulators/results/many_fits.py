@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from chanford.accumulators.core.checks import check_ridge
 from chanford.accumulators.core.hints import Hinted
-from chanford.kernels.jit import Floats
+from chanford.accumulators.results.estimates import critical_value
 from chanford.kernels.least_squares.many_fits import DF_RESID, NOBS, RANK, RSQUARED, SCALE, result_rows
 from chanford.sources import Name, Schema
 from chanford.sources.columns.pandas_results import label_matrices, with_index
@@ -17,10 +17,6 @@ from chanford.sources.columns.pandas_results import label_matrices, with_index
 def table_shape(schema: Schema, targets: Schema, intercept: bool, ridge: float) -> tuple[int, ...]:
     """The shape of one fit's results."""
     return result_rows(schema.width + intercept, check_ridge(ridge)), *targets.shape
-
-
-def fit_settings(predictors: int, intercept: bool, ridge: float, resolution: Floats) -> Floats:
-    return np.concatenate(([predictors, intercept, check_ridge(ridge)], resolution))
 
 
 class Fits(Hinted):
@@ -71,13 +67,26 @@ class Fits(Hinted):
     @functools.cached_property
     def bse(self) -> Any:
         """The standard errors of `params`, shape (m, p); NaN for one that is not identified."""
-        return self._per_parameter(self._table[:, self._count : 2 * self._count])
+        return self._per_parameter(self._errors)
 
     @functools.cached_property
     def tvalues(self) -> Any:
         """`params / bse`."""
         with np.errstate(all="ignore"):
-            return self._per_parameter(self._params / self._table[:, self._count : 2 * self._count])
+            return self._per_parameter(self._params / self._errors)
+
+    @functools.cached_property
+    def pvalues(self) -> Any:
+        """The two-sided p-value of each of `params` being zero, from Student's t."""
+        from scipy.special import stdtr
+
+        with np.errstate(all="ignore"):
+            return self._per_parameter(2 * stdtr(self._df_tests, -abs(self._params / self._errors)))
+
+    def conf_int(self, alpha: float = 0.05) -> NDArray[Any]:
+        """The lower and upper confidence limits of `params`, along a last axis: shape (m, p, 2)."""
+        margins = critical_value(self._df_tests, alpha) * self._errors
+        return np.stack([self._params - margins, self._params + margins], axis=-1)
 
     @functools.cached_property
     def rsquared(self) -> Any:
@@ -109,6 +118,15 @@ class Fits(Hinted):
     @property
     def _params(self) -> NDArray[Any]:
         return self._table[:, : self._count]
+
+    @property
+    def _errors(self) -> NDArray[Any]:
+        return self._table[:, self._count : 2 * self._count]
+
+    @property
+    def _df_tests(self) -> NDArray[Any]:
+        after = self._after[:, NOBS : RANK + 1]
+        return after[:, :1] - after[:, 1:]
 
     def _per_parameter(self, values: NDArray[Any]) -> Any:
         names = self.names[self._count - values.shape[1] :]

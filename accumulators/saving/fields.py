@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from chanford.kernels.states.views import States
 from chanford.sources import Schema
+from chanford.sources.columns.grid import Grid
 from chanford.sources.columns.schema import as_names
 
 Fields = dict[str, Any]
@@ -35,7 +36,15 @@ def schema_to_fields(schema: Schema | None) -> Fields | None:
     if schema is None:
         return None
     names = None if schema.names is None else list(schema.names)
-    fields = {"shape": list(schema.shape), "names": names, "pandas": schema.pandas, "chosen": schema.chosen}
+    fields: Fields = {
+        "shape": list(schema.shape),
+        "names": names,
+        "pandas": schema.pandas,
+        "chosen": schema.chosen,
+    }
+    if grid := schema.grid:
+        coords = [[name, dims, values.shape, values.ravel()] for name, (dims, values) in grid.coords.items()]
+        fields["grid"] = {"dims": grid.dims, "coords": coords}
     return fields | ({"positions": list(schema.positions), "among": schema.among} if schema.positions else {})
 
 
@@ -49,4 +58,8 @@ def schema_from_fields(fields: Fields) -> Schema:
     positions, among = tuple(fields.get("positions", ())), int(fields.get("among", 0))
     inside = all(type(j) is int and 0 <= j < among for j in positions)
     require_that(inside and len(positions) in (0, schema.width), "the positions do not fit the shape")
+    if grid := fields.get("grid"):
+        require_that(len(grid["dims"]) == len(shape), "the dimensions do not fit the shape")
+        coords = {name: (dims, values.reshape(sizes)) for name, dims, sizes, values in grid["coords"]}
+        schema = schema._replace(grid=Grid(grid["dims"], coords))
     return schema._replace(positions=positions, among=among)

@@ -5,13 +5,22 @@ from chanford.kernels.states.views import States
 
 
 def migrated(fields: Fields, version: int) -> Fields:
-    return _from_1(fields) if version == 1 else fields
+    if fields["kind"] == "Window":
+        stacks = {name: [migrated(update, version) for update in fields[name]] for name in ("old", "new")}
+        return {**fields, **stacks, "blank": migrated(fields["blank"], version)}
+    for migrate in (_from_1, _from_2)[version - 1 :]:
+        fields = migrate(fields)
+    return fields
+
+
+def _from_2(fields: Fields) -> Fields:
+    """The triangle of many targets is cut as it is read."""
+    if "keys" in (fields.get("summary") or ()):
+        fields["summary"]["declared"] = None
+    return fields
 
 
 def _from_1(fields: Fields) -> Fields:
-    if fields["kind"] == "Window":
-        stacks = {name: list(map(_from_1, fields[name])) for name in ("old", "new")}
-        return {**fields, **stacks, "blank": _from_1(fields["blank"])}
     references, faded = {}, [0.0, 0.0, 0.0]
     if summary := fields.get("summary"):
         own, targets = summary.get("blank", summary), fields["targets"]

@@ -6,7 +6,6 @@ then multiply patches of the one scatter matrix, so memory does not grow with th
 
 from typing import Annotated
 
-import numpy as np
 from numba import types
 
 from chanford.kernels.blocks.block import (
@@ -30,7 +29,7 @@ from chanford.kernels.covariance.gram import (
     sums_height,
 )
 from chanford.kernels.jit import Floats, Integers, Matrix, entry
-from chanford.kernels.simd.memory import address, location, release, scratch
+from chanford.kernels.simd.memory import address, aligned_zeros, location, release, scratch
 from chanford.kernels.states.chan import MEAN
 from chanford.kernels.target import LARGE_TILE, LINE
 
@@ -45,10 +44,7 @@ def new_panel(width: int, rows: int, state_size: int) -> tuple[Matrix, int]:
     values = max(_PANEL_VALUES, state_size)
     block_rows = rows_per_block(width, min(rows, values // width))
     blocks = max(1, min(BLOCKS_PER_SUM, values // (width * block_rows), -(-rows // block_rows)))
-    size = (width + SPARE_COLUMNS) * (block_rows + LINE // 8)
-    raw = np.zeros(blocks * size + LINE // 8)
-    start = -raw.ctypes.data % LINE // 8
-    return raw[start : start + blocks * size].reshape(blocks, size), block_rows
+    return aligned_zeros(blocks, (width + SPARE_COLUMNS) * (block_rows + LINE // 8)), block_rows
 
 
 @entry

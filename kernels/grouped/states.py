@@ -1,13 +1,11 @@
 """A state for each run of rows, and merges and readings of whole stacks of states."""
 
-import numpy as np
-
 from chanford.kernels.blocks.block import centre, load_block, new_block, rows_per_block, weigh
 from chanford.kernels.blocks.layout import AWEIGHTS, COLUMNS, ROWS
 from chanford.kernels.blocks.rows import FREQUENCY, PRECISION, VALUES, read_row, restore_weights
 from chanford.kernels.covariance.gram import add_small_tiles, flush_sums, new_sums
 from chanford.kernels.jit import Integers, Matrix, entry, inner
-from chanford.kernels.least_squares.householder import absorb_block
+from chanford.kernels.least_squares.householder import absorb_block, add_log_precision
 from chanford.kernels.simd.memory import address, release, scratch
 from chanford.kernels.simd.primitive import Pointer
 from chanford.kernels.states.chan import OMITTED, WIDTH, all_finite
@@ -18,13 +16,7 @@ from chanford.kernels.states.scatter import (
     step_scatter,
     to_correlation,
 )
-from chanford.kernels.states.triangle import (
-    LOG_PRECISION,
-    is_sound,
-    merge_triangle,
-    step_triangle,
-    triangle_start,
-)
+from chanford.kernels.states.triangle import is_sound, merge_triangle, step_triangle
 from chanford.kernels.target import SMALL_TILE
 
 _FEW = 4  # a run of no more rows is faster by Welford's steps than as a padded block
@@ -60,7 +52,7 @@ def add_scatter_runs(states: Matrix, chunk: Integers, bounds: Integers) -> bool:
 
 
 @inner
-def _adopt(state: Pointer, other: Pointer, size: int) -> bool:
+def adopt(state: Pointer, other: Pointer, size: int) -> bool:
     """Copy `other` if `state` is still all zeros, and say so."""
     fresh = state[WIDTH] == 0.0
     for k in range(size if fresh else 0):
@@ -74,7 +66,7 @@ def merge_scatters_at(states: Matrix, slots: Integers, others: Matrix) -> bool:
     size, finite = states.shape[1], True
     for k in range(len(others)):
         state, other = address(states) + slots[k] * size, address(others) + k * size
-        if not _adopt(state, other, size):
+        if not adopt(state, other, size):
             merge_scatter(state, other)
             finite &= all_finite(state, size)
     return finite
@@ -98,13 +90,10 @@ def add_triangle_runs(states: Matrix, chunk: Integers, bounds: Integers) -> bool
     block, row = new_block(layout[COLUMNS], block_rows), scratch(address(states), VALUES + layout[COLUMNS])
     for k in range(len(states)):
         state, layout[ROWS] = address(states) + k * states.shape[1], bounds[k + 1]
-        r = state + triangle_start(block.width)
         for first in range(bounds[k], bounds[k + 1], block_rows):
             rows = load_block(block, layout, first, 0)
             weigh(block, layout, rows)
-            for i in range(rows if layout[AWEIGHTS] else 0):
-                if block.weights[i] > 0.0:
-                    r[LOG_PRECISION] += block.frequencies[i] * np.log(block.precisions[i])
+            add_log_precision(state, block, rows if layout[AWEIGHTS] else 0)
             if layout[ROWS] - first > _FEW:
                 centre(state, block, rows)
                 absorb_block(state, block, rows)
@@ -125,7 +114,7 @@ def merge_triangles_at(states: Matrix, slots: Integers, others: Matrix) -> bool:
     size, sound = states.shape[1], True
     for k in range(len(others)):
         state, other = address(states) + slots[k] * size, address(others) + k * size
-        if not _adopt(state, other, size):
+        if not adopt(state, other, size):
             merge_triangle(state, other, int(state[WIDTH]))
             sound &= is_sound(state, int(state[WIDTH]))
     return sound

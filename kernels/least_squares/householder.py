@@ -4,6 +4,8 @@ Reflector j is I - tau u u', where u is `head` in R's row j and column j of Z be
 a time, and then applied together to four columns at a time.
 """
 
+import numpy as np
+
 from chanford.kernels.blocks.block import (
     MOST_ROWS,
     Block,
@@ -29,7 +31,14 @@ from chanford.kernels.simd.tiles import (
 )
 from chanford.kernels.simd.vectors import load, multiply_add, sqrt, store, total
 from chanford.kernels.states.chan import WIDTH
-from chanford.kernels.states.triangle import CHAIN, NEGLIGIBLE, is_sound, merge_heads, triangle_start
+from chanford.kernels.states.triangle import (
+    CHAIN,
+    LOG_PRECISION,
+    NEGLIGIBLE,
+    is_sound,
+    merge_heads,
+    triangle_start,
+)
 from chanford.kernels.target import LANES
 
 # Four reflectors: their taus, their heads, and dots[4 a + b], the product of columns a and b < a.
@@ -106,6 +115,15 @@ def absorb_block(state: Pointer, block: Block, rows: int) -> None:
         for left in range(first + 4, block.width, 4):
             _reflect_columns(r, block, rows, first, panel, left)
     r[CHAIN] += 1.0
+
+
+@inner
+def add_log_precision(state: Pointer, block: Block, rows: int) -> None:
+    """Add sum f log a over a weighed block's rows."""
+    r = state + triangle_start(block.width)
+    for i in range(rows):
+        if block.weights[i] > 0.0:
+            r[LOG_PRECISION] += block.frequencies[i] * np.log(block.precisions[i])
 
 
 @entry

@@ -8,7 +8,7 @@ import numpy as np
 from chanford.kernels.jit import Indices, Integers, Matrix, Values, entry
 from chanford.kernels.narrow.integers import Shorts, Sums, centred, quotient, set_count
 from chanford.kernels.simd.cells import STRIP, sum_listed_rows
-from chanford.kernels.simd.memory import address, allocate, as_like, location, prefetch, release, scratch
+from chanford.kernels.simd.memory import address, allocate, as_shorts, location, prefetch, release, scratch
 from chanford.kernels.states.chan import MEAN
 from chanford.kernels.states.scatter import scatter_row
 from chanford.kernels.target import LINE
@@ -56,11 +56,7 @@ def add_where_present(
 ) -> None:
     """sums += M' shorts, in the STRIP columns from `left` on. `totals` sums all the rows of `shorts`."""
     (count, size), room = shorts.shape, allocate(len(shorts) * STRIP // 4)
-    strip, own, width = (
-        as_like(address(shorts), room),
-        scratch(address(totals), STRIP),
-        min(STRIP, size - left),
-    )
+    strip, own, width = (as_shorts(room), scratch(address(totals), STRIP), min(STRIP, size - left))
     for i in range(count):
         for k in range(width):
             strip[i * STRIP + k] = address(shorts)[i * size + left + k]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from chanford.kernels.jit import Matrix, entry, inline
 from chanford.kernels.simd.cells import BROAD, PANEL, TALL, add_cell_tile
-from chanford.kernels.simd.memory import address, location, prefetch, scratch
+from chanford.kernels.simd.memory import address, aligned_zeros, location, prefetch, scratch
 from chanford.kernels.simd.primitive import Pointer
 from chanford.kernels.states.chan import SPLIT, WIDTH
 from chanford.kernels.states.scatter import scatter_row
@@ -21,10 +21,7 @@ DEPTH = 1024  # at most. So many pairs of 8-bit products stay far below 2^31.
 
 
 def new_cells(width: int, depth: int, dtype: Any) -> NDArray[Any]:
-    """Zeros that start at a cache line."""
-    size = -(-width // PANEL) * depth * PANEL
-    raw = np.zeros(size + LINE // 4, dtype)
-    return raw[-raw.ctypes.data % LINE // 4 :][:size].reshape(-1, depth, PANEL)
+    return aligned_zeros(-(-width // PANEL), depth, PANEL, dtype=dtype)
 
 
 @inline

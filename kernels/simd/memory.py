@@ -1,12 +1,15 @@
 """Pointers, and the memory behind them."""
 
+import math
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
+from numpy.typing import NDArray
 
 from chanford.kernels.simd.primitive import (
     DOUBLE,
@@ -55,10 +58,9 @@ def as_integers(builder: Builder, pointer: Value) -> Value:
     return builder.bitcast(pointer, I64.as_pointer())
 
 
-@primitive(lambda like, pointer: like)
-def as_like(builder: Builder, like: Value, pointer: Value) -> Value:
-    """A pointer to the same memory, with the elements of the pointer `like`."""
-    return builder.bitcast(pointer, like.type)
+@primitive(PointerType(types.int16))
+def as_shorts(builder: Builder, pointer: Value) -> Value:
+    return builder.bitcast(pointer, ir.IntType(16).as_pointer())
 
 
 @primitive(PointerType(vector))
@@ -113,3 +115,10 @@ def call_at(builder: Builder, target: Value, arguments: Value) -> None:
     """Call the `callback` at an integer address."""
     signature = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
     builder.call(builder.inttoptr(target, signature.as_pointer()), arguments)
+
+
+def aligned_zeros(*shape: int, dtype: Any = np.float64) -> NDArray[Any]:
+    """Zeros that start at a cache line."""
+    size, step = math.prod(shape), np.dtype(dtype).itemsize
+    raw = np.zeros(size + LINE // step, dtype)
+    return raw[-raw.ctypes.data % LINE // step :][:size].reshape(shape)

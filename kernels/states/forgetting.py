@@ -8,6 +8,7 @@ from chanford.kernels.simd.memory import address
 from chanford.kernels.simd.primitive import Number, Pointer
 from chanford.kernels.simd.vectors import fused_multiply_add, magnitude, sqrt, where
 from chanford.kernels.states.chan import DIVISOR, MEAN, WEIGHT, WIDTH
+from chanford.kernels.states.powers import CUBES, FOURTHS, POWERS_SIZE
 from chanford.kernels.states.scatter import entry_count
 from chanford.kernels.states.triangle import CHAIN, triangle_start
 
@@ -49,10 +50,15 @@ def age_scatter(state: Pointer, width: int, decay: Number) -> None:
 
 @inner
 def age_triangle(state: Pointer, width: int, decay: Number) -> None:
+    _age_factor(state, width, width * width, decay)
+
+
+@inline
+def _age_factor(state: Pointer, width: int, entries: int, decay: Number) -> None:
     _age_totals(state, width, decay)
     r, root = state + triangle_start(width), sqrt(decay)
     r[CHAIN] = _flushed(r[CHAIN] * root)  # the errors of old merges fade with their rows
-    for k in range(width * width):
+    for k in range(entries):
         r[k] = _flushed(r[k] * root)
 
 
@@ -70,4 +76,16 @@ def age_triangles(states: Matrix, spans: Floats, halflife: float) -> None:
     """Like `age_scatters`, for a stack of one state."""
     decay = 0.5 ** (spans[0] / halflife)
     if decay < 1.0:
-        age_triangle(address(states), int(states[0, WIDTH]), decay)
+        width = int(states[0, WIDTH])
+        _age_factor(address(states), width, states.shape[1] - triangle_start(width), decay)
+
+
+@entry
+def age_powers(states: Matrix, spans: Floats, halflife: float) -> None:
+    """Like `age_scatters`, for states of powers."""
+    for k in range(len(states)):
+        state, decay = address(states) + k * POWERS_SIZE, 0.5 ** (spans[k % len(spans)] / halflife)
+        if decay < 1.0:
+            age_scatter(state, 1, decay)
+            for high in (CUBES, FOURTHS):
+                state[high], state[high + 1] = _scale_pair(state[high], state[high + 1], decay)

@@ -1,13 +1,14 @@
 """Stacks of states as NumPy sees them. Above the kernels, only these classes know where a field lies."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.jit import Floats, Integers, Matrix
 from chanford.kernels.states.chan import COUNT, DIVISOR, MEAN, OMITTED, SPLIT, WEIGHT, WIDTH, add_to_pair
-from chanford.kernels.states.scatter import entry_count, new_stack, row_start
+from chanford.kernels.states.scatter import entry_count, merge_stacks, new_stack, row_start
 from chanford.kernels.states.triangle import CHAIN, LOG_PRECISION, triangle_start
 
 
@@ -167,6 +168,21 @@ class Scatters(States):
         positions = np.r_[:MEAN, MEAN + kept, MEAN + width + kept, entries, entries + entry_count(width, 0)]
         return self.reset(np.ascontiguousarray(self.states[:, positions]), len(kept))
 
+    def pooled(self) -> Matrix:
+        """One state with the totals and mean of all the rows, and the sums of the scatters and divisors."""
+        states, width = self.states, self.width
+        bare = np.pad(states[:, : MEAN + 2 * width], ((0, 0), (0, self.bodies.shape[1])))
+        while len(bare) > 1:
+            half = len(bare) // 2
+            merge_stacks(bare[:half], bare[-half:])
+            bare = bare[:-half]
+        pooled, entries = bare.copy(), self.rounded_entries
+        pooled[0, DIVISOR], pooled[0, DIVISOR + 1] = math.fsum(self.divisors[self.counts > 0]), 0.0
+        pooled[0, MEAN + 2 * width :] = np.pad(
+            np.ascontiguousarray(entries.T).sum(axis=1), (0, entries.shape[1])
+        )
+        return pooled
+
     def negate(self) -> None:
         """Give every row the opposite of its weight, so that a merge takes it out."""
         self.states[:, DIVISOR] -= 2 * self.weights
@@ -181,6 +197,23 @@ class Scatters(States):
         states[unweighted, DIVISOR], states[unweighted, DIVISOR + 1] = states[unweighted, WEIGHT] - 1, 0
         states[empty, COUNT:] = self.bodies[single] = states[single, DIVISOR:MEAN] = 0
         states[:, OMITTED] = np.maximum(states[:, OMITTED], 0)
+
+
+class PowerSums(Scatters):
+    """States of one column, whose bodies go on to the third and fourth powers."""
+
+    __slots__ = ()
+
+    def power_sums(self) -> Matrix:
+        """sum w (x - mean)^k for k = 2, 3 and 4, shape (3, columns)."""
+        return self.bodies[:, ::2].T
+
+    def effective_counts(self) -> Floats:
+        """W^2 / sum(w a), which is the count unless there are `aweights` (Kish)."""
+        states = self.states
+        return self.weights / (
+            (self.weights - self.divisors) + (states[:, WEIGHT + 1] - states[:, DIVISOR + 1])
+        )
 
 
 class Triangles(States):
@@ -198,7 +231,7 @@ class Triangles(States):
         """All but R."""
         return self.states[0, : triangle_start(self.width)]
 
-    def head_of_columns(self, columns: list[int]) -> Floats:
+    def head_of_columns(self, columns: list[int] | Integers) -> Floats:
         parts = self.head[:MEAN], self.mean_pair()[:, columns].ravel(), self.head[LOG_PRECISION:]
         return self.reset(np.concatenate(parts).reshape(1, -1), len(columns))[0]
 

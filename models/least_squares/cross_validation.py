@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from chanford.accumulators.arithmetic.projection import has_many_targets
 from chanford.accumulators.columns.encoding import encode
 from chanford.accumulators.core.checks import check_intercept, check_ridge, targets_of
 from chanford.accumulators.core.omissions import Omissions
 from chanford.accumulators.core.summary import NO_ROWS
 from chanford.accumulators.grouped.summaries import TriangleGroups
+from chanford.accumulators.grouped.trapezoids import TrapezoidGroups
 from chanford.accumulators.least_squares.passes import worth_cholesky
 from chanford.accumulators.least_squares.solution import Solution
 from chanford.accumulators.least_squares.triangle import Triangle
@@ -26,6 +28,7 @@ from chanford.kernels.states.scatter import new_stack
 from chanford.kernels.states.triangle import new_triangles
 from chanford.sources import REGRESSION, Chunk, Data, Name, NanPolicy, Options, open_source, require_memory
 from chanford.sources.chunks.long_numbers import has_long_numbers, resolution_of
+from chanford.sources.chunks.selection import pieces
 from chanford.sources.columns.labels import number_keys
 from chanford.sources.system.threads import map_in_order, thread_count
 
@@ -99,11 +102,17 @@ def cross_validate(
         _check_count(count, source.rows)
     source, _ = encode((omissions := Omissions(source)).source, intercept)
     p, width = source.schema.width, source.schema.width + targets.width
+    is_many = has_many_targets(p, targets.width)
     require_memory(
-        32 * max(count, 2) * width**2, f"{count or 'each of the'} folds of {width:,} columns", "Use fewer."
+        32 * max(count, 2) * width * (p + 1 if is_many else width),
+        f"{count or 'each of the'} folds of {width:,} columns",
+        "Use fewer.",
     )
-    summarise = functools.partial(_summarise_folds, count, int(state[0]))
-    groups = source.reduce(summarise, TriangleGroups.absorb, max(1 << 17, 256 * width), numbered=by_number)
+    summarise = functools.partial(_folds_of_many if is_many else _summarise_folds, count, int(state[0]))
+    merge: Any = TrapezoidGroups.absorb if is_many else TriangleGroups.absorb
+    groups: Any = source.reduce(
+        summarise, merge, max(1 << 17, 256 * width), "columns" if is_many else "rows", by_number
+    )
     if by_number:
         _check_count(count, source.rows)
     omissions.warn_if_most(groups)
@@ -139,6 +148,15 @@ def _summarise_folds(count: int, seed: int, chunk: Chunk) -> TriangleGroups:
         chunk.with_roles(by=labels, folds=None)
     )
     # If all rows were omitted there are no folds, since rows that lack a label were given one of any type.
+    return folds.emptied() if folds.is_empty() else folds
+
+
+def _folds_of_many(count: int, seed: int, chunk: Chunk) -> TrapezoidGroups:
+    labels = np.empty(chunk.rows, np.int64) if count else chunk.roles["folds"]
+    if count:
+        assign_folds(chunk.offset, count, seed, labels)
+    keyed = pieces(chunk.with_roles(by=labels, folds=None), max((1 << 23) // chunk.width, 64))
+    folds = functools.reduce(TrapezoidGroups.absorb, (TrapezoidGroups.of_chunk(piece) for _, piece in keyed))
     return folds.emptied() if folds.is_empty() else folds
 
 

@@ -2,15 +2,16 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from chanford.accumulators.columns.fitted import FittedColumns
 from chanford.accumulators.core.checks import check_intercept, check_ridge, require_flat_rows, targets_of
 from chanford.accumulators.inference.scores import check_cov_type, estimate_sandwich
-from chanford.accumulators.least_squares.passes import summarise_design
+from chanford.accumulators.least_squares.design import summarise_design
 from chanford.accumulators.least_squares.solution import Solution
 from chanford.accumulators.regression.leverage import hat_diagonal
 from chanford.accumulators.results.fit import Fit
+from chanford.models.least_squares.each import fit_own_rows
 from chanford.models.least_squares.refinement import refined
 from chanford.sources import REGRESSION, Data, Expected, Name, NanPolicy, Options, open_source
 
@@ -28,10 +29,10 @@ def ols(
     aweights: Data = None,
     columns: Sequence[Name] | None = None,
     categorical: Sequence[Name] | None = None,
-    nan_policy: NanPolicy = "raise",
+    nan_policy: NanPolicy | Literal["per_target"] = "raise",
     threads: int | None = None,
     progress: bool | None = None,
-) -> Fit:
+) -> Any:
     """Fit y, shape (n,) or (n, targets), to the columns of X, shape (n, d) or (n,), by least squares.
 
     `ridge` adds `ridge * |coef|^2` to the sum of squares. Where rounding could show, and the data can be
@@ -41,16 +42,23 @@ def ols(
     Standard errors are classical unless `cov_type` is "HC0" to "HC3" (for unequal variances) or "HAC"
     with `maxlags` (for time series), or `cluster` gives each row a label. Those take one more pass.
 
+    The result is a `Fit`. With `nan_policy="per_target"` each target uses the rows that it has, and the
+    result is a `TargetFits`. y may be a stack, such as (time, lat, lon), whose shape the results then have.
+
     >>> import chanford as cf
     >>> cf.ols([1.7e9, 1.7e9 + 60, 1.7e9 + 120], [1, 3, 5]).coef * 30
     array([1.])
     """
     intercept, ridge = check_intercept(intercept), check_ridge(ridge)
     cov_type = check_cov_type(cov_type, maxlags, cluster is not None, ridge)
-    options = Options(nan_policy, threads, progress, columns, categorical)
+    options = Options(
+        "omit" if nan_policy == "per_target" else nan_policy, threads, progress, columns, categorical
+    )
     expected = REGRESSION if cov_type == "nonrobust" else REGRESSION._replace(passes=2)
     source = open_source(X, options, expected, y=y, fweights=fweights, aweights=aweights, cluster=cluster)
-    targets, gaps = targets_of(source), list[bool]()
+    targets, gaps = targets_of(source, stacked=True), list[bool]()
+    if nan_policy == "per_target":
+        return fit_own_rows(source, targets, intercept, ridge, cov_type, maxlags)
     if cluster is not None and source.omit:
         source = source.observed(operator.attrgetter("has_gaps_in_roles"), operator.or_, gaps.append)
     triangle, source, encoding = summarise_design(source, intercept)

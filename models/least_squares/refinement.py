@@ -12,6 +12,7 @@ import numpy as np
 from chanford.accumulators.arithmetic.choice import kernels_for
 from chanford.accumulators.arithmetic.dense import add_residual_sums
 from chanford.accumulators.least_squares.solution import Solution
+from chanford.accumulators.least_squares.trapezoid import Trapezoid
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.least_squares.correction import correct
 from chanford.kernels.least_squares.solve import ROUNDOFF
@@ -25,7 +26,10 @@ _MOST_STEPS = 5
 
 def refined(solution: Solution, source: Source) -> Solution:
     """The solution, refined if that is cheap or if it may have under 11 correct digits."""
-    cheap = source.rows is not None and source.rows * source.schema.width <= _CHEAP_VALUES
+    cheap = (
+        source.rows is not None
+        and source.rows * (source.width if _is_many(solution) else source.schema.width) <= _CHEAP_VALUES
+    )
     if not source.repeatable or not (cheap or _may_err_by(_GOOD_ENOUGH, solution)):
         return solution
     previous = np.inf
@@ -49,6 +53,8 @@ def _may_err_by(tolerance: float, solution: Solution, moves: Floats | None = Non
     p, norms = solution.predictors, np.sqrt(solution.squares())
     condition = np.sqrt(solution.inflation().max(initial=1.0))
     sizes = np.linalg.norm(solution.params[:, 1:] * norms[:p], axis=1)
+    if _is_many(solution):  # some of them are bound to be near zero, so their standard errors set the scale
+        sizes = np.maximum(sizes, np.sqrt(solution.ssr / solution.triangle.count))
     if moves is None:
         errors = ROUNDOFF * condition * (sizes + norms[p:] + condition * np.sqrt(solution.ssr))
     else:
@@ -56,6 +62,10 @@ def _may_err_by(tolerance: float, solution: Solution, moves: Floats | None = Non
     reach = np.linalg.norm(solution.origin[0, :p] / np.where(norms[:p] > 0, norms[:p], np.inf))
     intercepts = np.maximum(abs(solution.params[:, 0]), np.sqrt(solution.ssr) * reach * solution.base**0.5)
     return bool(((errors > tolerance * sizes) | (errors * reach > tolerance * intercepts)).any())
+
+
+def _is_many(solution: Solution) -> bool:
+    return isinstance(solution.triangle, Trapezoid)
 
 
 def _step(solution: Solution, source: Source) -> tuple[Solution, Floats, float]:

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from chanford.accumulators.arithmetic.projection import LinearFunction, Projection
 from chanford.accumulators.core.checks import targets_of
-from chanford.accumulators.least_squares.passes import summarise_design, summarise_triangle
+from chanford.accumulators.least_squares.design import summarise_design
+from chanford.accumulators.least_squares.passes import summarise_triangle
 from chanford.accumulators.least_squares.solution import Solution
 from chanford.accumulators.least_squares.triangle import Triangle
 from chanford.kernels.blocks.long_numbers import EXACT

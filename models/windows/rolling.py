@@ -8,7 +8,8 @@ import numpy as np
 
 from chanford.accumulators.columns.encoding import encode
 from chanford.accumulators.core.checks import check_ddof, check_intercept, check_ridge, targets_of
-from chanford.accumulators.results.many_fits import Fits, fit_settings, table_shape
+from chanford.accumulators.least_squares.solution import fit_settings
+from chanford.accumulators.results.many_fits import Fits, table_shape
 from chanford.kernels.jit import Floats
 from chanford.kernels.least_squares.many_fits import fit_work_size
 from chanford.kernels.states.triangle import triangle_size

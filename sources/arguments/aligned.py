@@ -16,7 +16,7 @@ from chanford.sources.chunks.roles import DATA, ROLES, WEIGHTS
 from chanford.sources.columns.labels import BadRow, MissingLabel
 from chanford.sources.columns.schema import Name
 from chanford.sources.streams.stream import Needs
-from chanford.sources.tables.table import Table
+from chanford.sources.tables.table import CATEGORIES, Table
 
 # Values in a chunk. Below the least, handing it to a thread costs more than it saves.
 LEAST_VALUES, MOST_VALUES, _MOST_COPIED, _MOST_SQUARE = 1 << 18, 1 << 21, 1 << 19, 1 << 23
@@ -142,7 +142,11 @@ def _with_role(chunk: Chunk, role: str, table: Table, start: int, stop: int) -> 
     holds, missing = ROLES[role].holds, None
     if holds == "labels":
         try:
-            values = table.keys(start, stop)
+            if role == "by" and table.holds(0) == CATEGORIES:
+                keys = table.categorical(start, stop)
+                values, chunk.declared_keys = keys.keys(), keys.levels if keys.declared else None
+            else:
+                values = table.keys(start, stop)
         except MissingLabel:
             if not ROLES[role].may_be_missing:
                 raise

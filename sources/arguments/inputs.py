@@ -5,13 +5,13 @@ import io
 import itertools
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
 
 from chanford.sources.chunks.roles import DATA
-from chanford.sources.columns.schema import as_names
+from chanford.sources.columns.schema import Name, as_names
 from chanford.sources.files.formats import format_of
 from chanford.sources.streams.iterators import ChunkList, IteratorStream, is_x_and_y
 from chanford.sources.streams.stream import SlicedStream, Stream
@@ -31,7 +31,7 @@ def open_input(data: Any, argument: str) -> Table | Stream:
         from chanford.sources.files.opening import open_files
 
         return open_files(data)
-    if isinstance(data, (list, tuple)) and data and _is_chunk(data[0]):
+    if isinstance(data, (list, tuple)) and data and is_chunk(data[0]):
         return open_chunk_list(data, argument)
     if table := _open_frame(data) or _open_cuda(data) or open_sparse(data):
         return table
@@ -40,6 +40,8 @@ def open_input(data: Any, argument: str) -> Table | Stream:
 
 def open_table(data: Any, argument: str) -> Table:
     """Data that is all in memory, or is to be brought there."""
+    if isinstance(data, Table):
+        return data
     if (
         table := None
         if isinstance(data, np.ndarray)
@@ -47,21 +49,25 @@ def open_table(data: Any, argument: str) -> Table:
     ):
         return table
     table = _open_array(to_host(data) if hasattr(data, "shape") else as_array(data, argument), argument)
-    return _with_coordinates(table, data) if _is_from(data, "xarray", "DataArray") else table
+    return _with_coordinates(table, data) if is_xarray(data) else table
 
 
 def _with_coordinates(table: Table, array: Any) -> Table:
-    """xarray's coordinates label the rows and columns, as those of pandas do. A stack's are tuples."""
-    table.index, *across = (array.indexes.get(dim) for dim in array.dims)
-    if any(labels is not None for labels in across):
-        axes = [
-            range(size) if labels is None else labels.tolist()
-            for labels, size in zip(across, array.shape[1:], strict=True)
-        ]
-        table.schema = table.schema._replace(
-            names=as_names(itertools.product(*axes) if len(axes) > 1 else axes[0])
-        )
+    table.index = array.indexes.get(array.dims[0])
+    table.schema = table.schema._replace(names=coordinate_names(array, array.dims[1:]))
     return table
+
+
+def coordinate_names(array: Any, dims: Sequence[Name]) -> tuple[Name, ...] | None:
+    """xarray's coordinates name the columns, as those of pandas do. A stack's names are tuples."""
+    if not any(dim in array.indexes for dim in dims):
+        return None
+    axes = [as_names(array.get_index(dim).tolist()) for dim in dims]
+    return tuple(itertools.product(*axes)) if len(axes) > 1 else axes[0]
+
+
+def is_xarray(data: Any) -> bool:
+    return is_from(data, "xarray", "DataArray")
 
 
 def open_chunk_list(chunks: list[Any] | tuple[Any, ...], argument: str) -> Stream:
@@ -85,7 +91,7 @@ def is_dask(data: Any) -> bool:
     return "dask" in sys.modules and type(data).__module__.startswith(("dask.array", "dask.dataframe"))
 
 
-def _is_chunk(first: Any) -> bool:
+def is_chunk(first: Any) -> bool:
     """Whether a list that starts with this holds chunks, rather than rows."""
     if isinstance(first, (list, tuple)):
         return is_x_and_y(first) and len(getattr(first[0], "shape", ())) > 1
@@ -124,24 +130,24 @@ def _open_cuda(data: Any) -> Table | None:
 
 
 def _open_frame(data: Any) -> Table | None:
-    if _is_from(data, "pandas", "DataFrame", "Series", "Index") or _is_from(
+    if is_from(data, "pandas", "DataFrame", "Series", "Index") or is_from(
         data, "pandas.api.extensions", "ExtensionArray"
     ):
         from chanford.sources.tables.pandas_frames import open_pandas
 
         return open_pandas(data)
-    if _is_from(data, "polars", "DataFrame", "Series"):
+    if is_from(data, "polars", "DataFrame", "Series"):
         from chanford.sources.tables.polars_frames import open_polars
 
         return open_polars(data)
-    if _is_from(data, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray"):
+    if is_from(data, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray"):
         from chanford.sources.tables.arrow_frames import open_arrow
 
         return open_arrow(data)
     return None
 
 
-def _is_from(data: Any, module: str, *classes: str) -> bool:
+def is_from(data: Any, module: str, *classes: str) -> bool:
     library = sys.modules.get(module)
     return library is not None and isinstance(data, tuple(getattr(library, name, ()) for name in classes))
 
@@ -154,9 +160,9 @@ def _open_stream(data: Any, argument: str) -> Stream | None:
         raise TypeError(
             f"{argument} must be an array, a frame, a path or chunks, not a {type(data).__name__}"
         )
-    if _is_from(getattr(data, "__self__", data), "polars", "LazyFrame") and argument != DATA:
+    if is_from(getattr(data, "__self__", data), "polars", "LazyFrame") and argument != DATA:
         raise _separate_query(argument)
-    if _is_from(data, "polars", "LazyFrame"):
+    if is_from(data, "polars", "LazyFrame"):
         raise TypeError(f"{argument} is a LazyFrame: pass frame.collect(), or frame.collect_batches uncalled")
     if is_dask(data):  # beside data that is not Dask's
         from chanford.sources.streams.dask_graphs import delayed_parts, require_one_order
@@ -164,11 +170,11 @@ def _open_stream(data: Any, argument: str) -> Stream | None:
         parts = delayed_parts({argument: data})
         require_one_order({DATA: None, argument: data}, parts)
         return IteratorStream(lambda: (part.compute() for part in parts[argument]), open_table, argument)
-    if _is_from(data, "pyarrow.dataset", "Dataset"):
+    if is_from(data, "pyarrow.dataset", "Dataset"):
         from chanford.sources.streams.arrow_datasets import DatasetStream
 
         return DatasetStream(data)
-    if isinstance(data, Iterator) or _is_from(data, "pyarrow", "RecordBatchReader"):
+    if isinstance(data, Iterator) or is_from(data, "pyarrow", "RecordBatchReader"):
         return IteratorStream(lambda: data, open_table, argument, repeatable=False)
     if hasattr(data, "columns") and (frames := _open_other_frame(data, argument)):
         return frames
@@ -183,9 +189,7 @@ def _open_stream(data: Any, argument: str) -> Stream | None:
 
 def _holds_rows(data: Any) -> bool:
     """Whether this is a container of the standard library, such as a deque, of numbers or rows."""
-    return type(data).__module__ in ("array", "builtins", "collections") and not _is_chunk(
-        next(iter(data), 0)
-    )
+    return type(data).__module__ in ("array", "builtins", "collections") and not is_chunk(next(iter(data), 0))
 
 
 def _open_other_frame(data: Any, argument: str) -> Stream | None:

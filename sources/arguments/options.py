@@ -1,11 +1,13 @@
 """What a call says about its data, and what its algorithm expects of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from chanford.sources.columns.schema import Name, Schema
 
 NanPolicy = Literal["raise", "omit"]
+Axis = int | Sequence[int] | None
+Dim = Hashable | Sequence[Hashable]
 
 
 class Options(NamedTuple):
@@ -16,6 +18,8 @@ class Options(NamedTuple):
     progress: bool | None = None
     columns: Sequence[Name] | None = None
     categorical: Sequence[Name] | Mapping[Name, Any] | None = None  # a mapping gives their base levels
+    axis: Axis = 0  # the axis or axes that hold the observations
+    dim: Dim = None  # their names, for xarray
 
 
 class Expected(NamedTuple):
@@ -31,6 +35,7 @@ class Expected(NamedTuple):
     like: Schema | None = None
     remembered: Mapping[str, Any] | None = None  # the columns that had roles in earlier data
     keep: Sequence[Name] | None = None  # columns of any type, which come as `Chunk.kept`
+    ordered: bool = False  # whether rows from several axes must come in C order, at any cost
 
 
 TABLE, REGRESSION = Expected(), Expected(y=True, categoricals=True, may_be_empty=True)

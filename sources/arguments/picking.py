@@ -1,5 +1,6 @@
 """Picking the columns of X and of each role from tables: the part of a call that holds no data."""
 
+import copy
 import dataclasses
 import functools
 import numbers
@@ -27,9 +28,12 @@ class Picker:
     expected: Expected
     targets: Schema | None = None  # as `like`, for y
     is_later: bool = False  # whether `like` is the first piece of the same call
+    labels: Mapping[str, Schema] | None = None  # the columns of arguments whose tables come without them
 
     def select(self, tables: Mapping[str, Table]) -> Aligned:
         """Match up one table for each argument. They must hold the same rows."""
+        if self.labels:
+            tables = {role: self.labelled(role, table) for role, table in tables.items()}
         table, like = tables[DATA], self.like
         if table.spare:
             table = table.including(self._names())
@@ -50,7 +54,7 @@ class Picker:
                 if self.columns is None
                 else option("columns") + " chooses no columns"
             )
-        if schema.names:
+        if schema.names and not (like and schema.names is like.names):
             _refuse_repeats(schema.names)
         if like is not None and (order := like.order_in(schema)):
             aligned.data = aligned.data.select(order).as_numbers(DATA)
@@ -59,6 +63,11 @@ class Picker:
         if len(tables) > 1 or self.expected.y:
             self._add_beside(aligned, {"y": table.own_y, **tables} if table.own_y else tables)
         return aligned
+
+    def labelled(self, role: str, table: Table) -> Table:
+        if self.labels and role in self.labels:
+            (table := copy.copy(table)).schema = self.labels[role]
+        return table
 
     def _listed(self) -> Any:
         return list(self.categorical) if isinstance(self.categorical, Mapping) else self.categorical

@@ -33,6 +33,7 @@ class Chunk:
     threads: int | None = 1  # for `share`; more than one only if chunks run one at a time
     categoricals: dict[Name, Categorical] = field(default_factory=dict)  # the categorical columns of X
     kept: Mapping[Name, NDArray[Any]] = field(default_factory=dict)  # columns of any type, by `keep=`
+    declared_keys: NDArray[Any] | None = None  # the categories of `by`, if its dtype gives them an order
     locate: Callable[[int], str] | None = None  # where a row of the chunk is in its file
     has_gaps_in_roles: bool = False  # whether a row is omitted for want of a label or the like
     device: Any = None  # the rows on a GPU, for `reads_devices`. Then the arrays give only shapes and dtypes.

@@ -19,6 +19,7 @@ ROLES = {
     "fweights": Role("weights", is_remembered=True),
     "aweights": Role("weights", is_remembered=True),
     "by": Role("labels", may_be_missing=False),  # no group could count the row as omitted
+    "covariates": Role("numbers"),
     "folds": Role("labels"),
     "omitted_by": Role("labels"),  # the clusters of an earlier fit, whose gaps omit the same rows again
     "cluster": Role(

@@ -11,6 +11,7 @@ from chanford.kernels.blocks.missing import mark_incomplete_rows
 from chanford.kernels.jit import Integers
 from chanford.sources.chunks.chunk import Chunk, as_floats
 from chanford.sources.chunks.sparse_rows import SparseRows
+from chanford.sources.columns.schema import Schema
 
 
 def select_rows(chunk: Chunk, rows: slice | Integers) -> Chunk:
@@ -45,9 +46,30 @@ def select_columns(arrays: list[NDArray[Any]], start: int, stop: int) -> list[ND
     views = []
     for array in arrays:
         if start < min(stop, array.shape[1]) and stop > 0:
-            views.append(array[:, max(start, 0) : stop])
+            views.append(array if start <= 0 and stop >= array.shape[1] else array[:, max(start, 0) : stop])
         start, stop = start - array.shape[1], stop - array.shape[1]
     return views
+
+
+def with_arrays(chunk: Chunk, arrays: list[Any]) -> Chunk:
+    """The chunk's rows and weights, with other columns."""
+    schema = Schema((sum(array.shape[1] for array in arrays),))
+    return dataclasses.replace(
+        chunk, arrays=arrays or [np.empty((chunk.rows, 0), bool)], schema=schema, targets=None
+    )
+
+
+def with_columns(chunk: Chunk, start: int, stop: int) -> Chunk:
+    """The chunk's rows and weights, with a range of its columns."""
+    return with_arrays(chunk, select_columns(chunk.arrays, start, stop))
+
+
+def only_columns(chunk: Chunk, kept: NDArray[np.bool_]) -> Chunk:
+    """The chunk's rows and weights, with copies of the columns that are marked."""
+    marks = np.split(kept, np.cumsum([array.shape[1] for array in chunk.arrays[:-1]], dtype=int))
+    return with_arrays(
+        chunk, [array[:, own] for array, own in zip(chunk.arrays, marks, strict=True) if own.any()]
+    )
 
 
 def present_rows(chunk: Chunk) -> NDArray[np.bool_]:

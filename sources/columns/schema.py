@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from chanford.sources.columns.grid import Grid
+
 Name = Hashable
 
 
@@ -46,6 +48,7 @@ class Schema(NamedTuple):
     chosen: bool = False  # whether `columns=` picked these, so that later input may hold others too
     positions: tuple[int, ...] = ()  # where it picked them, if they have no names to be found by
     among: int = 0  # the width of that table. Later tables of the same width use the same positions.
+    grid: Grid | None = None  # if results carry xarray labels
 
     @property
     def width(self) -> int:
@@ -73,6 +76,8 @@ class Schema(NamedTuple):
         """One value for each column, in the form of a row of the input."""
         if not self.shape:
             return values.item()
+        if self.grid:
+            return self.grid.label(values.reshape(self.shape))
         if self.pandas:
             import pandas
 
@@ -82,6 +87,8 @@ class Schema(NamedTuple):
     def matrix(self, values: NDArray[Any], columns: "Schema | None" = None) -> Any:
         """A matrix with these columns as its rows, and `columns` (by default, these too) as its columns."""
         columns = columns or self
+        if self.grid and columns.grid:
+            return (self.grid + columns.grid).label(values)
         if not (self.pandas or columns.pandas):
             return values
         import pandas
@@ -89,6 +96,11 @@ class Schema(NamedTuple):
         down = self._labels()
         across = down.view() if columns is self else columns._labels()
         return pandas.DataFrame(values, index=down, columns=across, copy=False)
+
+    def stack(self, values: NDArray[Any], dim: str, labels: Any = None) -> Any:
+        """Several rows, (k, columns), in the shape of the input's. With a grid they lie along `dim`."""
+        values = values.reshape(len(values), *self.shape)
+        return (Grid.line(dim, labels) + self.grid).label(values) if self.grid else values
 
     def _labels(self) -> Any:
         if self.names and set(map(type, self.names)) == {str}:

@@ -16,6 +16,7 @@ from chanford.sources.arguments.options import Options
 from chanford.sources.arguments.picking import Picker
 from chanford.sources.chunks.chunk import Chunk, reading_as, reads_sparse
 from chanford.sources.chunks.fingerprints import History
+from chanford.sources.columns.grid import Grid
 from chanford.sources.columns.labels import BadRow
 from chanford.sources.columns.pandas_results import with_index
 from chanford.sources.columns.schema import Name, Schema
@@ -54,6 +55,7 @@ class Source(ABC):
     is_iterated = False  # whether the data is chunks that the caller's code yields
     may_change = False  # whether code that is not ours makes the rows anew for each pass
 
+    row_schema: Schema | None = None  # the shape and labels of the rows, if they came from `axis=` or `dim=`
     _transforms: tuple[Transform, ...] = ()
     _ordered = False  # whether a transform goes by the numbers of the rows
     _wrappers: tuple[Wrapper, ...] = ()
@@ -228,6 +230,13 @@ class Source(ABC):
         """The result of `map`, with the input's index if that was pandas."""
         index = self.index
         return values if index is None else with_index(values, index, columns, name)
+
+    def shape_rows(self, values: Any, columns: list[Name], dim: str) -> Any:
+        """`label_rows`, with the observations back on their own axes. `dim` is for the results' axis."""
+        if not (rows := self.row_schema):
+            return self.label_rows(values, columns)
+        values = values.reshape(*rows.shape, len(columns))
+        return (rows.grid + Grid.line(dim, columns)).label(values) if rows.grid else values
 
     def _on_pieces(self, function: Callable[[Chunk, Any], object]) -> Callable[[Chunk, Any], object]:
         for transform in reversed(self._transforms):
