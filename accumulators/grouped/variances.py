@@ -19,6 +19,7 @@ from chanford.kernels.simd.memory import aligned_zeros
 from chanford.kernels.states.scatter import new_stack
 from chanford.kernels.states.views import States
 from chanford.sources import Chunk, Source
+from chanford.sources.arguments.aligned import MOST_VALUES
 from chanford.sources.chunks.chunk import reads_sparse
 from chanford.sources.chunks.long_numbers import has_long_numbers
 from chanford.sources.chunks.selection import dense_pieces, select_rows
@@ -40,7 +41,7 @@ class VarianceGroups(Groups[Moments]):
         width = source.width
         if width > BROADEST or is_crowded(source, 32 * max(width, PART)):
             return source.reduce(_chunk_groups, cls.absorb, _LONG_CHUNK // width, "columns")._settled()  # type: ignore[return-value]
-        return source.reduce(_chunk_groups, cls.absorb)._settled()  # type: ignore[return-value]
+        return source.reduce(_chunk_groups, cls.absorb, MOST_VALUES // width)._settled()  # type: ignore[return-value]
 
     @classmethod
     def of_group(cls, key: Keys, summary: Moments) -> Self:
@@ -147,7 +148,7 @@ def _plain_states(chunk: Chunk, slots: Integers, count: int) -> Matrix:
 def _added(chunk: Chunk, slots: Integers, count: int, by_cell: bool) -> Matrix | None:
     width, layout, finite = chunk.width, chunk.layout(), []
     states = new_states(count, width * part_size(1) if by_cell else -(-width // PART) * part_size(PART))
-    step = PART if chunk.threads != 1 and count > 256 else _TASK_COLUMNS
+    step = PART if chunk.threads != 1 and width <= BROADEST else _TASK_COLUMNS
 
     def add(left: int) -> None:
         right = min(left + step, width)

@@ -164,7 +164,7 @@ def summarise_in_place(states: Matrix, values: Values, spread: bool) -> bool:
 def summarise_in_blocks(states: Matrix, chunk: Integers, spread: bool) -> bool:
     """The same for any layout. Returns whether the result is finite."""
     layout, width, rows, done = address(chunk), len(states), chunk[ROWS], 0
-    capacity = 256 if width <= 12 else 128
+    capacity = 1024 if width <= 3 else 256 if width <= 12 else 128
     sums, room = _new_sums(width), new_block(min(width, STRIP), capacity)
     while done < rows:
         count = _next_run(done, rows)

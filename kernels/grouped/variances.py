@@ -3,8 +3,8 @@
 A group's state is a row of parts. A part is a state of PART columns whose body is only the diagonal of the
 scatter; the last is padded. Where cells are omitted, each column is a part by itself.
 
-Rows without weights wait in a run: plain sums about the mean so far. A run is short, and at most three
-times as long as all before it, so little cancels in its scatter (see `plain_variance`).
+Rows without weights wait in a run: plain sums about a shift. That is the mean so far, or else the first row,
+which is then moved to the run's own mean as that grows. So little cancels in a run's scatter.
 """
 
 import numpy as np
@@ -14,10 +14,10 @@ from chanford.kernels.blocks.layout import AWEIGHTS, FWEIGHTS, OMIT, ROWS
 from chanford.kernels.blocks.prefetch import NEXT, fetch_ahead
 from chanford.kernels.grouped.states import adopt
 from chanford.kernels.jit import Integers, Matrix, entry, inline, inner, shared
-from chanford.kernels.simd.memory import address, allocate, as_shorts, location, prefetch, release, scratch
+from chanford.kernels.simd.memory import address, allocate, as_integers, location, prefetch, release, scratch
 from chanford.kernels.simd.primitive import Pointer
 from chanford.kernels.simd.tiles import load_tile, store_tile, transpose
-from chanford.kernels.simd.vectors import load, multiply_add, store, where
+from chanford.kernels.simd.vectors import load, multiply_add, splat, store, where
 from chanford.kernels.states.chan import (
     COUNT,
     DIVISOR,
@@ -34,8 +34,8 @@ from chanford.kernels.target import LANES, LINE
 
 PART = 8
 _SHIFTS, _FIRSTS, _SECONDS, _PRESENT = range(0, 4 * PART, PART)  # a run. Only gaps need the last.
-_FIRST_RUN, _LONGEST_RUN = 12, 64
-_ROWS, _AHEAD = 128, 12  # in a block, and between the request for a run and its use
+_RUN = 64  # rows
+_ROWS, _AHEAD = 256, 16  # in a block, and between the request for a run and its use
 
 
 @shared
@@ -72,20 +72,33 @@ def _merge_run(state: Pointer, run: Pointer, width: int, rows: float, f: float, 
 
 
 @inner
-def _end_run(state: Pointer, run: Pointer, cells: int, rows: float, f: float, a: float) -> int:
-    """Move a run into one part, or into one for each of some `cells`. Returns the next run's length."""
+def _end_run(state: Pointer, run: Pointer, cells: int, rows: float, f: float, a: float) -> None:
+    """Move a run into one part, or into one for each of some `cells`."""
     if not cells:
         state[WIDTH] = PART
         _merge_run(state, run, PART, rows, f, a)
-        return int(min(3.0 * state[COUNT], _LONGEST_RUN))
-    least = np.inf
     for j in range(cells):
         own, present = state + j * part_size(1), run[_PRESENT + j]
         own[WIDTH], own[OMITTED], run[_PRESENT + j] = 1.0, own[OMITTED] + (rows - present), 0.0
         if present:
             _merge_run(own, run + j, 1, present, f, a)
-        least = min(least, own[COUNT])
-    return int(min(max(3.0 * least, _FIRST_RUN), _LONGEST_RUN))
+
+
+@inner
+def _move_shift(run: Pointer, rows: float, by_cell: bool) -> None:
+    """Take a run's sums about its own mean."""
+    for j in range(0, PART, LANES):
+        shift, first, count = (
+            load(run + j),
+            load(run + (_FIRSTS + j)),
+            load(run + (_PRESENT + j)) if by_cell else splat(rows),
+        )
+        moved = where(count > 0.0, shift + first / count, shift)
+        step = where(count > 0.0, moved - shift, 0.0)
+        rest = first - count * step
+        store(run + (_SECONDS + j), load(run + (_SECONDS + j)) - step * (first + rest))
+        store(run + (_FIRSTS + j), rest)
+        store(run + j, moved)
 
 
 @inline
@@ -115,61 +128,77 @@ def _add_weighted(state: Pointer, row: Pointer, cells: int, f: float, a: float, 
     _end_run(state, run, cells, 1.0, np.nan if f < 0.0 or a < 0.0 else f, a)
 
 
+@inline
+def _add_rows(
+    states: Pointer,
+    runs: Pointer,
+    counts: Pointer,
+    steps: tuple[int, int],
+    slots: Pointer,
+    rows: Pointer,
+    count: int,
+    cells: int,
+) -> None:
+    """Add one part of some rows to their groups' runs. `steps` lead to the next state and run."""
+    for i in range(count):
+        k = slots[i]
+        run, done = runs + k * steps[1], counts[k] + 1
+        counts[k] = done
+        _add_to_run(run, rows + i * PART, done == 1, cells > 0)
+        if done & (_RUN - 1) == 0:
+            _end_run(states + k * steps[0], run, cells, _RUN, 1.0, 1.0)
+        elif (done == 4) | (done == 16) | ((cells > 0) & (done & 7 == 0)):
+            _move_shift(run, float(done), cells > 0)
+
+
 @entry
 def add_to_groups(
     states: Matrix, chunk: Integers, slots: Integers, runs: Matrix, by_cell: bool, left: int, right: int
 ) -> bool:
     """Add these columns of row i to the group `slots[i]`. Returns whether their states are finite.
 
-    `runs` is zeros: for each group and part, 3 PART of them, or 4 PART if each cell is a part.
+    `runs` is zeros: for each part and group, 3 PART of them, or 4 PART if each cell is a part.
     """
     layout, (groups, size), length = address(chunk), states.shape, runs.shape[1]
     block, parts, finite = new_block(right - left, _ROWS), (right - left + PART - 1) // PART, True
-    rows, room = scratch(block.values, _ROWS * PART), allocate(groups * parts // 2 + 1)
-    # Each run's rows so far, and then its length: 0 before the first.
-    counts, stride = as_shorts(room), PART * part_size(1) if by_cell else part_size(PART)
-    weighted = layout[FWEIGHTS] + layout[AWEIGHTS] != 0
+    rows, room = scratch(block.values, LANES * PART), allocate(groups * parts)
+    stride, weighted = (
+        PART * part_size(1) if by_cell else part_size(PART),
+        layout[FWEIGHTS] + layout[AWEIGHTS] != 0,
+    )
     for first in range(0, layout[ROWS], _ROWS):
         load_block(block, layout, first, left)
-        count, own, ahead = min(_ROWS, layout[ROWS] - first), address(slots) + first, block.queue[NEXT]
-        reach = min(_AHEAD, layout[ROWS] - first - count)
+        ahead = block.queue[NEXT]
         for part in range(parts):
-            for i in range(0, count, LANES):
-                for j in range(0, PART, LANES):
-                    tile = load_tile(block.values + ((part * PART + j) * block.pitch + i), block.pitch, LANES)
-                    store_tile(rows + (i * PART + j), PART, transpose(tile))
             start, cells = (
                 address(states) + (left // PART + part) * stride,
                 min(PART, right - left - part * PART) * by_cell,
             )
-            for i in range(count):
-                ahead, state = fetch_ahead(block.queue, ahead, 1), start + own[i] * size
-                if weighted:
-                    _add_weighted(
-                        state,
-                        rows + i * PART,
-                        cells,
-                        block.frequencies[i],
-                        block.precisions[i],
-                        layout[OMIT] != 0,
-                    )
-                    continue
-                if groups > 1024:
+            own, counts = address(runs) + part * groups * length, as_integers(room) + part * groups
+            for i in range(0, min(_ROWS, layout[ROWS] - first), LANES):
+                keys, count = address(slots) + (first + i), min(LANES, layout[ROWS] - first - i)
+                ahead = fetch_ahead(block.queue, ahead, LANES)
+                for j in range(0, PART, LANES):
+                    tile = load_tile(block.values + ((part * PART + j) * block.pitch + i), block.pitch, LANES)
+                    store_tile(rows + j, PART, transpose(tile))
+                for m in range(LANES if groups > 1024 and first + i + _AHEAD + LANES <= layout[ROWS] else 0):
+                    prefetch(location(counts + keys[_AHEAD + m]))
                     for line in range(0, 8 * length, LINE):
-                        prefetch(location(address(runs) + (own[i + reach] * parts + part) * length) + line)
-                k = own[i] * parts + part
-                run, waiting = address(runs) + k * length, counts + 2 * k
-                _add_to_run(run, rows + i * PART, waiting[0] == 0 and waiting[1] == 0, by_cell)
-                waiting[0] += 1
-                if waiting[0] == (waiting[1] or _FIRST_RUN):
-                    waiting[0], waiting[1] = 0, _end_run(state, run, cells, float(waiting[0]), 1.0, 1.0)
-    for k in range(groups * parts):
-        part = k % parts
-        state = address(states) + (k // parts * size + (left // PART + part) * stride)
-        cells = min(PART, right - left - part * PART) * by_cell
-        if counts[2 * k]:
-            _end_run(state, address(runs) + k * length, cells, float(counts[2 * k]), 1.0, 1.0)
-        finite &= all_finite(state, cells * part_size(1) if by_cell else stride)
+                        prefetch(location(own + keys[_AHEAD + m] * length) + line)
+                for m in range(count if weighted else 0):
+                    f, a = block.frequencies[i + m], block.precisions[i + m]
+                    _add_weighted(start + keys[m] * size, rows + m * PART, cells, f, a, layout[OMIT] != 0)
+                _add_rows(start, own, counts, (size, length), keys, rows, 0 if weighted else count, cells)
+    for k in range(groups):
+        for part in range(parts):
+            state = address(states) + (k * size + (left // PART + part) * stride)
+            cells, waiting = (
+                min(PART, right - left - part * PART) * by_cell,
+                as_integers(room)[part * groups + k] % _RUN,
+            )
+            if waiting:
+                _end_run(state, address(runs) + (part * groups + k) * length, cells, float(waiting), 1.0, 1.0)
+            finite &= all_finite(state, cells * part_size(1) if by_cell else stride)
     release(room)
     release(block.values)
     return finite

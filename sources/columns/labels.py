@@ -58,11 +58,16 @@ def as_categorical(labels: NDArray[Any]) -> Categorical:
 
 
 def number_keys(keys: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
-    """The sorted keys, each once, and the position of each row's among them."""
-    if keys.dtype.kind in "iu" and len(keys) and int(keys.max()) - int(low := keys.min()) < len(keys):
-        steps = keys.astype(np.int64) - low.astype(np.int64)  # dense integers need no sort
-        occurs = np.bincount(steps) > 0
-        return np.flatnonzero(occurs).astype(keys.dtype) + low, (occurs.cumsum() - 1)[steps]
+    """The sorted keys, each once, and the position of each row's among them, perhaps as a view."""
+    if keys.dtype.kind in "iu" and len(keys) and int(high := keys.max()) - int(low := keys.min()) < len(keys):
+        steps = np.require(keys, np.int64, ["C", "W", "A", "E"])  # dense integers need no sort
+        steps, occurs = (
+            steps - low.astype(np.int64) if low else steps,
+            np.zeros(int(high) - int(low) + 1, bool),
+        )
+        occurs[steps] = True
+        positions = steps if occurs.all() else (occurs.cumsum() - 1).take(steps)
+        return np.flatnonzero(occurs).astype(keys.dtype) + low, positions
     fewer, codes = _without_repeats(keys)
     order = _order(fewer)
     ordered, is_new, positions = fewer[order], np.ones(len(order), bool), np.empty(len(order), np.int64)

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 import chanford as cf
 
-FOLDER = Path(__file__).parent / "format-2"
+FOLDER = Path(__file__).parent / "format-3"
 
 X = np.array([[(3 * i * i + i) % 7, (5 * i) % 11 / 4] for i in range(12)]) + np.array([1e9, 0])
 y = np.arange(12) % 5 / 8
+Y = np.cos(np.outer(y, np.arange(1, 21)))
 KEYS = np.array(["north", "süd"] * 6)
 FRAME = pd.DataFrame({"a": X[:, 1], "y": y, "w": 1 + y})
 
@@ -50,6 +52,10 @@ EXAMPLES = {
     "regression-categorical": _categorical,
     "regression-named": lambda: cf.Regression().update(FRAME, "y", columns=["a"], aweights="w"),
     "regression-halflife": lambda: cf.Regression(halflife=3).update(X, y),
+    "regression-targets": lambda: cf.Regression().update(X, Y),
+    "higher-moments": lambda: cf.HigherMoments().update(X),
+    "variance-grid": lambda: cf.Variance().update(xr.DataArray(X, {"t": range(12), "v": [5, 7]}), dim="t"),
+    "grouped-variance": lambda: cf.GroupedVariance().update(X, by=pd.Categorical(KEYS, ["süd", "north"])),
     "leverage": lambda: cf.Leverage(intercept=False).update(X),
     "window": _window,
     "grouped-covariance": lambda: cf.GroupedCovariance().update(X, by=KEYS),

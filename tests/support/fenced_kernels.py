@@ -154,6 +154,32 @@ def sparse_rows(X, A, y, w, weights, rng):
     agree(fit.predict(sparse.csr_array(dense)), dense @ fit.coef + fit.intercept)
 
 
+def columns_and_targets(X, A, y, w, weights, rng):
+    keys, z = FENCES.copy(rng.permutation(len(X)) % 3), X - np.average(X, 0, w)
+    agree(cf.skew(X, **weights), np.average(z**3, 0, w) / np.average(z**2, 0, w) ** 1.5)
+    agree(cf.HigherMoments(halflife=1e12).update(X[:9]).update(X[9:]).var(), X.var(axis=0, ddof=1))
+    parts = (
+        cf.GroupedVariance().update(X[rows], by=keys[rows], aweights=w[rows] if weights else None)
+        for rows in (slice(7), slice(7, None))
+    )
+    agree(sum(parts).var(), [cov(X[keys == k], w[keys == k]).diagonal() for k in range(3)])
+    singles = FENCES.copy(rng.random((1025 + len(X), 2 + X.shape[1] % 9), np.float32))
+    agree(cf.var(singles), singles.var(axis=0, ddof=1, dtype=float))
+    Y = rng.normal(size=(len(X), X.shape[1] + rng.integers(17, 50)))
+    expected, Y[:, 0] = lstsq(A, Y, w), X[:, 0]
+    agree(cf.ols(X, FENCES.copy(Y), **weights).params[:, 1:], expected[:, 1:])
+    Y[0, -1] = np.nan
+    fits = cf.ols(X, FENCES.copy(Y), nan_policy="per_target", **weights)
+    agree(fits.params[:, -1], lstsq(A[1:], Y[1:, -1], w[1:]))
+
+
+def wide_triangles(rng):
+    """Threads share Cholesky's factor, and reflections merge it."""
+    X = FENCES.copy(rng.normal(size=(1800 + rng.integers(32), 256 + rng.integers(32))))
+    halves = (cf.Regression().update(X[rows, 1:], X[rows, 0]) for rows in (slice(900), slice(900, None)))
+    agree(sum(halves).fit().coef, np.linalg.lstsq(np.c_[X[:, 1:], np.ones(len(X))], X[:, 0])[0][:-1])
+
+
 def check(seed):
     """Every feature agrees with NumPy, and touches nothing beyond its arrays."""
     rng, width = np.random.default_rng(seed), WIDTHS[seed % len(WIDTHS)]
@@ -171,8 +197,11 @@ def check(seed):
         large_shapes,
         narrow_products,
         sparse_rows,
+        columns_and_targets,
     ):
         feature(X, np.c_[np.ones(rows), X], y, w, {"aweights": w} if weighted else {}, rng)
+    if seed % 8 == 0:
+        wide_triangles(rng)
     assert not FENCES.leaks
     return "passed"
 

@@ -49,6 +49,7 @@ def usual_arguments(data):
         "restrictions": [[0, 1, -1, 0]],
         "measure": "leverage",
         "which": 0,
+        "scores": np.arange(360.0).reshape(120, 3),
     }
 
 

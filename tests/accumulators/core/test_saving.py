@@ -17,7 +17,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from saved.write import EXAMPLES, FOLDER, FRAME, KEYS, X, y
+from saved.write import EXAMPLES, FOLDER, FRAME, KEYS, X, Y, y
 
 import chanford as cf
 
@@ -43,8 +43,9 @@ def resumed(accumulator):
     named = "region" in (getattr(accumulator, "columns", None) or ())
     rows = pd.DataFrame({"x": X[:, 1], "region": ["east", *KEYS[1:]]}) if named else X + 0.1
     rows = FRAME if getattr(accumulator, "columns", None) == ["a"] else rows
+    targets = Y if hasattr(accumulator, "fit") and not options and np.ndim(accumulator.fit().ssr) else y
     accumulator.update(
-        rows, *[y][: "Regression" in type(accumulator).__name__ and rows is not FRAME], **options
+        rows, *[targets][: "Regression" in type(accumulator).__name__ and rows is not FRAME], **options
     )
     accumulator = getattr(accumulator, "current", accumulator)
     if hasattr(accumulator, "fit"):
@@ -54,7 +55,7 @@ def resumed(accumulator):
     return accumulator.count, accumulator.mean(), getattr(accumulator, "cov", accumulator.var)()
 
 
-def taken_apart(path, version=2):
+def taken_apart(path, version=3):
     """The header and the arrays' bytes, read by the documented layout alone."""
     content = path.read_bytes()
     magic, found, length = struct.unpack_from("<8sIQ", content)
@@ -62,7 +63,7 @@ def taken_apart(path, version=2):
     return json.loads(content[20 : 20 + length]), content[20 + length : -32]
 
 
-def put_together(path, header, arrays, version=2):
+def put_together(path, header, arrays, version=3):
     text = json.dumps(header).encode()
     content = struct.pack("<8sIQ", b"CHANFORD", version, len(text)) + text + arrays
     path.write_bytes(content + hashlib.sha256(content).digest())
@@ -92,10 +93,13 @@ def test_files_of_the_current_format_load_and_are_still_what_is_written(name, pa
         assert_allclose(found, expected, rtol=1e-12)  # the last bits depend on the processor
 
 
-@pytest.mark.parametrize("old", sorted(FOLDER.with_name("format-1").iterdir()), ids=lambda old: old.stem)
-def test_files_of_format_1_open_whole(old, path):
-    cf.load(old).save(path)
-    (before, arrays), (after, _) = taken_apart(old, version=1), taken_apart(path)
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [(k, old.stem) for k in (1, 2) for old in sorted(FOLDER.with_name(f"format-{k}").iterdir())],
+)
+def test_files_of_earlier_formats_open_whole(version, name, path):
+    cf.load(old := FOLDER.with_name(f"format-{version}") / f"{name}.cf").save(path)
+    (before, arrays), (after, _) = taken_apart(old, version), taken_apart(path)
     assert before["state"].keys() <= after["state"].keys()
     assert arrays[-64:] in path.read_bytes()
     for found, expected in zip(resumed(cf.load(path)), resumed(EXAMPLES[old.stem]()), strict=True):
@@ -240,7 +244,7 @@ def test_files_that_are_not_states_are_named(path):
 
 def test_a_newer_file_says_to_upgrade(path):
     put_together(path, {}, b"", version=3)
-    with pytest.raises(ValueError, match=r"state\.cf has format 3.*Upgrade"):
+    with pytest.raises(ValueError, match=r"state\.cf has format 4.*Upgrade"):
         cf.load(path)
     put_together(path, {"arrays": [], "state": {"kind": "Skewness"}}, b"")
     with pytest.raises(ValueError, match=r"state\.cf holds a 'Skewness'.*Upgrade"):
