@@ -32,6 +32,7 @@ nav:
   - Input:
       - data.md
       - csv.md
+      - arrays.md
       - huge-arrays.md
       - gpu.md
   - Other ways to use it:

@@ -18,6 +18,8 @@ _COV, _OLS, _WORST = (
 # Each row: the work, the peer, the benchmark and its parameters.
 SPEEDS = [
     ("Variances, 1M x 32", "np.var", "variance.Columns.track_against_numpy", "32"),
+    ("Kurtosis, 1M x 32", "SciPy", "axes.Kurtosis.track_against_scipy", "1,000,000 x 32"),
+    ("Variances in 10 groups, 2M x 16", "pandas", "axes.GroupedVariance.track_against_fastest", "C", "10"),
     ("Covariance, 1M x 32", "np.cov", _COV + "against_numpy", "32"),
     ("Covariance, 1M x 32", "X.T @ X, uncentred", _COV + "against_gram", "32"),
     ("Covariance, 66k x 512", "np.cov", _COV + "against_numpy", "512"),
@@ -28,8 +30,16 @@ SPEEDS = [
     ("Covariance, CSR at 5%, 100k x 2,000", "S.T @ S", "sparse.Products.track_cov", "100,000 x 2,000 at 5%"),
     ("Least squares, 1M x 32", "np.linalg.lstsq", _OLS + "against_lstsq", "32"),
     ("Least squares, 1M x 32", "normal equations", _OLS + "against_normal_equations", "32"),
+    (
+        "2,000 targets, 20k x 10",
+        "np.linalg.lstsq",
+        "axes.ManyTargets.track_against_lstsq",
+        "20,000 x 10, 2,000",
+    ),
+    ("Association scan, int8, 10k x 10k", "NumPy", "axes.Scan.track_against_numpy", "10,000 x 10,000, 10"),
     ("Leverage, 1M x 32", "NumPy, by Cholesky", _OLS + "leverage", "32"),
     ("PCA, 1M x 32", "scikit-learn", "estimators.Sklearn.track_fit", "PCA"),
+    ("PCA, 480 x 45k", "scikit-learn, approximate", "axes.Grid.track_pca"),
     ("Huber regression, 100k x 8", "statsmodels", "robust.Peers.track_huber"),
     ("Quantile regression, 100k x 8", "statsmodels", "robust.Peers.track_quantreg"),
     ("Rolling covariance, 100k x 8", "numbagg", "windows.Rolling.track_cov_against_numbagg"),

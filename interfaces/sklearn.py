@@ -5,6 +5,7 @@ neither copies nor scans the data: the kernels find NaN and infinity as they go.
 """
 
 import numbers
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from chanford.accumulators.geometry.roots import dependent_columns
 from chanford.accumulators.regression.regression import Regression
 from chanford.sources import Data, NanPolicy
 from chanford.sources.system.optional import require
+from chanford.sources.tables.sparse_arrays import is_sparse
 
 require("sklearn", "sklearn")
 
@@ -47,7 +49,9 @@ class _Adapter(base.BaseEstimator):
 
     def _checked(self, X: Data, reset: bool, y: Data = "no_validation") -> Data:
         """X, once its columns are known to be those of the fit. A frame of numbers stays as it is."""
-        checked = X if _is_frame_of_numbers(X) else self._as_array(X, "X", accept_sparse="csr")
+        checked = (
+            X if _is_frame_of_numbers(X) or _is_on_disk(X) else self._as_array(X, "X", accept_sparse="csr")
+        )
         validate_data(self, X if hasattr(X, "columns") else checked, y, reset=reset, skip_check_array=True)
         return checked
 
@@ -215,7 +219,7 @@ class EmpiricalCovariance(_Adapter, covariance.EmpiricalCovariance):
         """The squared Mahalanobis distance of each row of X: shape (n,)."""
         rows = self._new_rows(X)
         if self._dependent or not self._is_as_fitted():
-            return super().mahalanobis(_dense(X))
+            return _by_dense_pieces(super().mahalanobis, X)
         out = np.empty(rows.shape[0])
         self._gaussian.mahalanobis(rows, squared=True, ddof=0, out=out, threads=self.threads)
         return out
@@ -238,7 +242,10 @@ class EmpiricalCovariance(_Adapter, covariance.EmpiricalCovariance):
 
     def score(self, X_test: Data, y: Data = None) -> float:
         """The mean Gaussian log-likelihood of the rows of `X_test`."""
-        return super().score(_dense(X_test), y)
+        if not _is_stored_sparse(X_test):
+            return super().score(X_test, y)
+        sign, size = np.linalg.slogdet(self.get_precision() / (2 * np.pi))
+        return float((size if sign > 0 else -np.inf) - self.mahalanobis(X_test).mean()) / 2
 
 
 class PCA(_Adapter, decomposition.PCA):
@@ -304,7 +311,7 @@ class PCA(_Adapter, decomposition.PCA):
 
     def score_samples(self, X: Data) -> NDArray[np.float64]:
         """The log-likelihood of each row of X under probabilistic PCA: shape (n,)."""
-        return super().score_samples(_dense(X))
+        return _by_dense_pieces(super().score_samples, X)
 
     def _publish(self, accumulator: Covariance) -> Self:
         rows, most = accumulator.count, min(accumulator.count, self.n_features_in_)
@@ -320,8 +327,24 @@ class PCA(_Adapter, decomposition.PCA):
         return self
 
 
-def _dense(X: Data) -> Data:
-    return X.toarray() if hasattr(X, "toarray") else X
+def _by_dense_pieces(function: Callable[[Data], NDArray[np.float64]], X: Data) -> NDArray[np.float64]:
+    """For scikit-learn's own methods, which take no sparse rows."""
+    if not _is_stored_sparse(X):
+        return function(X)
+    X, (rows, width) = X.tocsr() if is_sparse(X) else X, X.shape
+    step = max(width, (1 << 20) // width)  # each call costs as much as d rows
+    return np.concatenate(
+        [function(X[start : min(start + step, rows)].toarray()) for start in range(0, rows, step)]
+    )
+
+
+def _is_stored_sparse(X: Data) -> bool:
+    return is_sparse(X) or _is_on_disk(X)
+
+
+def _is_on_disk(X: Data) -> bool:
+    """Whether it is AnnData's sparse X, which scikit-learn's checks do not know."""
+    return hasattr(X, "to_memory") and hasattr(X, "format")
 
 
 def _as_numbers(X: Data) -> Data:

@@ -12,6 +12,7 @@ from chanford.accumulators.arithmetic import dense
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.narrow import integers, pairs, products, singles
 from chanford.kernels.simd.cells import PANEL, STRIP
+from chanford.kernels.sparse.gram import subtract_means
 from chanford.kernels.states import scatter
 from chanford.kernels.states.views import Scatters
 from chanford.sources import Chunk
@@ -112,7 +113,9 @@ def single_scatter(chunk: Chunk, split: int) -> Matrix:
         roots = roots if weights is None else roots * np.sqrt(as_floats(weights)[:, 0])
     # Powers of two give every column a sum of squares near 2^40, far from both ends of float32.
     units = np.ldexp(1.0, np.frexp(np.sqrt(columns.bodies[:, 0]))[1] - 20)
-    terms = np.vstack([columns.mean_pairs()[:, :, 0].T, 1 / units]).copy(order="C")
+    mean_pair = columns.mean_pairs()[:, :, 0].T
+    shifts = _shifts(chunk, mean_pair, np.sqrt(columns.bodies[:, 0] / columns.weight))
+    terms = np.vstack([shifts, 1 / units]).copy(order="C")
     is_single = all(array.dtype == np.float32 for array in chunk.arrays)
 
     def pack(rows: slice, cells: NDArray[Any], first: int) -> None:
@@ -122,12 +125,23 @@ def single_scatter(chunk: Chunk, split: int) -> Matrix:
             values, roots[rows], terms, cells, first
         )
 
-    states = Scatters.from_parts(columns.totals(), terms[:2], split)
+    states = Scatters.from_parts(columns.totals(), mean_pair, split)
     _add_products(states, chunk, chunk.rows, pack, np.float32)
     _by_panel(chunk, split, functools.partial(singles.rescale_rows, states, units))
+    _by_panel(chunk, split, functools.partial(subtract_means, states, (mean_pair - shifts).sum(axis=0)))
     if not scatter.is_finite(states):
         chunk.refuse()
     return states
+
+
+def _shifts(chunk: Chunk, mean_pair: Matrix, spreads: Floats) -> Matrix:
+    """Each column's usual value if that is near its mean, and else the mean, as pairs.
+
+    About its mean, a rare feature would be a spike among equal small terms, which all round the same way.
+    """
+    sample = select_rows(chunk, np.linspace(0, chunk.rows - 1, 9).astype(np.int64))
+    usual = np.sort(np.hstack([as_floats(array) for array in sample.arrays]), axis=0)[4]
+    return np.where(abs(usual - mean_pair[0]) < spreads / 4, [usual, np.zeros(len(usual))], mean_pair)
 
 
 def _column_states(chunk: Chunk) -> Scatters:

@@ -1,11 +1,12 @@
 """Per-row linear results of a chunk: predictions, residuals, leverage and the like."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from chanford.accumulators.arithmetic.choice import kernels_for
-from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.jit import Floats, Integers, Matrix
 from chanford.sources import Chunk
 from chanford.sources.chunks.chunk import as_floats, reads_devices
 from chanford.sources.chunks.long_numbers import about, row_weights
@@ -26,6 +27,7 @@ class Projection(NamedTuple):
     base: float = 0.0
     matrix: Matrix = _NO_MATRIX
     offsets: Floats = _NO_VALUES
+    far: Integers | None = None  # the columns whose origin is beyond their spread, if that is known
     # If not None, the matrix has no rows for y. These of its columns, less their origin, join the products.
     targets: Any = None
     by_cell: bool = False  # whether a gap in one of those leaves the rest of its row as it is
@@ -81,6 +83,11 @@ def _refuse(chunk: Chunk) -> NoReturn:
     raise chunk.overflow()
 
 
+def far_columns(means: Floats, variances: Floats) -> Integers:
+    """Those that sparse kernels have to centre. A column that is mostly zero is never among them."""
+    return np.flatnonzero(abs(means) > np.sqrt(variances))
+
+
 def has_many_targets(predictors: int, targets: int) -> bool:
     """Whether a matrix of all pairs of targets would outweigh what a fit needs."""
     return targets > max(_FEW_TARGETS, predictors)
@@ -92,17 +99,23 @@ class LinearFunction(NamedTuple):
     params: Matrix  # (k, 1 + p). Slot 0 is the intercept's, and holds 0 if there is none.
     origin: Matrix  # (2, p + k): a point of [X y] on the fit and near the data, as pairs
     intercept: bool
+    far: Callable[[], Integers | None] = type(None)  # as in `Projection`, found when it is needed
 
     def predictions(self) -> Projection:
         coef = self.params[:, 1:].T
-        return Projection(self.origin, matrix=coef, offsets=self.origin[0, len(coef) :])
+        return Projection(self.origin, matrix=coef, offsets=self.origin[0, len(coef) :], far=self.far())
 
     def residuals(self, by_cell: bool = False) -> Projection:
         """For chunks that hold y."""
         targets, coef = len(self.params), self.params[:, 1:].T
         if by_cell or has_many_targets(len(coef), targets):
             return Projection(
-                self.origin, matrix=-coef, offsets=np.zeros(targets), targets=slice(None), by_cell=by_cell
+                self.origin,
+                matrix=-coef,
+                offsets=np.zeros(targets),
+                far=self.far(),
+                targets=slice(None),
+                by_cell=by_cell,
             )
         matrix = np.vstack([-self.params[:, 1:].T, np.eye(len(self.params))])
-        return Projection(self.origin, matrix=matrix, offsets=np.zeros(len(self.params)))
+        return Projection(self.origin, matrix=matrix, offsets=np.zeros(targets), far=self.far())

@@ -90,7 +90,10 @@ def project(chunk: Chunk, terms: Any, squares: Floats, products: Matrix) -> None
 
     chunk = _with_gaps_omitted(chunk)
     rows, width = sparse_rows(chunk), chunk.width
-    is_long, full = _has_long_numbers(chunk), _mostly_stored(rows)
+    is_long, full = (
+        _has_long_numbers(chunk),
+        _mostly_stored(rows) if terms.far is None else terms.far[terms.far < rows.shape[1]],
+    )
     if not (is_long or len(full) or squares.size) and _multiply(chunk, terms, products):
         return
     if is_long or 8 * rows.entries > chunk.rows * rows.shape[1]:
@@ -186,7 +189,7 @@ def _has_long_numbers(chunk: Chunk) -> bool:
 
 
 def _mostly_stored(rows: SparseRows) -> Integers:
-    """The columns that most of some rows have. Only such columns can lie many spreads from zero."""
+    """The columns that most of some rows have: a guess at those which lie many spreads from zero."""
     sample = range(0, len(rows), len(rows) // 64 | 1)
     stored = [rows.indices[rows.starts[i] : rows.starts[i + 1]] for i in sample]
     columns, counts = np.unique(np.concatenate([rows.indices[:0], *stored]), return_counts=True)

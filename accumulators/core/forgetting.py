@@ -9,8 +9,8 @@ import numpy as np
 from chanford.kernels.jit import Floats
 from chanford.kernels.states.forgetting import MOST_HALVINGS
 from chanford.sources import Chunk, Source
-from chanford.sources.chunks.chunk import as_floats
-from chanford.sources.chunks.selection import present_rows, select_rows
+from chanford.sources.chunks.chunk import as_floats, can_read_sparse, reads_sparse
+from chanford.sources.chunks.selection import dense_pieces, pieces, present_rows, select_rows
 from chanford.sources.passes.source import Reduction
 
 
@@ -64,6 +64,8 @@ class Fading:
     def _wrap(self, own: Reduction) -> tuple[Reduction, Callable[[Any], Any]]:
         follow = functools.partial(_follow, own.merge, self._halflife)
         fade = functools.partial(_summarise_fading, own.summarise, follow, self._halflife, self._counts)
+        if can_read_sparse(own.summarise) and not self._counts:
+            fade = reads_sparse(fade)
         return own._replace(summarise=fade, merge=follow, ordered=True), self._finish
 
     def _finish(self, stretch: "_Stretch") -> Any:
@@ -99,7 +101,8 @@ def _summarise_fading(
                 run.with_roles(aweights=latest if given is None else latest * as_floats(given))
             )
         except ValueError:
-            run.check()  # so that the message quotes the caller's own weight
+            for _, piece in dense_pieces(run) if run.is_sparse else pieces(run):
+                piece.check()  # so that the message quotes the caller's own weight
             raise
         return summary, Clock(np.array([float(run.rows)]), _faded(run, latest[:, 0]) if counts else Faded())
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from chanford.accumulators.core.checks import as_number
 from chanford.kernels.jit import Floats
 from chanford.sources import Name, Schema
+from chanford.sources.arguments.inputs import is_xarray
 from chanford.sources.chunks.long_numbers import LONG
 from chanford.sources.columns.schema import as_names
 from chanford.sources.tables.arrays import ArrayTable, as_array
-from chanford.sources.tables.table import Table
 
 _FLOAT64 = np.dtype(np.float64)
 
@@ -38,7 +38,7 @@ def plain_values(row: Any, schema: Schema, summary: Any, others: int = 0) -> Flo
                 row = [row[name] for name in names]
             except KeyError:
                 return None
-        elif schema.positions or np.ma.isMaskedArray(row):
+        elif schema.positions or np.ma.isMaskedArray(row) or is_xarray(row):
             return None
         row = as_array(row, "the row")
     elif schema.positions and schema.among == schema.width:  # to be reordered
@@ -67,8 +67,10 @@ def plain_weight(given: Any, row: Any, remembered: Any, argument: str) -> float:
     return as_number(given, argument)
 
 
-def as_table(row: Any, argument: str, flat: bool = True, names: tuple[Name, ...] | None = None) -> Table:
+def as_table(row: Any, argument: str, flat: bool = True, names: tuple[Name, ...] | None = None) -> Any:
     """A table of one row, of any shape unless it must be `flat`. `names` are for a sequence's values."""
+    if is_xarray(row) and row.ndim and (row.ndim == 1 or not flat):  # whose coordinates match the columns
+        return row.expand_dims("observation")
     is_series = hasattr(row, "iloc")
     if hasattr(row, "keys"):
         names, row = as_names(row.keys()), row.to_numpy() if is_series else list(row.values())

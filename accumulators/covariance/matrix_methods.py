@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from chanford.accumulators.arithmetic.projection import Projection
+from chanford.accumulators.arithmetic.projection import Projection, far_columns
 from chanford.accumulators.columns.fitted import FittedColumns
 from chanford.accumulators.core.accumulator import Accumulator, Held
 from chanford.accumulators.core.checks import as_number
@@ -56,6 +56,7 @@ class Geometry(Accumulator[Moments]):
         held = self._read()
         source = FittedColumns(held.schema).open(X, Options(self.nan_policy, threads, progress))
         projection = Projection(held.summary.mean_pair(), _whitener(held, ddof, threads))
+        projection = projection._replace(far=far_columns(held.summary.means(), held.summary.variances(0)))
         fill = projection.squares if squared else functools.partial(_fill_distances, projection)
         return source.label_rows(source.map(fill, out=out), name="mahalanobis")
 

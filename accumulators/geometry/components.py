@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.accumulators.arithmetic.projection import Projection
+from chanford.accumulators.arithmetic.projection import Projection, far_columns
 from chanford.accumulators.columns.fitted import FittedColumns
 from chanford.kernels.jit import Floats, Matrix
 from chanford.sources import Axis, Chunk, Data, Dim, Expected, Name, NanPolicy, Options, Schema, open_source
@@ -82,6 +82,7 @@ class PrincipalComponents:
         """
         matrix, kept = (self._axes / self._units(whiten)).T, self._columns.kept
         scores = Projection(self._columns.origin, matrix=matrix, offsets=np.zeros(len(self._axes)))
+        scores = scores._replace(far=far_columns(self._columns.origin[0], self._columns.variances))
         options = Options(self._nan_policy, threads, progress, axis=axis, dim=dim)
         source = FittedColumns(self._schema).open(X, options, Expected(ordered=True))
         fill = scores.products if kept is None else functools.partial(_fill_from, kept, scores)

@@ -38,6 +38,10 @@ _CLUSTER_ROWS = 1 << 18  # in a chunk: each may hold every cluster, and its sums
 _LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # a squared residual is divided by (1 - h)^power
 
 
+class OneCluster(ValueError):
+    """The rows of a fit are all in one cluster."""
+
+
 def check_cov_type(cov_type: str, maxlags: int | None, clustered: bool, ridge: float) -> str:
     """The kind of errors that the arguments ask for."""
     if cov_type not in COV_TYPES:
@@ -199,7 +203,7 @@ def _cluster_middle(residuals: Projection, source: Source) -> _Middle:
     )
     sums = pile.merged(add_at).states
     if (clusters := int(np.count_nonzero(sums[:, WEIGHT]))) < 2:
-        raise ValueError("clustered errors need at least two clusters, but all rows are in one")
+        raise OneCluster("clustered errors need at least two clusters, but all rows are in one")
     return _Middle(_triangle_of(sums[:, SCORE:]).factor(centred=False), clusters)
 
 

@@ -1,5 +1,6 @@
 """The summary of targets whose gaps differ."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -76,18 +77,24 @@ class OwnRows(NamedTuple):
         """
         p, resolution = self.shared.predictors, self.shared.resolution
         targets, step = len(resolution) - p, max(1, (1 << 17) // triangle_size(p + 1))
-        resolution = np.append(resolution[: p - 1], resolution[p:].max()) if exchanged else resolution[:p]
-        settings = fit_settings(p, intercept, ridge, resolution)
+        changes = np.flatnonzero(np.diff(resolution[p:])) + 1 if exchanged else ()
+        cuts = sorted({*range(0, targets, step), *changes, targets})
         table, means = np.empty((targets, result_rows(p + intercept, ridge))), np.empty((targets, 2, p + 1))
 
-        def solve(first: int) -> None:
-            states = self.triangles(np.arange(first, min(first + step, targets)))
+        def solve(bounds: tuple[int, int]) -> None:
+            states, own, last = (
+                self.triangles(np.arange(*bounds)),
+                slice(*bounds),
+                p + bounds[0] if exchanged else p - 1,
+            )
             if exchanged:
                 take_columns(
                     states, np.array([*range(p - 1), p, p - 1]), states := new_triangles(len(states), p + 1)
                 )
-            fit_stack(states, settings, table[first : first + step])
-            means[first : first + step] = States(states).mean_pairs()
+            fit_stack(
+                states, fit_settings(p, intercept, ridge, resolution[[*range(p - 1), last][:p]]), table[own]
+            )
+            means[own] = States(states).mean_pairs()
 
-        share(solve, range(0, targets, step), threads)
+        share(solve, list(itertools.pairwise(cuts)), threads)
         return table.T, means

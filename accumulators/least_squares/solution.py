@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chanford.accumulators.arithmetic.projection import LinearFunction, Projection
+from chanford.accumulators.arithmetic.projection import LinearFunction, Projection, far_columns
 from chanford.accumulators.core.checks import check_ridge
 from chanford.accumulators.core.forgetting import Faded
 from chanford.accumulators.core.hints import stack_level
 from chanford.accumulators.least_squares.trapezoid import Trapezoid
 from chanford.accumulators.least_squares.triangle import Inverted, Triangle
 from chanford.accumulators.least_squares.wide import solve_wide
-from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.jit import Floats, Integers, Matrix
 from chanford.kernels.least_squares import solve
 from chanford.kernels.least_squares.solve import PARAMS, RESIDUAL, VARIANCES
 from chanford.kernels.least_squares.targets import solve_targets
@@ -100,6 +100,9 @@ class Solution(NamedTuple):
         """The sum of squares about the origin of each column of [X y]."""
         return self.triangle.squares(self.intercept)
 
+    def far(self) -> Integers:
+        return far_columns(self.origin[0], self.triangle.squares() / self.triangle.weight)
+
     def predictor_factor(self) -> Matrix:
         """F, with F'F = the scatter of X about the origin."""
         return self.triangle.factor(self.intercept)[:, : self.predictors]
@@ -127,15 +130,17 @@ class Solution(NamedTuple):
         """A row's products are [1 x] L."""
         offsets = np.zeros(1 + self.whitener.shape[1])
         offsets[0] = math.sqrt(self.base)
-        return Projection(self.origin, matrix=np.insert(self.whitener, 0, 0.0, axis=1), offsets=offsets)
+        return Projection(
+            self.origin, matrix=np.insert(self.whitener, 0, 0.0, axis=1), offsets=offsets, far=self.far()
+        )
 
     def leverages(self) -> Projection:
         """The leverage of a row: a (1 / W + |(x - mean) M|^2), where M is R^-1 at full rank."""
-        return Projection(self.origin, self.whitener, self.base)
+        return Projection(self.origin, self.whitener, self.base, far=self.far())
 
     @property
     def function(self) -> LinearFunction:
-        return LinearFunction(self.params, self.origin, self.intercept)
+        return LinearFunction(self.params, self.origin, self.intercept, self.far)
 
     def with_leverages(self, projection: Projection) -> Projection:
         """Predictions or residuals whose squares are the leverages."""

@@ -85,7 +85,7 @@ class Fits(Hinted):
 
     def conf_int(self, alpha: float = 0.05) -> NDArray[Any]:
         """The lower and upper confidence limits of `params`, along a last axis: shape (m, p, 2)."""
-        margins = critical_value(self._df_tests, alpha) * self._errors
+        margins = critical_value(np.asarray(self._df_tests), alpha) * self._errors
         return np.stack([self._params - margins, self._params + margins], axis=-1)
 
     @functools.cached_property

@@ -1,6 +1,8 @@
 """`TargetFits`: least squares in which each target has its own rows."""
 
+import contextlib
 import functools
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,11 +12,12 @@ from numpy.typing import NDArray
 from chanford.accumulators.arithmetic.projection import LinearFunction, Projection
 from chanford.accumulators.columns.fitted import FittedColumns
 from chanford.accumulators.core.accumulator import as_counts
+from chanford.accumulators.core.hints import stack_level
 from chanford.accumulators.inference.one_target import only_target
 from chanford.accumulators.inference.sandwich import Sandwich
-from chanford.accumulators.inference.scores import estimate_sandwich
+from chanford.accumulators.inference.scores import OneCluster, estimate_sandwich
 from chanford.accumulators.least_squares.own_rows import OwnRows
-from chanford.accumulators.least_squares.solution import Solution
+from chanford.accumulators.least_squares.solution import CollinearityWarning, Solution
 from chanford.accumulators.results.estimates import Estimates, statistic
 from chanford.accumulators.results.fit import Fit
 from chanford.accumulators.results.report import Section
@@ -22,6 +25,7 @@ from chanford.kernels.jit import Matrix
 from chanford.kernels.least_squares.many_fits import DF_RESID, NOBS, RANK, RSQUARED, SCALE
 from chanford.kernels.states.chan import two_sum
 from chanford.sources import Name, Source
+from chanford.sources.columns.schema import listing
 
 
 class TargetFits(Estimates):
@@ -96,15 +100,27 @@ class TargetFits(Estimates):
         """The share of each target's sum of squares that its fit explains."""
         return self._per_target(self._after[RSQUARED])
 
+    def _warn_if_collinear(self) -> None:
+        names = self._targets.names or range(self._targets.width)
+        short = [names[k] for k in np.flatnonzero(self._after[RANK] < len(self.names)).tolist()]
+        if short and not self._ridge:
+            warnings.warn(
+                f"columns depend on each other in the rows of these targets: {listing(short)}. Their "
+                "coefficients have the least norm, and those standard errors are NaN.",
+                CollinearityWarning,
+                stacklevel=stack_level(),
+            )
+
     def _estimate_sandwiches(self, source: Source, cov_type: str, maxlags: int | None) -> None:
         """One pass for each target that has rows to spare, before the result is handed over."""
         self._errors[:], names = np.nan, self._targets.names or range(self._targets.width)
         for k in np.flatnonzero(self._after[NOBS] > np.maximum(self._after[RANK], maxlags or 0)).tolist():
             one = self._solution(k)
-            self._sandwiches[k] = estimate_sandwich(
-                one, one.residuals(), only_target(source, k), cov_type, maxlags
-            )
-            self._errors[k] = self.target(names[k])._errors[0]
+            with contextlib.suppress(OneCluster):
+                self._sandwiches[k] = estimate_sandwich(
+                    one, one.residuals(), only_target(source, k), cov_type, maxlags
+                )
+                self._errors[k] = self.target(names[k])._errors[0]
 
     def _solution(self, k: int) -> Solution:
         triangle = self._summary.triangle(k).require_rows()

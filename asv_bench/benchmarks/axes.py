@@ -1,5 +1,7 @@
 """Arrays as scientists hold them: any axis, groups, and thousands of targets."""
 
+import re
+
 import numpy as np
 
 import chanford as cf
@@ -11,22 +13,26 @@ def normal(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape)
 
 
+def sizes(shape):
+    return [int(size.replace(",", "")) for size in re.split(" x |, ", shape)]
+
+
 class Images:
-    params, param_names = (((512, 3, 224, 224), (20_000, 16, 12, 12)),), ("shape",)
+    params, param_names = (("512 x 3 x 224 x 224", "20,000 x 16 x 12 x 12"),), ("shape",)
 
     @tracks("`std` of uint8 images over (0, 2, 3) against numbagg")
     def track_std(self, shape):
-        X, nanstd = np.random.default_rng(0).integers(0, 256, shape, np.uint8), peer("numbagg").nanstd
+        X, nanstd = np.random.default_rng(0).integers(0, 256, sizes(shape), np.uint8), peer("numbagg").nanstd
         nanstd(X[:2], axis=(0, 2, 3))
         return times_faster(lambda: cf.std(X, axis=(0, 2, 3)), lambda: nanstd(X, axis=(0, 2, 3)))
 
 
 class Kurtosis:
-    params, param_names = (((1_000_000, 32), (3000, 5000), (10_000, 3)),), ("shape",)
+    params, param_names = (("1,000,000 x 32", "3,000 x 5,000", "10,000 x 3"),), ("shape",)
 
     @tracks("`kurtosis` against SciPy")
     def track_against_scipy(self, shape):
-        X, stats = normal(*shape), peer("scipy.stats")
+        X, stats = normal(*sizes(shape)), peer("scipy.stats")
         return times_faster(lambda: cf.kurtosis(X), lambda: stats.kurtosis(X))
 
 
@@ -49,12 +55,12 @@ class GroupedVariance:
 
 class ManyTargets:
     params, param_names = (
-        (((20_000, 10, 2000), (3000, 60, 5000), (500_000, 3, 50)),),
+        (("20,000 x 10, 2,000", "3,000 x 60, 5,000", "500,000 x 3, 50"),),
         ("rows, columns, targets",),
     )
 
     def setup(self, shape):
-        rows, columns, targets = shape
+        rows, columns, targets = sizes(shape)
         self.X = normal(rows, columns)
         self.A = np.c_[np.ones(rows), self.X]
         self.Y = self.X @ normal(columns, targets, seed=1) / columns**0.5 + normal(rows, targets, seed=2)
@@ -99,11 +105,11 @@ class Grid:
 
 
 class Scan:
-    params, param_names = (((10_000, 10_000, 10), (200_000, 300, 2)),), ("rows, columns, covariates",)
+    params, param_names = (("10,000 x 10,000, 10", "200,000 x 300, 2"),), ("rows, columns, covariates",)
 
     @tracks("`ols_each` of int8 against NumPy, projecting the covariates out")
     def track_against_numpy(self, shape):
-        rows, columns, covariates = shape
+        rows, columns, covariates = sizes(shape)
         G = np.random.default_rng(0).integers(0, 3, (rows, columns), np.int8)
         C, y = normal(rows, covariates), normal(rows, seed=1)
 

@@ -33,6 +33,7 @@ def fit_own_rows(
     )
     if cov_type != "nonrobust":
         fits._estimate_sandwiches(source, cov_type, maxlags)
+    fits._warn_if_collinear()
     return fits
 
 

@@ -66,6 +66,7 @@ class Picker:
 
     def labelled(self, role: str, table: Table) -> Table:
         if self.labels and role in self.labels:
+            assert table.schema.shape == self.labels[role].shape, "kernels trust the schema"
             (table := copy.copy(table)).schema = self.labels[role]
         return table
 
@@ -159,10 +160,7 @@ class Picker:
             if index is None:
                 index, indexed = table.index, role
             elif table.index is not None and not table.index.equals(index):
-                raise ValueError(
-                    f"{role} and {indexed} have different indexes. Align them, "
-                    f"or pass {role}.to_numpy() to match rows by position."
-                )
+                raise different_indexes(role, indexed)
             if not table.schema.width:
                 raise ValueError(f"{role} has no columns")
             if (holds := ROLES[role].holds) in ("weights", "labels") and table.schema.width != 1:
@@ -232,6 +230,13 @@ def names_column(table: Table, value: Any) -> bool:
         return False
     return any(type(value) is not tuple or type(name) is tuple for name in table.schema.names[:1]) and (
         as_name(value) in table.schema.names or value in table.spare
+    )
+
+
+def different_indexes(role: str, other: str) -> ValueError:
+    return ValueError(
+        f"{role} and {other} have different indexes. Align them, or pass {role}.to_numpy() to match rows "
+        "by position."
     )
 
 

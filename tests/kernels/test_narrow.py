@@ -183,3 +183,11 @@ def test_the_threads_change_no_bit(rng, width):
     X = any_values(rng, np.int8, (5000, width))
     for data, options in ((X, {}), (X, {"nan_policy": "pairwise"}), (X / 3, {"arithmetic": "float32"})):
         assert_array_equal(*(cf.cov(data, threads=threads, **options) for threads in (1, 5)))
+
+
+@pytest.mark.parametrize("rows", [300, 4100, 8000, 23_000])
+@pytest.mark.parametrize(("level", "noise"), [(0, 0), (3.3, 0), (0, 1e-4), (0, 2.4e-4)])
+def test_a_spike_keeps_six_digits_in_float32(rows, level, noise, rng):
+    X = level + noise * rng.normal(size=(rows, 96))
+    X[0] += np.linspace(1, 2, 96)
+    np.testing.assert_allclose(cf.cov(X, arithmetic="float32"), np.cov(X.T), rtol=1e-6)

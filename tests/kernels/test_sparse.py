@@ -202,3 +202,38 @@ def test_anndata_on_disk(rng, tmp_path):
     assert covariance_error(cf.cov(stored.X), exact_moments(X)[1]) <= 1e-14
     assert_allclose(cf.leverage(stored.X), cf.leverage(X), rtol=1e-10)
     stored.file.close()
+
+
+def test_a_row_keeps_its_digits_whatever_the_other_rows_store(rng):
+    w, X = (np.arange(3000) < 1200) * 1.0, (rng.random((3000, 100)) < 0.02) * 1.0
+    X[:, 0] = w * (1e12 + rng.normal(size=3000))
+    S, near = sparse.csr_array(X), X[:1200] - np.eye(100)[0] * 1e12
+    y, A = X[:, 0] - 1e12 * w + rng.normal(size=3000), np.c_[np.ones(1200), near]
+    expected = A @ np.linalg.lstsq(A, y[:1200])[0]
+    np.testing.assert_allclose(cf.ols(S, y, fweights=w).predict(S)[:1200], expected, atol=1e-12)
+    np.testing.assert_allclose(
+        cf.leverage(S, fweights=w)[:1200], (np.linalg.qr(A)[0] ** 2).sum(axis=1), 1e-11
+    )
+
+
+def test_a_halflife_is_a_weight(rng):
+    X = rng.normal(size=(900, 80)) * (rng.random((900, 80)) < 0.02)
+    expected = np.cov(X.T, aweights=0.5 ** (-np.arange(900) / 300))
+    np.testing.assert_allclose(
+        cf.Covariance(halflife=300).update(sparse.csc_array(X)).cov(), expected, atol=1e-15
+    )
+
+
+@pytest.mark.parametrize("name", ["PCA", "EmpiricalCovariance"])
+def test_estimators_score_sparse_rows_in_pieces(name, rng, tmp_path):
+    import anndata
+
+    S = sparse.random_array((40_000, 300), density=0.003, format="csr", rng=rng)
+    anndata.AnnData(sparse.csr_matrix(S)).write_h5ad(tmp_path / "counts.h5ad")
+    estimator = getattr(cf.sklearn, name)().fit(anndata.read_h5ad(tmp_path / "counts.h5ad", backed="r").X)
+    assert_allclose(estimator.score(S[:500]), estimator.score(S[:500].toarray()))
+    tracemalloc.start()
+    estimator.score(S)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 40_000 * 300 / 2

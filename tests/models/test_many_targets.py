@@ -173,3 +173,17 @@ def test_a_scan_is_one_fit_for_each_column(form, covariates, rng):
 def test_a_scan_names_a_gap(rng):
     with pytest.raises(ValueError, match="the data has NaN at row 1, column 0"):
         cf.ols_each([[0, 1], [np.nan, 2], [3, 4]], [1, 2, 4])
+
+
+def test_each_column_of_a_scan_has_its_own_resolution(rng):
+    x, y = rng.normal(size=(2, 200))
+    scan = cf.ols_each(pd.DataFrame({"short": x.astype("f4"), "time": 1.7e9 + x}), y)
+    assert_allclose(scan.coef, np.polyfit(x, y, 1)[0], 1e-4)
+
+
+def test_a_target_with_too_little_spoils_no_other(rng):
+    (X, Y), firms = problem(rng, targets=2), np.arange(300) % 3
+    X[:, 0], Y[firms > 0, 1] = firms, np.nan
+    with pytest.warns(cf.CollinearityWarning, match="these targets: 1"):
+        fits = cf.ols(X, Y, cluster=firms, nan_policy="per_target")
+    assert_allclose(fits.bse.T, [cf.ols(X, Y[:, 0], cluster=firms).bse, [np.nan] * 4])

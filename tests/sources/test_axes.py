@@ -52,7 +52,7 @@ def test_any_kind_of_array(route, axis, tmp_path, rng):
             "iterator": iter(parts),
             "function": lambda: iter(parts),
         }[route]
-        w = rng.random(np.take(CUBE.shape, axis))
+        w = None if callable(data) or route == "iterator" else rng.random(np.take(CUBE.shape, axis))
         assert_allclose(cf.mean(data, axis=axis, aweights=w), np.average(CUBE, axis, w), rtol=1e-14)
 
 
@@ -155,3 +155,41 @@ def test_labels_that_differ_are_refused(field):
         cf.mean(field, dim="time", aweights=field.area)
     with pytest.raises(ValueError, match="'lat', 'time', 'lon'"):
         cf.mean(field, dim="year")
+
+
+def test_any_mix_of_arrays_pairs_the_same_cells(rng, tmp_path):
+    A, B, w = rng.random((3, 4, 4))
+    np.save(tmp_path / "a.npy", A)
+    kinds = [np.asarray, xr.DataArray, lambda x: da.from_array(x, 2), lambda x: xr.DataArray(x).chunk(3)]
+    for first, second in itertools.product(kinds, kinds):
+        assert_allclose(cf.corr(first(A), second(B), axis=(0, 1)), np.corrcoef(A.ravel(), B.ravel()))
+        assert_allclose(cf.cov(first(A), second(B[:2]), axis=1), np.cov(A, B[:2]))
+        assert_allclose(cf.mean(first(A), axis=(0, 1), aweights=second(w)), np.average(A, weights=w))
+    for data, weights in (
+        (tmp_path / "a.npy", w.T),
+        ([A[:1], A[1:]], w.T),
+        ([A[:, :1], A[:, 1:]], [w.T[:1], w.T[1:]]),
+    ):
+        assert_allclose(cf.mean(data, axis=(1, 0), aweights=weights), np.average(A, weights=w))
+    for data in ([A[:, :1], A[:, 1:]], iter([A])):
+        with pytest.raises((TypeError, ValueError), match="list"):
+            cf.mean(data, axis=(0, 1), aweights=w)
+    masked = np.ma.array(w[:, :1], mask=[0, 0, 0, 1])
+    assert_allclose(
+        cf.mean(A, axis=(0, 1), aweights=masked, nan_policy="omit"),
+        np.average(A[:3].mean(1), weights=w[:3, 0]),
+    )
+    frame = pd.DataFrame(A, columns=list("abcd"))
+    assert_allclose(cf.mean(frame, axis=1, aweights=pd.Series(w[0], frame.columns)), np.average(A, 1, w[0]))
+    assert_allclose(cf.mean(xr.DataArray(A), aweights=xr.DataArray(w[:, :1])), np.average(A, 0, w[:, 0]))
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate dimension")
+def test_dimensions_that_share_a_name_go_by_position():
+    assert_allclose(cf.mean(xr.DataArray(np.eye(3), dims=("a", "a"))), [1 / 3] * 3)
+
+
+def test_single_rows_and_chunks_are_matched_by_their_coordinates(field):
+    total = cf.Variance().update(field[:, :-1], dim="time").update_one(field[::-1, -1].T)
+    xr.testing.assert_allclose(total.mean(), field.mean("time"))
+    assert_allclose(cf.mean([field[:, :5], field[::-1, 5:]], axis=(1, 2)), field.mean(["time", "lon"]))

@@ -243,7 +243,7 @@ def test_files_that_are_not_states_are_named(path):
 
 
 def test_a_newer_file_says_to_upgrade(path):
-    put_together(path, {}, b"", version=3)
+    put_together(path, {}, b"", version=4)
     with pytest.raises(ValueError, match=r"state\.cf has format 4.*Upgrade"):
         cf.load(path)
     put_together(path, {"arrays": [], "state": {"kind": "Skewness"}}, b"")

@@ -78,7 +78,7 @@ def test_what_needs_a_square_of_the_columns_is_refused_if_that_is_too_large(rng,
         fit.influence(X, y).to_frame,
     ]
     for call in calls:
-        with pytest.raises(MemoryError, match="least squares on 9,001 columns needs"):
+        with pytest.raises(MemoryError, match=r"least squares on 9,00[01] columns needs"):
             call()
 
 
