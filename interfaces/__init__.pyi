@@ -2,6 +2,7 @@
 from . import kernels as kernels
 from . import plot as plot
 from . import sklearn as sklearn
+from .accumulators.core.checks import ConvergenceError as ConvergenceError
 from .accumulators.covariance.accumulators import Covariance as Covariance
 from .accumulators.covariance.accumulators import Variance as Variance
 from .accumulators.covariance.higher import HigherMoments as HigherMoments
@@ -15,6 +16,8 @@ from .accumulators.inference.hypotheses import FTest as FTest
 from .accumulators.inference.influence import Influence as Influence
 from .accumulators.least_squares.solution import CollinearityWarning as CollinearityWarning
 from .accumulators.loading import load as load
+from .accumulators.panels.fit import PanelFit as PanelFit
+from .accumulators.panels.instrumented import IVFit as IVFit
 from .accumulators.regression.leverage import Leverage as Leverage
 from .accumulators.regression.regression import Regression as Regression
 from .accumulators.results.fit import Fit as Fit
@@ -30,10 +33,10 @@ from .models.least_squares.cross_validation import CrossValidation as CrossValid
 from .models.least_squares.cross_validation import cross_validate as cross_validate
 from .models.least_squares.each import Scan as Scan
 from .models.least_squares.each import ols_each as ols_each
+from .models.least_squares.instruments import iv as iv
 from .models.least_squares.ols import leverage as leverage
 from .models.least_squares.ols import ols as ols
 from .models.pca import pca as pca
-from .models.robust.fit import ConvergenceError as ConvergenceError
 from .models.robust.fit import RobustFit as RobustFit
 from .models.robust.huber import huber as huber
 from .models.robust.quantile import quantreg as quantreg
@@ -47,6 +50,7 @@ from .moments import corr as corr
 from .moments import cov as cov
 from .moments import cross_cov as cross_cov
 from .sources.files.csv.options import csv as csv
+from .tables import table as table
 from .warming import warmup as warmup
 
 __version__: str

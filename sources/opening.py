@@ -42,6 +42,8 @@ def open_source(data: Data, options: Options, expected: Expected = TABLE, **role
     check_nan_policy(options.nan_policy)
     check_threads(options.threads)
     beside = {role: value for role, value in roles.items() if value is not None}
+    if "cluster" in beside and _lists_arrays(beside["cluster"]) and not isinstance(data, (list, tuple)):
+        beside |= {f"cluster[{k}]": labels for k, labels in enumerate(beside.pop("cluster"))}
     labelled = "xarray" in sys.modules and any(map(is_xarray, (data, *beside.values())))
     if labelled or options.dim is not None or type(options.axis) is not int or options.axis:
         data, beside, labels, rows = arrange_labelled(data, beside, options, expected)
@@ -107,6 +109,13 @@ def _check_passes(each: Table | Stream, argument: str, passes: int) -> None:
 def _take_references(beside: dict[str, Any], table: Table, picker: Picker) -> dict[str, Any]:
     """Record the arguments that name columns of `table`, and return the others."""
     table = picker.labelled(DATA, table)
+    for role in [
+        role for role in beside if ROLES[role].takes_several and _lists_columns(table, beside[role])
+    ]:
+        names = beside.pop(role)
+        beside |= (
+            {f"{role}[{k}]": name for k, name in enumerate(names)} if len(names) > 1 else {role: names[0]}
+        )
     for role, value in beside.items():
         if isinstance(value, str):
             if names_column(table, value) or not is_file_name(value):
@@ -121,7 +130,8 @@ def _take_references(beside: dict[str, Any], table: Table, picker: Picker) -> di
             picker.references[role] = list(value)
         elif holds_labels(role) and _lists_columns(table, value):
             raise TypeError(
-                f"{role} takes the name of one column, not the list {value!r:.60}. {ROLES[role].if_several}"
+                f"{role} takes the name of one column, not the list {value!r:.60}. "
+                "To go by several, first combine them into one column."
             )
     for role, name in (picker.expected.remembered or {}).items():
         if role in beside or (role == "y" and table.own_y):
@@ -160,6 +170,11 @@ def _lists_columns(table: Table, value: Any) -> bool:
     ):
         return False
     return all(isinstance(name, str) and names_column(table, name) for name in value)
+
+
+def _lists_arrays(value: Any) -> bool:
+    """Whether this is several columns of labels, some of them arrays."""
+    return isinstance(value, list) and any(len(getattr(each, "shape", ())) == 1 for each in value[:8])
 
 
 def _is_name_list(table: Table, value: Any) -> bool:

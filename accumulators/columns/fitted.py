@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chanford.accumulators.columns.encoding import Encoding
+from chanford.accumulators.columns.formulas import Formula
 from chanford.sources import Data, Expected, Name, Options, Schema, Source, open_source
 from chanford.sources.arguments.options import TABLE
 
@@ -17,7 +18,7 @@ class FittedColumns(NamedTuple):
 
     schema: Schema  # of the predictors
     targets: Schema | None = None
-    encoding: Encoding | None = None  # how they came from categorical columns
+    encoding: Encoding | Formula | None = None  # how they came from other columns
     inputs: Schema | None = None  # if they are only some of the columns that were added: those,
     kept: Sequence[int] = ()  # and their positions among them
     omitted_by: tuple[
@@ -32,7 +33,7 @@ class FittedColumns(NamedTuple):
 
     def open(self, X: Data, options: Options, expected: Expected = TABLE, **roles: Data) -> Source:
         """The predictors in X, by name or by position. It may have other columns too."""
-        if self.encoding and self.encoding.order:
+        if self.encoding and (isinstance(self.encoding, Formula) or self.encoding.order):
             return self.encoding.open(X, options, expected._replace(may_be_empty=True), **roles)
         if (columns := self._positions_in(X) if self.schema.width else []) is not None:
             return open_source(

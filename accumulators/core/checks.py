@@ -84,3 +84,7 @@ def refuse_iterated_vectors(source: Source) -> None:
             "the data yields 1-D arrays, each of which could be one row or many rows of one column. "
             "If they are rows, yield row[None, :]. If they are one column, yield chunk[:, None]."
         )
+
+
+class ConvergenceError(RuntimeError, ValueError):
+    """An iterative fit did not reach its optimum."""

@@ -14,6 +14,8 @@ from chanford.kernels.least_squares.solve import ROUNDOFF
 from chanford.sources import Chunk
 from chanford.sources.chunks.chunk import as_floats
 
+_ABSORBED_ERROR = 1e-9  # in the leverage of fixed effects
+
 
 class Model(NamedTuple):
     """What the formulas need of a fit to one target."""
@@ -39,7 +41,8 @@ class Model(NamedTuple):
         # Cholesky's route errs by the inflation, which it limits, and Householder's by its square root.
         inflation = 1 + float(solution.inflation().sum())
         error = 64 * ROUNDOFF * max(min(inflation, MOST_INFLATION * solution.rank), inflation**0.5)
-        return cls(projection, scale, df_resid, solution.rank, error)
+        error = max(error, _ABSORBED_ERROR) if solution.absorbed else error
+        return cls(projection, scale, df_resid, solution.rank + solution.absorbed, error)
 
 
 class Deletions:
@@ -52,6 +55,8 @@ class Deletions:
         self._products = np.empty((chunk.rows, model.projection.matrix.shape[1]))
         model.projection.both(chunk, self.leverage, self._products)
         self.residuals = self._products[:, 0]
+        if "leverage" in chunk.roles:  # that of absorbed effects
+            self.leverage += chunk.roles["leverage"]
 
     @cached_property
     def freedom(self) -> Floats:

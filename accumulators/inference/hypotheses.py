@@ -9,6 +9,7 @@ from chanford.accumulators.least_squares.solution import Solution
 from chanford.kernels.jit import Floats, Matrix
 from chanford.sources import Name
 from chanford.sources.columns.schema import as_name, listing
+from chanford.sources.system.optional import require
 
 
 class FTest(NamedTuple):
@@ -118,3 +119,15 @@ def whiten_restrictions(solution: Solution, matrix: Matrix, values: Floats) -> t
 def _unit_rows(matrix: Matrix) -> Matrix:
     sizes = np.abs(matrix).max(axis=1, keepdims=True)
     return matrix / np.where(sizes > 0, sizes, 1)
+
+
+def parse_restrictions(text: str, names: list[Name]) -> tuple[Matrix, Floats]:
+    """C and its values, from equations such as "a = b, 2 * c = 1". Backquotes enclose an unusual name."""
+    constraints, errors = (
+        require(f"formulaic.{module}", "formulas") for module in ("utils.constraints", "errors")
+    )
+    try:
+        found = constraints.LinearConstraints.from_spec(text, list(map(str, names)))
+    except (errors.FormulaicError, KeyError, RuntimeError) as error:
+        raise ValueError(f"cannot read {text!r} as linear equations in {listing(names)}: {error}") from None
+    return found.constraint_matrix, found.constraint_values

@@ -7,15 +7,17 @@ are never multiplied by (X'WX)^-1, so the errors are as accurate as the fit.
 
 import dataclasses
 import functools
+import itertools
 import math
 import numbers
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from chanford.accumulators.arithmetic.projection import Projection
-from chanford.accumulators.core.keyed import Keyed, Pile, add_at
+from chanford.accumulators.columns.numbering import Numbering, crossed, labels_in, number_labels
+from chanford.accumulators.core.keyed import Keyed, Keys, Pile, add_at
 from chanford.accumulators.inference.deletion import Deletions, Model
 from chanford.accumulators.inference.one_target import only_target
 from chanford.accumulators.inference.sandwich import Sandwich
@@ -77,13 +79,19 @@ def estimate_sandwich(
         return _by_target(
             solution, np.arange(len(solution.ssr))[residuals.targets], source, cov_type, maxlags
         )
-    df, roots = count - solution.rank, []
+    df, roots = count - solution.rank - solution.absorbed, []
+    ways = cluster_roles(source) if cov_type == "cluster" else []
+    numberings = number_labels(source, [(role,) for role in ways]) if len(ways) > 1 else []
     for k, squares in enumerate(solution.squares()[p:]):
         # In this unit w e is near 1, so that its square neither overflows nor underflows.
         unit = math.sqrt(triangle.weight) * math.sqrt(squares or triangle.weight) / count
         target = residuals._replace(matrix=residuals.matrix[:, k : k + 1] / unit, offsets=np.zeros(1))
         if cov_type == "cluster":
-            middle = _cluster_middle(target, source)
+            middle = (
+                _multiway_middle(solution, target, source, numberings)
+                if numberings
+                else _cluster_middle(target, source, functools.partial(labels_in, ways[0]))
+            )
         elif cov_type == "HAC":
             middle = _lagged_middle(target, lags, source)
         else:
@@ -91,12 +99,11 @@ def estimate_sandwich(
         correction = count / df if cov_type == "HC1" and df > 0 else 1.0 if df > 0 else math.nan
         if clusters := middle.clusters:  # Stata's correction
             correction *= clusters / (clusters - 1) * (count - 1) / (df or 1)
-        whitened = np.column_stack(
-            [middle.root[:, 0] * solution.base**0.5, middle.root[:, 1:] @ solution.whitener]
-        )
+        whitened = middle.root if middle.is_whitened else _whitened(solution, middle.root)
         roots.append(whitened * (unit * math.sqrt(correction)))
     description = {
-        "cluster": f"robust to correlation within {clusters:,} clusters",
+        "cluster": f"robust to correlation within {clusters:,} clusters"
+        + f", the fewest of {len(ways)} ways" * (len(ways) > 1),
         "HAC": f"robust to unequal variances and autocorrelation (HAC, maxlags={lags})",
     }.get(cov_type, f"robust to unequal variances ({cov_type})")
     error = Model.of(solution, math.nan, math.nan, dfbetas=False).leverage_error
@@ -125,6 +132,7 @@ class _Middle(NamedTuple):
     root: Matrix  # of the Gram matrix, with 1 + p columns
     clusters: int = 0
     blind: Matrix | None = None
+    is_whitened: bool = False
 
 
 def _piece_rows(width: int) -> int:
@@ -179,7 +187,12 @@ def _weigh_rows(model: Model, whitening: Projection, power: int, chunk: Chunk) -
             weights = weights / rows.freedom**power if power else weights
         # At leverage 1 the weight is 0 / 0, and so is the variance of all that depends on the row.
         undefined = np.isnan(weights)
-        weights[undefined], alone = 0.0, np.flatnonzero(undefined & present)
+        weights[undefined], alone = (
+            0.0,
+            np.flatnonzero(
+                undefined & present & (rows.leverage - piece.roles.get("leverage", 0) > model.leverage_error)
+            ),
+        )
         blind = np.empty((len(alone), whitening.matrix.shape[1]))
         if len(alone):
             whitening.products(select_rows(piece, alone), blind)
@@ -195,9 +208,36 @@ def _weigh_rows(model: Model, whitening: Projection, power: int, chunk: Chunk) -
 # Clusters.
 
 
-def _cluster_middle(residuals: Projection, source: Source) -> _Middle:
+def cluster_roles(source: Source) -> list[str]:
+    return [role for role in source.roles if role.startswith("cluster")]
+
+
+def _multiway_middle(
+    solution: Solution, residuals: Projection, source: Source, numberings: list[Numbering]
+) -> _Middle:
+    """Inclusion and exclusion over the ways of clustering (Cameron, Gelbach and Miller, 2011).
+
+    Negative eigenvalues become zero, in whitened coordinates, so that the repair does not depend on units.
+    """
+    size, counts = 1 + solution.whitener.shape[1], []
+    middle = np.zeros((size, size))
+    for count in range(1, len(numberings) + 1):
+        for ways in itertools.combinations(numberings, count):
+            own = _cluster_middle(residuals, source, crossed(ways).codes)
+            whitened = _whitened(solution, own.root)
+            middle -= (-1) ** count * whitened.T @ whitened
+            counts.append(own.clusters)
+    variances, axes = np.linalg.eigh(middle)
+    return _Middle((axes * np.sqrt(variances.clip(0))).T, min(counts), is_whitened=True)
+
+
+def _whitened(solution: Solution, root: Matrix) -> Matrix:
+    return np.column_stack([root[:, 0] * solution.base**0.5, root[:, 1:] @ solution.whitener])
+
+
+def _cluster_middle(residuals: Projection, source: Source, read: Callable[[Chunk], Keys]) -> _Middle:
     pile = source.reduce(
-        functools.partial(_sum_clusters, residuals),
+        functools.partial(_sum_clusters, residuals, read),
         functools.partial(Pile.plus, merge_at=add_at),
         _CLUSTER_ROWS,
     )
@@ -207,8 +247,8 @@ def _cluster_middle(residuals: Projection, source: Source) -> _Middle:
     return _Middle(_triangle_of(sums[:, SCORE:]).factor(centred=False), clusters)
 
 
-def _sum_clusters(residuals: Projection, chunk: Chunk) -> Pile:
-    keys, slots = number_keys(chunk.roles["cluster"])
+def _sum_clusters(residuals: Projection, read: Callable[[Chunk], Keys], chunk: Chunk) -> Pile:
+    keys, slots = number_keys(read(chunk))
     sums = _sum_scores(residuals, chunk, slots, len(keys))
     has_rows = sums[:, WEIGHT] > 0  # rows that lack a label have been given any
     return Pile((Keyed(keys, sums) if has_rows.all() else Keyed(keys[has_rows], sums[has_rows]),))

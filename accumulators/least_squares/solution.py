@@ -39,6 +39,7 @@ class Solution(NamedTuple):
     variances: Floats  # (1 + p,): the diagonal of (X'WX)^-1, with NaN where it is not identified
     whitener: Matrix  # (p, r): M, such that M M' inverts the scatter of X on its r independent columns
     faded: Faded | None = None  # if the weights come from a halflife
+    absorbed: int = 0  # the parameters of fixed effects, which the columns have had taken out
 
     @classmethod
     def of(cls, triangle: Triangle, predictors: int, intercept: bool, ridge: float = 0.0) -> "Solution":

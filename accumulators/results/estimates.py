@@ -3,7 +3,7 @@
 import functools
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -129,6 +129,20 @@ class Estimates(Hinted):
         titles = names or [f"y{k}" if count > 1 else "y" for k in range(count)]
         return Report.of([fit._section(titles[k]) for k, fit in self._each_target()])
 
+    def to_frame(self, alpha: float = 0.05) -> Any:
+        """A pandas frame with a row for each term, and for each target if there are several."""
+        import pandas
+
+        margins = critical_value(self._df_tests, alpha) * self._errors
+        tests = (np.asarray(each).reshape(len(self.names), -1).T for each in (self.tvalues, self.pvalues))
+        fields = self._params, self._errors, *tests, self._params - margins, self._params + margins
+        index = pandas.Index(self.names, name="term", tupleize_cols=False)
+        if self._targets.shape:
+            targets = pandas.Index(self._targets.names or range(self._targets.width), tupleize_cols=False)
+            index = pandas.MultiIndex.from_product([targets, index], names=["target", "term"])
+        names = "estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"
+        return pandas.DataFrame({name: each.ravel() for name, each in zip(names, fields, strict=True)}, index)
+
     def _each_target(self) -> Iterator[tuple[int, "Estimates"]]:
         """The position of each target that has a fit, and that fit."""
         yield 0, self
@@ -186,7 +200,10 @@ class Estimates(Hinted):
         return self._per_target(r_squared(variances[:k] + bias**2, variances[k:]))
 
     def _map_targets(self, source: Source, projection: Projection, out: Any) -> Any:
-        values, names = source.map(projection.products, self._targets.shape, out), self._targets.names
+        return self._fill_targets(source, projection.products, out)
+
+    def _fill_targets(self, source: Source, fill: Callable[[Chunk, Any], object], out: Any) -> Any:
+        values, names = source.map(fill, self._targets.shape, out), self._targets.names
         return source.label_rows(values, list(names) if names else None, names[0] if names else None)
 
     def _options(self, threads: int | None, progress: bool | None) -> Options:

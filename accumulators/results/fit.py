@@ -4,9 +4,12 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from chanford.accumulators.columns.fitted import FittedColumns
 from chanford.accumulators.inference.hypotheses import (
     FTest,
+    parse_restrictions,
     restriction_matrix,
     restriction_values,
     whiten_restrictions,
@@ -62,8 +65,8 @@ class Fit(Quality):
         """Test that some parameters are all zero, or that `C @ params == values`, by `cov_type`.
 
         `restrictions` is names, where that of a categorical column stands for all its dummies, or the
-        matrix C, shape (q, p). A row of C may be a mapping, such as `{"a": 1, "b": -1}`. The statistic is NaN
-        if the data does not identify what is tested.
+        matrix C, shape (q, p). A row of C may be a mapping, such as `{"a": 1, "b": -1}`. Or it is text, such
+        as `"a = b, c = 1"`. The statistic is NaN if the data does not identify what is tested.
 
         >>> import chanford as cf
         >>> test = cf.ols([0, 1, 2, 3], [1, 3, 2, 5]).f_test(["x0"])
@@ -74,6 +77,10 @@ class Fit(Quality):
 
         require_room(self._solution.predictors)
         encoding = self._columns.encoding
+        if isinstance(restrictions, str) and "=" in restrictions and restrictions not in self.names:
+            if np.any(values):
+                raise ValueError("restrictions that are text have their own values: leave values= out")
+            restrictions, values = parse_restrictions(restrictions, self.names)
         matrix = restriction_matrix(restrictions, self.names, encoding.predictors() if encoding else {})
         count, values = len(matrix), restriction_values(values, restrictions, matrix, self.names)
         statistics = self._f_along(*whiten_restrictions(self._solution, matrix, values))
@@ -169,15 +176,18 @@ class Fit(Quality):
         progress: bool | None = None,
     ) -> Influence:
         """Leverage and deletion diagnostics for any rows of the fit, which need the weights that they had."""
-        if len(self._params) > 1:
-            raise ValueError(
-                "influence is for one target at a time: use fit.target(name or position).influence(X, y)"
-            )
-        weights = self._roles_again("influence", fweights, aweights)
+        weights = self._influence_roles(fweights, aweights)
         reopen = functools.partial(
             self._columns.open_with_targets, X, y, self._options(threads, progress), **weights
         )
         return Influence(self._solution, self.names, float(self._classical_scales[0]), self.df_resid, reopen)
+
+    def _influence_roles(self, fweights: Data, aweights: Data) -> dict[str, Data]:
+        if len(self._params) > 1:
+            raise ValueError(
+                "influence is for one target at a time: use fit.target(name or position).influence(X, y)"
+            )
+        return self._roles_again("influence", fweights, aweights)
 
     def _roles_again(
         self, method: str, fweights: Data, aweights: Data, cluster: Data = None
@@ -193,11 +203,11 @@ class Fit(Quality):
                 weights[kind] = known[kind]
             elif given is not None and kind not in known:
                 raise ValueError(f"this fit has no {kind}, so {method} cannot take any")
-        for name in self._columns.omitted_by:
+        for k, name in enumerate(self._columns.omitted_by):
             if name is None and cluster is None:
                 raise ValueError(
                     f"this fit omitted the rows that lack a cluster label, and {method} cannot tell which. "
                     "Leave them out before fitting, or give cluster= as a column's name."
                 )
-            weights["omitted_by"] = name
+            weights[f"omitted_by[{k}]"] = name
         return weights | {"cluster": cluster}

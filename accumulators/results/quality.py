@@ -103,11 +103,9 @@ class Quality(Quantities):
         kind = f"Ridge regression (penalty {solution.ridge:g})" if solution.ridge else kind
         omitted = f" ({self.n_omitted:,} more omitted for missing values)" if self.n_omitted else ""
         title = f"{kind} fit of {target} to {self.nobs:,} rows{omitted}"
-        uncentred = "" if solution.intercept else " (uncentred, as there is no intercept)"
-        rsquared = f"R-squared{uncentred}: {self.rsquared:.4f}"
         if solution.ridge or solution.forgets:
             notes = [
-                rsquared,
+                self._rsquared_note(),
                 f"Standard errors do not apply under a {'penalty' if solution.ridge else 'halflife'}.",
             ]
             if solution.ridge:
@@ -116,7 +114,7 @@ class Quality(Quantities):
         notes = [
             "Significance: *** 0.001, ** 0.01, * 0.05, . 0.1",
             f"Residual standard error: {self.rmse:.4g} on {self.df_resid:,} degrees of freedom",
-            f"{rsquared}, adjusted: {self.rsquared_adj:.4f}",
+            *self._fit_notes(),
             f"F statistic: {format_number(self.fvalue)} on {self.df_model} and {self._df_tests:,} "
             f"degrees of freedom, p-value: {format_p_value(self.f_pvalue)}",
         ]
@@ -127,3 +125,12 @@ class Quality(Quantities):
                 f"The rank is {self.rank} of {len(self.names)}: estimates without errors are not identified."
             )
         return Section(title, self._table_of_tests(), notes)
+
+    def _fit_notes(self) -> list[str]:
+        return [f"{self._rsquared_note()}, adjusted: {self.rsquared_adj:.4f}"]
+
+    def _rsquared_note(self) -> str:
+        is_centred = self._solution.intercept or self._solution.absorbed
+        return (
+            f"R-squared{'' if is_centred else ' (uncentred, as there is no intercept)'}: {self.rsquared:.4f}"
+        )

@@ -68,7 +68,7 @@ class Quantities(Estimates):
 
     @property
     def _df_fit(self) -> float:
-        return (self.df_model + self._solution.intercept) * self._parameter_cost
+        return (self.df_model + self._solution.intercept) * self._parameter_cost + self._solution.absorbed
 
     @property
     def _scales(self) -> Floats:

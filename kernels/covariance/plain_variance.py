@@ -14,12 +14,11 @@ from chanford.kernels.blocks.layout import ROWS
 from chanford.kernels.blocks.prefetch import NEXT, fetch_ahead, request_lines
 from chanford.kernels.covariance.variance import SCATTER, STRIP, share_out
 from chanford.kernels.jit import Integers, Matrix, Values, entry, inline, inner
-from chanford.kernels.least_squares.small_matrices import clear
 from chanford.kernels.simd.memory import address, allocate, release
 from chanford.kernels.simd.primitive import Pointer, Tile, Vector
 from chanford.kernels.simd.tiles import add_each, load_tile, subtract, sum_tile, zero_tile
 from chanford.kernels.simd.vectors import load, multiply_add, splat, store
-from chanford.kernels.states.chan import COUNT, DIVISOR, MEAN, WEIGHT, add_to_pair, all_finite, combine
+from chanford.kernels.states.chan import COUNT, DIVISOR, MEAN, WEIGHT, add_to_pair, all_finite, clear, combine
 from chanford.kernels.target import LANES
 
 _TREE = 8 * LANES  # rows that are summed pairwise

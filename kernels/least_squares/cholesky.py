@@ -8,7 +8,6 @@ import numpy as np
 from chanford.kernels.blocks.block import STEP
 from chanford.kernels.jit import Floats, Matrix, entry
 from chanford.kernels.least_squares.small_matrices import (
-    clear,
     dot,
     factor_strip,
     invert_strip,
@@ -16,7 +15,7 @@ from chanford.kernels.least_squares.small_matrices import (
     strip_start,
 )
 from chanford.kernels.simd.memory import address, allocate, release
-from chanford.kernels.states.chan import MEAN, WIDTH
+from chanford.kernels.states.chan import MEAN, WIDTH, clear
 from chanford.kernels.states.scatter import scatter_row
 from chanford.kernels.states.triangle import CHAIN, NEGLIGIBLE, new_triangles, triangle_start
 

@@ -1,9 +1,10 @@
 """One correction of a least squares solution, from the sums that `residual_sums` gathers."""
 
 from chanford.kernels.jit import Floats, Matrix, entry
-from chanford.kernels.least_squares.small_matrices import clear, dot
+from chanford.kernels.least_squares.small_matrices import dot
 from chanford.kernels.simd.memory import address, scratch
 from chanford.kernels.simd.vectors import sqrt
+from chanford.kernels.states.chan import clear
 
 
 @entry

@@ -13,6 +13,7 @@ from chanford.kernels.simd.memory import scratch
 from chanford.kernels.simd.primitive import Pointer
 from chanford.kernels.simd.tiles import add_outer, load_tile, splat_tile, store_tile, zero_tile
 from chanford.kernels.simd.vectors import load, sqrt, store, total
+from chanford.kernels.states.chan import clear
 from chanford.kernels.target import LANES, LINE
 
 
@@ -48,12 +49,6 @@ _eliminate, _eliminate_three = _eliminator(1), _eliminator(3)
 def _divide(target: Pointer, divisor: float) -> None:
     for k in range(0, STEP, LANES):
         store(target + k, load(target + k) / divisor)
-
-
-@inner
-def clear(matrix: Pointer, size: int) -> None:
-    for k in range(size):
-        matrix[k] = 0.0
 
 
 @shared

@@ -16,7 +16,6 @@ import numpy as np
 from chanford.kernels.jit import Floats, Matrix, entry, inner, shared
 from chanford.kernels.least_squares.small_matrices import (
     back_substitute,
-    clear,
     column_squares,
     dot,
     invert_triangle,
@@ -26,7 +25,7 @@ from chanford.kernels.least_squares.small_matrices import (
 from chanford.kernels.simd.memory import address, allocate, as_integers, release, scratch
 from chanford.kernels.simd.primitive import Pointer
 from chanford.kernels.simd.vectors import sqrt
-from chanford.kernels.states.chan import MEAN, WEIGHT, WIDTH
+from chanford.kernels.states.chan import MEAN, WEIGHT, WIDTH, clear
 from chanford.kernels.states.triangle import CHAIN, rotate, rotate_in, triangle_start
 
 VARIANCES, RESIDUAL, PARAMS = range(3)

@@ -19,7 +19,6 @@ from chanford.kernels.blocks.prefetch import NEXT, fetch_ahead
 from chanford.kernels.covariance.gram import add_small_tiles, sums_height
 from chanford.kernels.jit import Floats, Integers, Matrix, entry, inner
 from chanford.kernels.least_squares.householder import absorb_block, add_log_precision
-from chanford.kernels.least_squares.small_matrices import clear
 from chanford.kernels.least_squares.solve import PARAMS, RESIDUAL, solution_shape, solve_triangle, work_size
 from chanford.kernels.simd.memory import address, allocate, release
 from chanford.kernels.simd.primitive import Pointer
@@ -34,7 +33,7 @@ from chanford.kernels.simd.tiles import (
     zero_tile,
 )
 from chanford.kernels.simd.vectors import splat, sqrt, total
-from chanford.kernels.states.chan import MEAN, WIDTH
+from chanford.kernels.states.chan import MEAN, WIDTH, clear
 from chanford.kernels.states.triangle import (
     CHAIN,
     LOG_PRECISION,

@@ -122,3 +122,9 @@ def all_finite(values: Pointer, count: int) -> bool:
     for k in range(count):
         finite &= values[k] - values[k] == 0.0
     return finite
+
+
+@inner
+def clear(matrix: Pointer, size: int) -> None:
+    for k in range(size):
+        matrix[k] = 0.0

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.accumulators.columns.fitted import FittedColumns
-from chanford.accumulators.core.checks import check_intercept
+from chanford.accumulators.core.checks import ConvergenceError, check_intercept
 from chanford.accumulators.results.estimates import Estimates
 from chanford.accumulators.results.quantities import as_count
 from chanford.accumulators.results.report import Section
@@ -18,10 +18,6 @@ from chanford.kernels.jit import Floats, Matrix
 from chanford.models.robust.design import Design
 from chanford.sources import REGRESSION, Data, Name, Options, open_source
 from chanford.sources.chunks.fingerprints import ChangedOrder
-
-
-class ConvergenceError(RuntimeError, ValueError):
-    """An iterative fit did not reach its optimum."""
 
 
 def not_converged(name: str, max_iter: int) -> NoReturn:

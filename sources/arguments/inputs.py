@@ -14,6 +14,7 @@ from chanford.sources.chunks.roles import DATA
 from chanford.sources.columns.schema import Name, as_names
 from chanford.sources.files.formats import format_of
 from chanford.sources.streams.iterators import ChunkList, IteratorStream, is_x_and_y
+from chanford.sources.streams.queries import QueryStream
 from chanford.sources.streams.stream import SlicedStream, Stream
 from chanford.sources.system.optional import require
 from chanford.sources.tables.arrays import ArrayTable, as_array
@@ -163,7 +164,7 @@ def _open_stream(data: Any, argument: str) -> Stream | None:
     if is_from(getattr(data, "__self__", data), "polars", "LazyFrame") and argument != DATA:
         raise _separate_query(argument)
     if is_from(data, "polars", "LazyFrame"):
-        raise TypeError(f"{argument} is a LazyFrame: pass frame.collect(), or frame.collect_batches uncalled")
+        return QueryStream(data, open_table)
     if is_dask(data):  # beside data that is not Dask's
         from chanford.sources.streams.dask_graphs import delayed_parts, require_one_order
 

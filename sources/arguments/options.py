@@ -27,6 +27,7 @@ class Expected(NamedTuple):
 
     y: bool = False  # if none is given, the data must be chunks that are (X, y) pairs
     categoricals: bool = False  # whether columns of categorical dtype are taken, as `Chunk.categoricals`
+    text: bool = False  # whether columns of text are taken in that way too
     may_be_empty: bool = False  # whether X may have no columns
     # With several, an iterator is refused unread, a small file is decoded once, and changed rows are noticed.
     passes: int = 1

@@ -113,7 +113,8 @@ class Picker:
         categoricals = set(listed)
         settled = self.is_later or (by_name and like and like.chosen and self.columns is None)
         if self.categorical is not None and not settled:
-            categoricals.update(j for j in columns if table.holds(j) == CATEGORIES)
+            kinds = (CATEGORIES, "text") if self.expected.text else CATEGORIES
+            categoricals.update(j for j in columns if table.holds(j).startswith(kinds))
         numeric = [j for j in columns if j not in categoricals]
         if by_name and like and self.columns is None:
             numeric = finder.match(like, numeric)

@@ -9,25 +9,34 @@ class Role(NamedTuple):
     holds: Literal["targets", "weights", "numbers", "labels"]
     is_remembered: bool = False  # whether a column's name carries over to an accumulator's later updates
     may_be_missing: bool = True  # whether `nan_policy="omit"` drops a row that has no label
-    if_several: str = "To go by several, first combine them into one column."
+    takes_several: bool = False  # whether a list gives several columns, as `role[0]`, `role[1]` and so on
+
+
+class _Roles(dict[str, Role]):
+    def __missing__(self, name: str) -> Role:
+        """One of several columns in a role, such as `cluster[1]`."""
+        if "[" not in name:
+            raise KeyError(name)
+        return self[name.partition("[")[0]]
 
 
 DATA = "the data"  # stands for X among the names of roles
 
-ROLES = {
-    "y": Role("targets", is_remembered=True),
-    "fweights": Role("weights", is_remembered=True),
-    "aweights": Role("weights", is_remembered=True),
-    "by": Role("labels", may_be_missing=False),  # no group could count the row as omitted
-    "covariates": Role("numbers"),
-    "folds": Role("labels"),
-    "omitted_by": Role("labels"),  # the clusters of an earlier fit, whose gaps omit the same rows again
-    "cluster": Role(
-        "labels",
-        if_several="There are no multiway errors, and one column that joins them would understate the "
-        "errors. If one is nested in the other, pass the coarser.",
-    ),
-}
+ROLES = _Roles(
+    {
+        "y": Role("targets", is_remembered=True),
+        "fweights": Role("weights", is_remembered=True),
+        "aweights": Role("weights", is_remembered=True),
+        "by": Role("labels", may_be_missing=False),  # no group could count the row as omitted
+        "covariates": Role("numbers"),
+        "endog": Role("numbers"),
+        "instruments": Role("numbers"),
+        "folds": Role("labels"),
+        "omitted_by": Role("labels"),  # the clusters of an earlier fit, whose gaps omit the same rows again
+        "cluster": Role("labels", takes_several=True),
+        "absorb": Role("labels", takes_several=True),
+    }
+)
 WEIGHTS = ("fweights", "aweights")
 
 

@@ -95,6 +95,9 @@ class Source(ABC):
         """The pandas index of all the rows, or None."""
         return None
 
+    def schema_of(self, role: str) -> Schema:
+        return self._first.roles[role].schema
+
     def first_labels(self, role: str, rows: int) -> NDArray[Any]:
         """The labels of up to so many rows, to plan a pass by: none if they are not at hand, or not sound."""
         keys = self._first.roles.get(role)

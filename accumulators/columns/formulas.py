@@ -1,0 +1,218 @@
+"""Formulas, by formulaic. It sees a chunk at a time, so it is first shown the levels of the whole data."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chanford.accumulators.columns.formula_text import Parsed
+from chanford.accumulators.columns.levels import Levels, codes_in, levels_in, unite
+from chanford.accumulators.core.summary import NO_ROWS
+from chanford.kernels.jit import Floats, Matrix
+from chanford.sources import Chunk, Data, Expected, Name, Options, Schema, Source, open_source
+from chanford.sources.chunks.chunk import as_floats
+from chanford.sources.chunks.selection import pieces, present_rows
+from chanford.sources.system.optional import require
+
+_MOST_LEVELS = 20_000  # of a column of numbers inside C()
+_SAMPLE_ROWS = 16
+
+
+class Formula(NamedTuple):
+    """How the columns of the data become predictors and targets. It serves a fit as an `Encoding` does."""
+
+    target: Any  # a `ModelSpec`, as each part is
+    parts: list[Any]
+    categoricals: tuple[Levels, ...]
+    whole: frozenset[Name]  # the columns inside C() whose levels are integers
+
+    @classmethod
+    def of(cls, parsed: Parsed, X: Data, options: Options, **roles: Data) -> "Formula":
+        """That takes a pass, for the levels."""
+        import pandas
+
+        formulas = [parsed.target, *parsed.parts]
+        coded = sorted(
+            {
+                name
+                for formula in formulas
+                for term in formula
+                for each in term.factors
+                for name in _coded(each)
+            }
+        )
+        source = _open(X, _variables(formulas), options, Expected(passes=2), roles)
+        categoricals, numbers, sample = source.reduce(functools.partial(_survey, coded), _merge)
+        if not len(sample):
+            raise ValueError(NO_ROWS)
+        whole = frozenset(name for name, values in numbers.items() if (values % 1 == 0).all())
+        rows = max([_SAMPLE_ROWS, *map(len, numbers.values()), *(len(each.values) for each in categoricals)])
+        cells: dict[Any, Any] = dict(
+            zip(source.schema.names or (), sample[np.arange(rows) % len(sample)].T, strict=True)
+        )
+        cells |= {
+            name: np.resize(values, rows).astype(int if name in whole else float)
+            for name, values in numbers.items()
+        }
+        cells |= {
+            each.name: pandas.Categorical.from_codes(np.arange(rows) % len(each.values), each.values)
+            for each in categoricals
+        }
+        target, *parts = (_checked_spec(formula, pandas.DataFrame(cells)) for formula in formulas)
+        return cls(target, parts, categoricals, whole)
+
+    def widths(self) -> list[int]:
+        return [len(_names(spec)) for spec in self.parts]
+
+    def predictors(self) -> dict[Name, list[Name]]:
+        """The predictors that each term becomes."""
+        return {
+            str(term): [spec.column_names[j] for j in own]
+            for spec in self.parts
+            for term, own in spec.term_indices.items()
+        }
+
+    def open(self, X: Data, options: Options, expected: Expected, **roles: Data) -> Source:
+        """`open_source`, with the terms as X. If y is expected and not given, it is the formula's."""
+        has_target = expected.y and roles.get("y") is None
+        specs = [*self.parts, *[self.target] * has_target]
+        variables = _variables(spec.formula for spec in specs)
+        categoricals = [each for each in self.categoricals if each.name in variables]
+        options = options._replace(categorical=[each.name for each in categoricals])
+        source = _open(X, variables, options, expected._replace(y=expected.y and not has_target), roles)
+        names, targets = tuple(name for spec in self.parts for name in _names(spec)), source.targets
+        schema = Schema((len(names),), names, source.schema.pandas)
+        if has_target:
+            own = _names(self.target)
+            targets = Schema((len(own),) if len(own) > 1 else (), own, schema.pandas)
+        evaluate = functools.partial(_evaluate, specs, categoricals, self.whole, schema, targets)
+        (source := source.transformed(evaluate, schema)).targets = targets
+        return source
+
+
+def _open(
+    X: Data, variables: list[str], options: Options, expected: Expected, roles: dict[str, Data]
+) -> Source:
+    expected = expected._replace(categoricals=True, text=True, may_be_empty=True)
+    return open_source(X, options._replace(columns=variables), expected, **roles)
+
+
+def _variables(formulas: Iterable[Any]) -> list[str]:
+    return sorted({str(name) for formula in formulas for name in formula.required_variables})
+
+
+def _names(spec: Any) -> tuple[str, ...]:
+    return tuple(name for name in spec.column_names if name != "Intercept")
+
+
+def _coded(factor: Any) -> list[str]:
+    """The column whose values a factor takes for levels, if there is one."""
+    names = list(map(str, factor.required_variables)) if re.search(r"\bC\(", factor.expr) else []
+    if len(names) > 1:
+        raise ValueError(
+            f"the levels of {factor.expr} would depend on several columns. Make it a column of its own"
+        )
+    return names
+
+
+type _Survey = tuple[tuple[Levels, ...], dict[str, Floats], Matrix]  # levels, those of numbers, and some rows
+
+
+def _survey(coded: list[str], chunk: Chunk) -> _Survey:
+    rows, names = np.flatnonzero(present_rows(chunk)), chunk.schema.names or ()
+    values = np.hstack([as_floats(array)[rows] for array in chunk.arrays])
+    if not np.isfinite(values).all():
+        chunk.check()
+    numbers = {name: np.unique(values[:, names.index(name)]) for name in coded if name in names}
+    return levels_in(chunk) if chunk.categoricals else (), _few(numbers), values[:_SAMPLE_ROWS].copy()
+
+
+def _merge(ours: _Survey, theirs: _Survey) -> _Survey:
+    numbers = {name: np.union1d(values, theirs[1][name]) for name, values in ours[1].items()}
+    return (
+        ours[0] and unite(ours[0], theirs[0]),
+        _few(numbers),
+        np.vstack([ours[2], theirs[2]])[:_SAMPLE_ROWS],
+    )
+
+
+def _few(numbers: dict[str, Floats]) -> dict[str, Floats]:
+    for name, values in numbers.items():
+        if len(values) > _MOST_LEVELS:
+            raise ValueError(
+                f"C() has over {_MOST_LEVELS:,} values of {name!r}. For fixed effects, write | {name}"
+            )
+    return numbers
+
+
+@np.errstate(all="ignore")
+def _checked_spec(formula: Any, frame: Any) -> Any:
+    """Refuse terms that look at other rows, since a chunk has only some of them."""
+    errors = require("formulaic.errors", "formulas")
+    try:
+        matrix = formula.get_model_matrix(frame, context={}, na_action="ignore", output="numpy")
+        spec, last = matrix.model_spec, min(len(frame), _SAMPLE_ROWS) - 1
+        alone = np.vstack([spec.get_model_matrix(frame[k : k + 1], context={}) for k in (0, 1, last)])
+    except errors.FormulaicError as error:
+        raise ValueError(f"cannot evaluate {formula}: {error}") from error
+    odd = ~np.isclose(alone, np.asarray(matrix)[[0, 1, last]], 1e-12, 0, equal_nan=True).all(axis=0)
+    if terms := [
+        *(name for name, state in spec.transform_state.items() if state),
+        *np.array(spec.column_names)[odd],
+    ]:
+        raise ValueError(
+            f"{terms[0]} depends on the other rows, and a formula sees a chunk at a time. Add it to the "
+            "data as a column"
+        )
+    return spec
+
+
+def _evaluate(
+    specs: list[Any],
+    categoricals: list[Levels],
+    whole: frozenset[Name],
+    schema: Schema,
+    targets: Schema | None,
+    chunk: Chunk,
+) -> Iterator[Chunk]:
+    import pandas
+
+    chunk, codes = codes_in(chunk, categoricals)
+    for rows, piece in pieces(chunk, max((1 << 21) // (schema.width + 1), 1024)):
+        present, p = np.flatnonzero(present_rows(piece)), piece.schema.width
+        values = np.hstack([as_floats(array)[present] for array in piece.arrays])
+        if not np.isfinite(values).all():
+            piece.check()
+        columns = zip(piece.schema.names or (), values.T, strict=False)
+        cells = {
+            name: own.astype(int) if name in whole and (own % 1 == 0).all() else own for name, own in columns
+        }
+        cells |= {
+            each.name: pandas.Categorical.from_codes(codes[each.name][rows][present], each.values)
+            for each in categoricals
+        }
+        frame = pandas.DataFrame(cells, range(len(present)), copy=False)
+        matrix = np.hstack([*(_matrix(spec, frame) for spec in specs), values[:, p:]])
+        if len(present) < piece.rows:
+            matrix, found = np.full((piece.rows, matrix.shape[1]), np.nan), matrix
+            matrix[present] = found
+        yield dataclasses.replace(piece, arrays=[matrix], schema=schema, targets=targets, categoricals={})
+
+
+@np.errstate(all="ignore")
+def _matrix(spec: Any, frame: Any) -> Matrix:
+    if not len(frame):
+        return np.empty((0, len(_names(spec))))
+    for term, (_, state) in spec.encoder_state.items():  # formulaic would only warn, and give zeros
+        name = re.fullmatch(r"C\(\s*(\w+)\s*(,.*)?\)", term)
+        if (
+            name
+            and "categories" in state
+            and len(new := frame[name[1]][~frame[name[1]].isin(state["categories"])])
+        ):
+            raise ValueError(f"{term} has the level {new.tolist()[0]!r}, which no row of the fit had")
+    matrix = np.asarray(spec.get_model_matrix(frame, context={}), float)
+    return matrix[:, [name != "Intercept" for name in spec.column_names]]

@@ -1,0 +1,209 @@
+"""Absorbing fixed effects: a source whose columns are what the effects leave of them.
+
+One pass finds the levels, and one sums each column by level. Later passes subtract the effects as they read.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chanford.accumulators.arithmetic.dense import with_gaps_marked
+from chanford.accumulators.columns.numbering import Numbering, number_labels
+from chanford.accumulators.core.keyed import Keyed, Pile, add_at
+from chanford.accumulators.covariance.moments import Moments, relative_noise
+from chanford.accumulators.covariance.passes import column_moments, reduce_columns
+from chanford.accumulators.least_squares.triangle import Triangle
+from chanford.accumulators.panels.cells import Cells, more_cells
+from chanford.accumulators.panels.links import EffectLeverages, Links
+from chanford.kernels.jit import Floats, Matrix
+from chanford.kernels.panels.effects import add_level_sums, subtract_effects
+from chanford.sources import Chunk, Source
+from chanford.sources.arguments.inputs import is_dask
+from chanford.sources.chunks.chunk import as_floats
+from chanford.sources.chunks.fingerprints import ChangedRows
+from chanford.sources.chunks.long_numbers import about, resolution_of
+from chanford.sources.chunks.selection import present_rows
+from chanford.sources.columns.label_identity import as_level
+from chanford.sources.columns.labels import number_keys
+
+_EXPLAINED = 1e-9  # of a column's spread: what the effects leave below this is rounding
+
+
+def effect_roles(absorb: Any) -> tuple[list[tuple[str, ...]], dict[str, Any]]:
+    """The roles that make up each effect, and what was given for each."""
+    is_list = isinstance(absorb, list) and len(absorb) <= 16
+    several = is_list and all(
+        isinstance(each, (str, tuple)) or np.ndim(each) or is_dask(each) for each in absorb
+    )
+    groups, roles = [], dict[str, Any]()
+    for k, effect in enumerate(absorb if several else [absorb]):
+        is_crossed = isinstance(effect, tuple) and len(effect) <= 16
+        own = (
+            {f"absorb[{k}][{m}]": each for m, each in enumerate(effect)}
+            if is_crossed
+            else {f"absorb[{k}]": effect}
+        )
+        groups.append(tuple(own))
+        roles |= own
+    if not groups or not all(groups):
+        raise ValueError("absorb lists no effect: give a column's name, or leave it out")
+    return groups, roles
+
+
+class Coding(NamedTuple):
+    """The effects, the largest first, and then any clusters."""
+
+    numberings: list[Numbering]
+    effects: int  # how many of those are effects
+
+    @property
+    def sizes(self) -> list[int]:
+        return [each.size for each in self.numberings[: self.effects]]
+
+    def without_clusters(self) -> "Coding":
+        return self._replace(numberings=self.numberings[: self.effects])
+
+    def coded(self, chunk: Chunk) -> Iterator[Chunk]:
+        """The chunk with the role "levels", which numbers them in turn. A row that is absent has any."""
+        chunk, codes, start = (
+            with_gaps_marked(chunk),
+            np.empty((chunk.rows, len(self.numberings)), np.int32),
+            0,
+        )
+        for k, numbering in enumerate(self.numberings):
+            own = numbering.codes(chunk)
+            if own.min(initial=0) < 0:
+                if (unseen := (own < 0) & present_rows(chunk)).any():
+                    row = int(unseen.argmax())
+                    level = ", ".join(repr(as_level(chunk.roles[role][row])) for role in numbering.roles)
+                    raise ValueError(
+                        f"absorb has the level {level} at {chunk.place(row)}, which no row of the fit had"
+                    )
+                own = own.clip(0)
+            np.add(own, start, out=codes[:, k], casting="unsafe")
+            start += numbering.size
+        yield chunk.with_roles(levels=codes)
+
+    def effect_codes(self, chunk: Chunk) -> NDArray[np.int32]:
+        return np.ascontiguousarray(chunk.roles["levels"][:, : self.effects])
+
+
+class Effects(NamedTuple):
+    """For each column of X and y, its mean and its value at each level."""
+
+    coding: Coding
+    moments: Moments  # of each column
+    values: Matrix  # (levels, columns)
+    cells: Cells
+
+    @classmethod
+    def of(cls, source: Source, groups: list[tuple[str, ...]], clusters: Sequence[str] = ()) -> "Effects":
+        source.watch()
+        numberings = number_labels(source, [*groups, *((role,) for role in clusters)])
+        numberings[: len(groups)] = sorted(numberings[: len(groups)], key=lambda each: -each.size)
+        coding = Coding(numberings, len(groups))
+        moments = reduce_columns(source, _row_moments, Moments.absorb).require_rows()
+        summarise = functools.partial(_Sums.of_chunk, coding.effects, _origin(moments))
+        found = source.transformed(coding.coded).reduce(summarise, _Sums.absorb, 1 << 20)
+        cells, sums = (
+            Cells.joined(found.cells),
+            np.vstack([pile.merged(add_at).states for pile in found.piles]),
+        )
+        if len(sums) != sum(coding.sizes):
+            raise ChangedRows
+        return cls(
+            coding,
+            moments,
+            Links(cells, coding.sizes).solve(sums, moments.squares(), source.options.threads),
+            cells,
+        )
+
+    @property
+    def origin(self) -> Matrix:
+        return _origin(self.moments)
+
+    def leverages(self) -> EffectLeverages:
+        return Links(self.cells, self.coding.sizes).leverages()
+
+    def absorbed(
+        self, source: Source, kept: NDArray[np.bool_] | None = None, leverages: EffectLeverages | None = None
+    ) -> Source:
+        """A coded source less the effects. Rows outside the `kept` levels get a weight of zero."""
+        return source.transformed(
+            functools.partial(_absorb, self.coding, self.origin, self.values, kept, leverages)
+        )
+
+    def take(self, columns: list[int]) -> "Effects":
+        (moments := self.moments.take(columns)).resolution = self.resolution[columns]
+        return self._replace(moments=moments, values=self.values[:, columns].copy())
+
+    def with_resolution(self, triangle: Triangle) -> Triangle:
+        """The triangle of the absorbed columns, whose rounding is that of the columns as they came."""
+        totals, within = np.sqrt(self.moments.squares()), np.sqrt(triangle.squares(centred=False))
+        noise = np.maximum(_EXPLAINED, relative_noise(self.moments, self.resolution, False)) * totals
+        return Triangle(
+            triangle.states, 2 * noise / np.where(within > 0, within, np.inf), triangle.weighted_by
+        )
+
+    @property
+    def resolution(self) -> Floats:
+        assert self.moments.resolution is not None
+        return self.moments.resolution
+
+
+def _origin(moments: Moments) -> Matrix:
+    return moments.mean_pairs()[:, :, 0].T.copy()
+
+
+def _row_moments(chunk: Chunk) -> Moments:
+    """Those of each column, in the rows that have them all."""
+    (moments := column_moments(with_gaps_marked(chunk))).resolution = resolution_of(chunk)
+    return moments
+
+
+class _Sums(NamedTuple):
+    cells: list[Cells]
+    piles: list[Pile]  # for each effect, its levels' sums
+
+    @classmethod
+    def of_chunk(cls, count: int, origin: Matrix, chunk: Chunk) -> "_Sums":
+        (moved, origin), piles, cells = about(chunk, origin), [], Cells.of_chunk(chunk)
+        for codes in chunk.roles["levels"].T[:count]:
+            keys, slots = number_keys(codes)
+            if not add_level_sums(
+                moved.layout(), origin.copy(), slots, sums := np.zeros((len(keys), chunk.width))
+            ):
+                chunk.refuse()
+            piles.append(Pile((Keyed(keys, sums),)))
+        return cls([cells], piles)
+
+    def absorb(self, other: "_Sums") -> "_Sums":
+        piles = [a.plus(b, add_at) for a, b in zip(self.piles, other.piles, strict=True)]
+        return _Sums(more_cells(self.cells, other.cells), piles)
+
+
+def without_levels(coding: Coding, kept: NDArray[np.bool_] | None, chunk: Chunk) -> Chunk:
+    """The chunk with a weight of zero for the rows that have a level which is not `kept`."""
+    if kept is None:
+        return chunk
+    f = np.ones((chunk.rows, 1)) if chunk.fweights is None else as_floats(chunk.fweights)
+    return chunk.with_roles(fweights=f * kept[coding.effect_codes(chunk)].all(axis=1, keepdims=True))
+
+
+def _absorb(
+    coding: Coding,
+    origin: Matrix,
+    values: Matrix,
+    kept: NDArray[np.bool_] | None,
+    leverages: EffectLeverages | None,
+    chunk: Chunk,
+) -> Iterator[Chunk]:
+    chunk, origin = about(without_levels(coding, kept, chunk), origin)
+    codes, within = coding.effect_codes(chunk), np.empty((chunk.width, chunk.rows))
+    subtract_effects(chunk.layout(), origin.copy(), codes, np.require(values, None, "W"), within)
+    chunk = dataclasses.replace(chunk, arrays=[within.T])
+    yield chunk.with_roles(leverage=leverages.of(chunk, codes)) if leverages else chunk

@@ -1,0 +1,1 @@
+"""Fixed effects: sums by level, the system that links the levels, and their leverage."""
