@@ -23,6 +23,7 @@ nav:
   - Regression:
       - regression.md
       - standard-errors.md
+      - panels.md
       - influence.md
       - ridge.md
       - robust.md

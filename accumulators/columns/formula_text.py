@@ -13,7 +13,7 @@ def is_formula(X: Data, y: Any) -> bool:
     """Whether y holds a ~, and names no column."""
     if not (isinstance(y, str) and "~" in y) or is_file_name(y) or isinstance(X, Iterator):
         return False
-    table = None if is_dask(X) else open_input(X, DATA)
+    table: Any = None if is_dask(X) else open_input(X, DATA)
     return y not in (
         getattr(table, "sample", table).schema.names or () if table else getattr(X, "columns", ())
     )

@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import re
+import threading
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -19,6 +21,7 @@ from chanford.sources.system.optional import require
 
 _MOST_LEVELS = 20_000  # of a column of numbers inside C()
 _SAMPLE_ROWS = 16
+_LOCK = threading.Lock()  # the filters of warnings are shared by all threads
 
 
 class Formula(NamedTuple):
@@ -109,7 +112,11 @@ def _names(spec: Any) -> tuple[str, ...]:
 
 
 def _coded(factor: Any) -> list[str]:
-    """The column whose values a factor takes for levels, if there is one."""
+    """The column whose values a factor takes for levels, if there is one. A stateful factor is refused."""
+    transforms = require("formulaic.transforms", "formulas").TRANSFORMS
+    for name in set(re.findall(r"(?<![.\w])(\w+)\(", factor.expr)) - {"C", "Q"}:
+        if getattr(transforms.get(name), "__is_stateful_transform__", False):
+            raise _needs_other_rows(factor.expr)
     names = list(map(str, factor.required_variables)) if re.search(r"\bC\(", factor.expr) else []
     if len(names) > 1:
         raise ValueError(
@@ -159,15 +166,15 @@ def _checked_spec(formula: Any, frame: Any) -> Any:
     except errors.FormulaicError as error:
         raise ValueError(f"cannot evaluate {formula}: {error}") from error
     odd = ~np.isclose(alone, np.asarray(matrix)[[0, 1, last]], 1e-12, 0, equal_nan=True).all(axis=0)
-    if terms := [
-        *(name for name, state in spec.transform_state.items() if state),
-        *np.array(spec.column_names)[odd],
-    ]:
-        raise ValueError(
-            f"{terms[0]} depends on the other rows, and a formula sees a chunk at a time. Add it to the "
-            "data as a column"
-        )
+    if odd.any():
+        raise _needs_other_rows(spec.column_names[odd.argmax()])
     return spec
+
+
+def _needs_other_rows(term: str) -> ValueError:
+    return ValueError(
+        f"{term} depends on the other rows, but a formula sees a chunk at a time. Make it a column"
+    )
 
 
 def _evaluate(
@@ -199,20 +206,19 @@ def _evaluate(
         if len(present) < piece.rows:
             matrix, found = np.full((piece.rows, matrix.shape[1]), np.nan), matrix
             matrix[present] = found
-        yield dataclasses.replace(piece, arrays=[matrix], schema=schema, targets=targets, categoricals={})
+        arrays = [array for array in np.split(matrix, [schema.width], axis=1) if array.shape[1]] or [matrix]
+        yield dataclasses.replace(piece, arrays=arrays, schema=schema, targets=targets, categoricals={})
 
 
 @np.errstate(all="ignore")
 def _matrix(spec: Any, frame: Any) -> Matrix:
     if not len(frame):
         return np.empty((0, len(_names(spec))))
-    for term, (_, state) in spec.encoder_state.items():  # formulaic would only warn, and give zeros
-        name = re.fullmatch(r"C\(\s*(\w+)\s*(,.*)?\)", term)
-        if (
-            name
-            and "categories" in state
-            and len(new := frame[name[1]][~frame[name[1]].isin(state["categories"])])
-        ):
-            raise ValueError(f"{term} has the level {new.tolist()[0]!r}, which no row of the fit had")
-    matrix = np.asarray(spec.get_model_matrix(frame, context={}), float)
+    from formulaic.errors import DataMismatchWarning
+
+    with _LOCK, warnings.catch_warnings(action="error", category=DataMismatchWarning):
+        try:
+            matrix = np.asarray(spec.get_model_matrix(frame, context={}), float)
+        except DataMismatchWarning as warning:  # after which formulaic would give zeros
+            raise ValueError(f"{spec.formula} has a level that no row of the fit had: {warning}") from None
     return matrix[:, [name != "Intercept" for name in spec.column_names]]

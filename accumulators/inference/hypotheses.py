@@ -1,5 +1,6 @@
 """Linear hypotheses about a fit's parameters, in the whitened coordinates of `Solution.root`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -126,8 +127,10 @@ def parse_restrictions(text: str, names: list[Name]) -> tuple[Matrix, Floats]:
     constraints, errors = (
         require(f"formulaic.{module}", "formulas") for module in ("utils.constraints", "errors")
     )
-    try:
-        found = constraints.LinearConstraints.from_spec(text, list(map(str, names)))
+    try:  # its parser takes "= -" for one operator
+        found = constraints.LinearConstraints.from_spec(
+            re.sub(r"=\s*-", "= 0 -", text), list(map(str, names))
+        )
     except (errors.FormulaicError, KeyError, RuntimeError) as error:
         raise ValueError(f"cannot read {text!r} as linear equations in {listing(names)}: {error}") from None
     return found.constraint_matrix, found.constraint_values

@@ -99,9 +99,9 @@ class Influence(Hinted):
         values = self._source.map(fill, (len(names),), lazy=False)
         return pandas.DataFrame(values, index=self._source.index, columns=names, copy=False)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the columns of `to_frame` to a .parquet, .csv or .npy file, in pieces."""
-        self._source.write(*self._table(), path)
+    def save(self, path: str | os.PathLike[str], keep: Sequence[Name] = ()) -> None:
+        """Write the columns in `keep` and those of `to_frame` to a .parquet, .csv or .npy file, in pieces."""
+        self._keeping(keep).write(*self._table(), path)
 
     def top(self, k: int = 10, by: str = "cooks_distance", keep: Sequence[Name] = ()) -> Any:
         """The `k` rows with the largest absolute value of a measure, largest first, in O(k) memory.
@@ -112,17 +112,12 @@ class Influence(Hinted):
         """
         if operator.index(k) < 0:
             raise ValueError(f"k cannot be negative; got {k}")
-        keep, by = [keep] if isinstance(keep, str) else list(keep), _check_measure(by, MEASURES)
+        by = _check_measure(by, MEASURES)
         if self._penalised and by not in _WITHOUT_SCALE:
             raise ValueError(
                 f"{by} is not defined for a ridge fit: pass by= one of {', '.join(_WITHOUT_SCALE)}"
             )
-        if clash := {"row", *MEASURES}.intersection(keep):
-            raise ValueError(f"keep cannot name {clash.pop()!r}, which is a column of the result")
-        source = self._source
-        if keep:
-            source = self._open_rows(Expected(keep=keep))
-            source.follow(self._source)
+        source = self._keeping(keep)
         summarise = functools.partial(_top_of_chunk, self._model(False), k, by)
         best = source.reduce(summarise, functools.partial(_top_of_both, k, by), numbered=True)
         if source.index is not None:
@@ -133,6 +128,16 @@ class Influence(Hinted):
         for name, column in best.items():
             table[str(name)] = column
         return table
+
+    def _keeping(self, keep: Sequence[Name]) -> Source:
+        """The rows, with these columns of any type beside them."""
+        keep = [keep] if isinstance(keep, str) else list(keep)
+        if clash := {"row", *MEASURES}.intersection(keep):
+            raise ValueError(f"keep cannot name {clash.pop()!r}, which is a column of the result")
+        if not keep:
+            return self._source
+        (source := self._open_rows(Expected(keep=keep))).follow(self._source)
+        return source
 
     def _table(self) -> tuple[Callable[[Chunk, Any], None], list[Name]]:
         fill = functools.partial(_fill, self._model(True), [*MEASURES, "dfbetas"])

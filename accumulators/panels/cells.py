@@ -22,7 +22,10 @@ class Cells(NamedTuple):
 
     @classmethod
     def of_chunk(cls, chunk: Chunk) -> "Cells":
-        codes, weights = chunk.roles["levels"], np.ones(chunk.rows) if chunk.is_plain else row_weights(chunk)
+        codes = chunk.roles["levels"]
+        if chunk.is_plain:
+            return cls(codes, ones := np.ones(chunk.rows), ones)
+        weights = row_weights(chunk)
         counts = weights if chunk.aweights is None else row_weights(chunk.with_roles(aweights=None))
         return cls(codes, weights, counts).only(weights > 0)
 
@@ -76,9 +79,12 @@ class Cells(NamedTuple):
 
     def is_nested(self, effect: int, cluster: int) -> bool:
         """Whether each level in one column goes with a single level in another."""
-        owners = np.zeros(int(self.codes[:, effect].max()) + 1, np.int32)
-        owners[self.codes[:, effect]] = self.codes[:, cluster]
-        return bool((owners[self.codes[:, effect]] == self.codes[:, cluster]).all())
+        for codes in (self.codes[:4096], self.codes) if effect != cluster else ():  # a few cells often tell
+            owners = np.zeros(int(codes[:, effect].max()) + 1, np.int32)
+            owners[codes[:, effect]] = codes[:, cluster]
+            if (owners[codes[:, effect]] != codes[:, cluster]).any():
+                return False
+        return True
 
 
 def more_cells(ours: list[Cells], theirs: list[Cells]) -> list[Cells]:

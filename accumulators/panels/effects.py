@@ -88,9 +88,6 @@ class Coding(NamedTuple):
             start += numbering.size
         yield chunk.with_roles(levels=codes)
 
-    def effect_codes(self, chunk: Chunk) -> NDArray[np.int32]:
-        return np.ascontiguousarray(chunk.roles["levels"][:, : self.effects])
-
 
 class Effects(NamedTuple):
     """For each column of X and y, its mean and its value at each level."""
@@ -113,6 +110,8 @@ class Effects(NamedTuple):
             Cells.joined(found.cells),
             np.vstack([pile.merged(add_at).states for pile in found.piles]),
         )
+        if not all(array.flags.carray for array in cells):  # as from a cluster's workers
+            cells = Cells(cells.codes.copy(), cells.weights.copy(), cells.counts.copy())
         if len(sums) != sum(coding.sizes):
             raise ChangedRows
         return cls(
@@ -133,9 +132,7 @@ class Effects(NamedTuple):
         self, source: Source, kept: NDArray[np.bool_] | None = None, leverages: EffectLeverages | None = None
     ) -> Source:
         """A coded source less the effects. Rows outside the `kept` levels get a weight of zero."""
-        return source.transformed(
-            functools.partial(_absorb, self.coding, self.origin, self.values, kept, leverages)
-        )
+        return source.transformed(functools.partial(_absorb, self.origin, self.values, kept, leverages))
 
     def take(self, columns: list[int]) -> "Effects":
         (moments := self.moments.take(columns)).resolution = self.resolution[columns]
@@ -186,24 +183,23 @@ class _Sums(NamedTuple):
         return _Sums(more_cells(self.cells, other.cells), piles)
 
 
-def without_levels(coding: Coding, kept: NDArray[np.bool_] | None, chunk: Chunk) -> Chunk:
+def without_levels(kept: NDArray[np.bool_] | None, chunk: Chunk) -> Chunk:
     """The chunk with a weight of zero for the rows that have a level which is not `kept`."""
     if kept is None:
         return chunk
     f = np.ones((chunk.rows, 1)) if chunk.fweights is None else as_floats(chunk.fweights)
-    return chunk.with_roles(fweights=f * kept[coding.effect_codes(chunk)].all(axis=1, keepdims=True))
+    return chunk.with_roles(fweights=f * kept[chunk.roles["levels"]].all(axis=1, keepdims=True))
 
 
 def _absorb(
-    coding: Coding,
     origin: Matrix,
     values: Matrix,
     kept: NDArray[np.bool_] | None,
     leverages: EffectLeverages | None,
     chunk: Chunk,
 ) -> Iterator[Chunk]:
-    chunk, origin = about(without_levels(coding, kept, chunk), origin)
-    codes, within = coding.effect_codes(chunk), np.empty((chunk.width, chunk.rows))
+    chunk, origin = about(without_levels(kept, chunk), origin)
+    codes, within = chunk.roles["levels"], np.empty((chunk.width, chunk.rows))
     subtract_effects(chunk.layout(), origin.copy(), codes, np.require(values, None, "W"), within)
     chunk = dataclasses.replace(chunk, arrays=[within.T])
     yield chunk.with_roles(leverage=leverages.of(chunk, codes)) if leverages else chunk

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from chanford.accumulators.core.checks import ConvergenceError
 from chanford.accumulators.panels.cells import Cells
 from chanford.kernels.jit import Floats, Matrix
-from chanford.kernels.panels.effects import add_leverages, add_to_first, add_to_others, project_levels
+from chanford.kernels.panels.effects import add_leverages, add_to_others, fit_first, project_levels
 from chanford.kernels.target import LANES
 from chanford.sources import Chunk, require_memory
 from chanford.sources.chunks.chunk import as_floats
 from chanford.sources.system.threads import share
 
 _TOLERANCE = 1e-26  # of a residual's weighted squares, beside those of its column
-_PATIENCE, _MOST_STEPS = 150, 5000  # of conjugate gradients: before a factorisation, and after one
+_MOST_STEPS, _MOST_CORRECTIONS = 150, 50  # of conjugate gradients, and with a factorisation
 _RIDGE = 1e-12  # of the level's weight, which lets a singular S be factorised
 MOST_LINKED = 15_000  # levels beyond the largest effect, for exact leverage
 
@@ -35,21 +35,19 @@ class Links:
         width, pending = sums.shape[1], set(range(0, sums.shape[1], LANES))
         effects = np.empty(sums.shape)
 
-        def attempt(precondition: Callable[[Matrix], Matrix], steps: int, left: int) -> None:
-            own, spare = slice(left, left + LANES), max(left + LANES - width, 0)
-            given = (
-                np.ascontiguousarray(np.pad(sums[:, own], ((0, 0), (0, spare)))),
-                np.pad(squares[own], (0, spare)),
-            )
-            if (found := self._iterate(*given, precondition, steps)) is not None:
-                effects[:, own] = found[:, : LANES - spare]
+        def attempt(method: Callable[[Matrix, Floats], Matrix | None], left: int) -> None:
+            own, count = slice(left, left + LANES), min(LANES, width - left)
+            padded, goals = np.zeros((len(sums), LANES)), np.zeros(LANES)
+            padded[:, :count], goals[:count] = sums[:, own], _TOLERANCE * squares[own]
+            if (found := method(padded, goals)) is not None:
+                effects[:, own] = found[:, :count]
                 pending.remove(left)
 
-        share(functools.partial(attempt, self._scaled, _PATIENCE), sorted(pending), threads)
+        share(functools.partial(attempt, self._iterate), sorted(pending), threads)
         if pending:  # levels that are linked in long chains, which also leave the factor sparse
             factor = self._factor()
             for left in sorted(pending):
-                attempt(factor.solve, _MOST_STEPS, left)
+                attempt(functools.partial(self._correct, factor), left)
         if pending:
             raise ConvergenceError(
                 "the fixed effects did not converge. Do the weights span many orders of magnitude?"
@@ -60,51 +58,55 @@ class Links:
         return residuals / self.weights[self._first :, None]
 
     @np.errstate(all="ignore")
-    def _iterate(
-        self, sums: Matrix, squares: Floats, precondition: Callable[[Matrix], Matrix], steps: int
-    ) -> Matrix | None:
-        """Conjugate gradients on S. None as soon as their pace shows that so many steps would not do."""
-        first, values = self._first, np.zeros(sums.shape)
-        found = np.zeros((len(sums) - first, LANES))
-        residuals = sums[first:] - self._product(values, found, sums[:first])
-        direction, before, goals, history = found, np.ones(LANES), _TOLERANCE * squares, []
-        for step in range(steps):
-            errors = np.einsum("ij,ij->j", residuals, self._scaled(residuals))
+    def _iterate(self, sums: Matrix, goals: Floats) -> Matrix | None:
+        """Conjugate gradients on S. None as soon as their pace shows that they would take too long."""
+        values, found = np.empty(sums.shape), np.zeros((len(sums) - self._first, LANES))
+        residuals = sums[self._first :] - self._product(values, found, sums)
+        direction, before, history = found, np.ones(LANES), []
+        for step in range(_MOST_STEPS):
+            scaled = self._scaled(residuals)
+            errors = np.einsum("ij,ij->j", residuals, scaled)
+            if not np.isfinite(errors).all():
+                break
             if not (is_open := errors > goals).any():
-                self._complete(values, found, sums[:first])
-                return values if np.isfinite(errors).all() else None
+                return self._complete(values, found, sums) if step else values
             history.append(np.log((errors / goals)[is_open].max()))
-            if (
-                step >= 12
-                and history[-1] * 6 > (steps - step) * (history[-7] - history[-1])
-                and steps == _PATIENCE
-            ):
-                return None
-            scaled = precondition(residuals)
-            sizes = np.einsum("ij,ij->j", residuals, scaled)
+            if step >= 12 and 6 * history[-1] > (_MOST_STEPS - step) * (history[-7] - history[-1]):
+                break
             direction, before = (
-                np.where(is_open, scaled + sizes / before * direction, 0.0),
-                np.where(is_open, sizes, 1.0),
+                np.where(is_open, scaled + errors / before * direction, 0.0),
+                np.where(is_open, errors, 1.0),
             )
-            product = self._product(values, direction, 0.0)
-            length = np.where(is_open, sizes / np.einsum("ij,ij->j", direction, product), 0.0)
+            product = self._product(values, direction, sums[:0])
+            length = np.where(is_open, errors / np.einsum("ij,ij->j", direction, product), 0.0)
             found, residuals = found + length * direction, residuals - length * product
         return None
 
-    def _complete(self, values: Matrix, others: Matrix, sums: Any) -> None:
-        """Fill `values` with the other effects, and the first effect that fits its `sums` beside them."""
-        first = self._first
-        values[first:], values[:first] = others, -sums
-        add_to_first(self._cells.codes, self._count, self._cells.weights, values, values)
-        values[:first] /= -self.weights[:first, None]
+    def _correct(self, factor: Any, sums: Matrix, goals: Floats) -> Matrix | None:
+        """Iterative refinement, by a factor of S."""
+        values, found = np.empty(sums.shape), np.zeros((len(sums) - self._first, LANES))
+        for _ in range(_MOST_CORRECTIONS):
+            residuals = sums[self._first :] - self._product(values, found, sums)
+            if (np.einsum("ij,ij->j", residuals, self._scaled(residuals)) <= goals).all():
+                return values
+            found += factor.solve(residuals)
+        return None
 
-    def _product(self, values: Matrix, others: Matrix, sums: Any) -> Matrix:
+    def _complete(self, values: Matrix, others: Matrix, sums: Matrix) -> Matrix:
+        """Fill `values` with the other effects, and the first effect that fits its `sums` beside them."""
+        values[self._first :] = others
+        fit_first(
+            self._cells.codes, self._count, self._cells.weights, self.weights[: self._first], sums, values
+        )
+        return values
+
+    def _product(self, values: Matrix, others: Matrix, sums: Matrix) -> Matrix:
         """B'W times the fitted values of `_complete`. With no sums, that is S `others`."""
         self._complete(values, others, sums)
         add_to_others(
-            self._cells.codes, self._count, self._cells.weights, values, result := np.zeros(values.shape)
+            self._cells.codes, self._count, self._cells.weights, values, result := np.zeros(others.shape)
         )
-        return result[self._first :]
+        return result
 
     def _schur(self) -> tuple[Any, Any]:
         """S, and the mean of B's rows in each level of A, as sparse matrices."""

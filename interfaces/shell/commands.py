@@ -77,7 +77,13 @@ def corr(table: Input, form: Formatted = "table", save: Save = None, plot: Plot 
 @with_input
 def ols(
     table: Input,
-    y: Target,
+    y: Annotated[str | None, Option("--y", metavar="NAME", help="The column to explain.")] = None,
+    formula: Annotated[
+        str | None, Option(metavar="TEXT", help="In place of `--y`: a formula, which is run as code.")
+    ] = None,
+    absorb: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Columns whose levels are fixed effects.")
+    ] = None,
     categorical: Categorical = None,
     intercept: Intercept = True,
     ridge: Annotated[
@@ -87,15 +93,33 @@ def ols(
         Literal["HC0", "HC1", "HC2", "HC3", "HAC"] | None, Option(help="Robust standard errors.")
     ] = None,
     maxlags: Annotated[int | None, Option(metavar="N", help="The lags that HAC allows for.")] = None,
-    cluster: Annotated[str | None, Option(metavar="NAME", help="A column that groups related rows.")] = None,
+    cluster: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Columns that group related rows.")
+    ] = None,
     form: Formatted = "table",
     save: Save = None,
     plot: Plot = None,
 ) -> None:
     """A least squares fit of one column to the others. The plot shows its diagnostics."""
-    given = {"cov_type": cov_type, "maxlags": maxlags, "cluster": table.name(cluster)}
-    errors = {name: value for name, value in given.items() if value is not None}
-    fit = _fit(table, y, categorical, intercept, save, given["cluster"], ridge=ridge, **errors)
+    if (y is None) == (formula is None):
+        raise typer.BadParameter("give either --y or --formula")
+    clusters, effects = table.names(cluster), table.names(absorb)
+    if (formula or effects) and save:
+        raise ValueError("--save holds a plain regression, so it cannot go with --formula or --absorb")
+    given = {"cov_type": cov_type, "maxlags": maxlags, "cluster": clusters or None, "absorb": effects or None}
+    errors: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    errors |= {"cluster": clusters[0]} if len(clusters) == 1 else {}
+    if y is not None:
+        fit = _fit(table, y, categorical, intercept, save, *clusters, *effects, ridge=ridge, **errors)
+    else:
+        chosen = {
+            "columns": table.names(table.columns) or None,
+            "categorical": table.names(categorical) or None,
+        }
+        arguments: dict[str, Any] = table.weighting() | chosen | errors
+        _note_omitted(
+            fit := cf.ols(table.data, formula, intercept, ridge, nan_policy=table.nan or "raise", **arguments)
+        )
     show(results.coefficients(fit), form)
     if plot:
         _draw(plot, "diagnostics", fit, table.data, table.name(y))

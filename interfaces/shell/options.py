@@ -117,11 +117,17 @@ class Input:
 
     def reading(self, *others: Name, categoricals: Sequence[Name] = ()) -> dict[str, Any]:
         """The arguments that choose the columns and weights. `others` are columns with another role."""
-        weights = {"fweights": self.name(self.fweights), "aweights": self.name(self.aweights)}
-        columns = self.names(self.columns) or self._numeric_columns(
-            {*others, *weights.values()}, categoricals
-        )
-        return {"columns": columns, **weights, "threads": self.threads}
+        common = self.weighting()
+        taken = {*others, common["fweights"], common["aweights"]}
+        return {"columns": self.names(self.columns) or self._numeric_columns(taken, categoricals), **common}
+
+    def weighting(self) -> dict[str, Any]:
+        """The arguments for the weights and the threads."""
+        return {
+            "fweights": self.name(self.fweights),
+            "aweights": self.name(self.aweights),
+            "threads": self.threads,
+        }
 
     def _numeric_columns(self, taken: set[Name], categoricals: Sequence[Name]) -> list[Name]:
         first = self._stream.sample

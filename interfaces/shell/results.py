@@ -64,14 +64,15 @@ def influential_rows(top: Any) -> Result:
 
 
 def of_accumulator(accumulator: Any, statistic: str) -> Result:
-    if isinstance(accumulator, cf.Variance):
+    if isinstance(accumulator, (cf.Variance, cf.HigherMoments)):
         return description(accumulator)
     if isinstance(accumulator, cf.Covariance):
         return matrix(accumulator, statistic)
     if isinstance(accumulator, cf.Regression):
         return coefficients(accumulator.fit())
     if hasattr(accumulator, "keys"):
-        return Result.of_columns(
-            {"group": np.asarray(accumulator.keys), "count": np.asarray(accumulator.count)}
-        )
+        counts = np.reshape(accumulator.count, (len(accumulator), -1)).max(
+            axis=1
+        )  # columns may have their own
+        return Result.of_columns({"group": np.asarray(accumulator.keys), "count": counts})
     return Result.of_columns({"count": [accumulator.count], "omitted": [accumulator.n_omitted]})

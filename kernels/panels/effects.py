@@ -15,8 +15,8 @@ from chanford.kernels.blocks.layout import COLUMNS, ROWS
 from chanford.kernels.jit import Floats, Indices, Integers, Matrix, entry, inline
 from chanford.kernels.simd.memory import address, release
 from chanford.kernels.simd.primitive import Pointer, Vector
-from chanford.kernels.simd.vectors import load, multiply_add, store
-from chanford.kernels.states.chan import all_finite
+from chanford.kernels.simd.vectors import load, splat, store
+from chanford.kernels.states.chan import all_finite, clear
 from chanford.kernels.target import LANES
 
 Codes = Annotated[NDArray[np.int32], types.int32[:, ::1]]  # a level of each effect in each row
@@ -70,24 +70,37 @@ def _sum_of_others(cell: Pointer, count: int, values: Pointer) -> Vector:
 
 
 @entry
-def add_to_first(cells: Codes, count: int, weights: Floats, values: Matrix, sums: Matrix) -> None:
-    """sums += A'WB values, for LANES columns. The first `count` codes of a cell are effects."""
+def fit_first(
+    cells: Codes, count: int, weights: Floats, totals: Floats, sums: Matrix, values: Matrix
+) -> None:
+    """Set A's values to (sums - A'WB values) / totals, in LANES columns. `sums` is empty for zeros.
+
+    The first `count` codes of a cell are effects.
+    """
+    clear(address(values), LANES * len(totals))
     for i in range(len(cells)):
         cell = address(cells) + i * cells.shape[1]
-        target = address(sums) + cell[0] * LANES
-        store(target, multiply_add(weights[i], _sum_of_others(cell, count, address(values)), load(target)))
+        target = address(values) + cell[0] * LANES
+        store(target, load(target) + weights[i] * _sum_of_others(cell, count, address(values)))
+    for a in range(len(totals)):
+        target = address(values) + a * LANES
+        store(
+            target,
+            ((load(address(sums) + a * LANES) if len(sums) else splat(0.0)) - load(target)) / totals[a],
+        )
 
 
 @entry
 def add_to_others(cells: Codes, count: int, weights: Floats, values: Matrix, sums: Matrix) -> None:
-    """sums += B'W [A B] values, for LANES columns."""
+    """sums += B'W [A B] values, in LANES columns."""
+    first = len(values) - len(sums)
     for i in range(len(cells)):
         cell = address(cells) + i * cells.shape[1]
         term = weights[i] * (
             load(address(values) + cell[0] * LANES) + _sum_of_others(cell, count, address(values))
         )
         for k in range(1, count):
-            target = address(sums) + cell[k] * LANES
+            target = address(sums) + (cell[k] - first) * LANES
             store(target, load(target) + term)
 
 

@@ -137,7 +137,7 @@ def iv(
 def _with_all_columns(
     source: Source, intercept: bool, formula: Formula | None
 ) -> tuple[Source, list[int], FittedColumns, FittedColumns]:
-    """A source whose X is [exog endog instruments], their widths, and the columns of the second and first stage."""
+    """A source whose X is [exog endog instruments], their widths, and the columns of each stage."""
     encodings: list[Any]
     if formula:
         exog, endog, tools = formula.parts

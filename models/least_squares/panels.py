@@ -14,7 +14,7 @@ from chanford.accumulators.covariance.passes import column_moments, reduce_colum
 from chanford.accumulators.inference.scores import cluster_roles, estimate_sandwich
 from chanford.accumulators.least_squares.passes import summarise_triangle
 from chanford.accumulators.least_squares.solution import Solution
-from chanford.accumulators.panels.effects import Coding, Effects, without_levels
+from chanford.accumulators.panels.effects import Effects, without_levels
 from chanford.accumulators.panels.fit import Absorbed
 from chanford.kernels.jit import Floats
 from chanford.sources import Chunk, Source
@@ -28,15 +28,25 @@ class Panel:
     ) -> None:
         """`source` has its categoricals as dummies, and the roles in `groups`."""
         self._omissions, self._errors = Omissions(source), (cov_type, maxlags)
-        self._effects = effects = Effects.of(source, groups, cluster_roles(source))
-        coding = effects.coding
+        named = {source.references.get(group[0]): group for group in groups if len(group) == 1} | {None: None}
+        twins = {
+            role: named.get(source.references.get(role)) for role in cluster_roles(source)
+        }  # among the effects
+        self._effects = effects = Effects.of(
+            source, groups, [role for role, twin in twins.items() if twin is None]
+        )
+        coding = effects.coding.without_clusters()
         cells, kept = effects.cells.without_singletons(coding.effects, len(effects.values))
         if not len(cells.codes):
             raise ValueError(
                 "no rows are left: each is alone in a level of the effects, which fit it perfectly"
             )
         levels = [int(part.sum()) for part in np.split(kept, np.cumsum(coding.sizes[:-1]))]
-        ways = range(coding.effects, len(coding.numberings))
+        ways = [
+            k
+            for k, each in enumerate(effects.coding.numberings)
+            if k >= coding.effects or each.roles in twins.values()
+        ]
         self._nested = sum(
             size - 1 for k, size in enumerate(levels) if any(cells.is_nested(k, way) for way in ways)
         )
@@ -44,10 +54,10 @@ class Panel:
         leverages = effects.leverages() if cov_type in ("HC2", "HC3") else None
         self.rows = effects.absorbed(coded, None if kept.all() else kept, leverages)
         if not kept.all():
-            moments = reduce_columns(coded, functools.partial(_kept_moments, coding, kept), Moments.absorb)
+            moments = reduce_columns(coded, functools.partial(_kept_moments, kept), Moments.absorb)
         references = {role: name for role, name in source.references.items() if role.startswith("absorb")}
         singletons = float(effects.cells.counts.sum() - cells.counts.sum())
-        effects = effects._replace(coding=coding.without_clusters())
+        effects = effects._replace(coding=coding)
         self._absorbed = Absorbed(effects, references, levels, singletons, moments.squares())
 
     def solve(self, rows: Source, columns: list[int]) -> Solution:
@@ -72,8 +82,8 @@ class Panel:
         return solution, fitted, rows.options.nan_policy, sandwich, absorbed
 
 
-def _kept_moments(coding: Coding, kept: NDArray[np.bool_], chunk: Chunk) -> Moments:
-    return column_moments(without_levels(coding, kept, chunk))
+def _kept_moments(kept: NDArray[np.bool_], chunk: Chunk) -> Moments:
+    return column_moments(without_levels(kept, chunk))
 
 
 def panel_leverage(source: Source, groups: list[tuple[str, ...]], out: Any) -> Any:

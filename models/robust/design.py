@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.accumulators.arithmetic.projection import LinearFunction, Projection
+from chanford.accumulators.columns.formulas import Formula
 from chanford.accumulators.core.checks import targets_of
 from chanford.accumulators.least_squares.design import summarise_design
 from chanford.accumulators.least_squares.passes import summarise_triangle
@@ -29,12 +30,15 @@ class Design:
     A point is a fit: its value at `centre`, and then its coefficients.
     """
 
-    def __init__(self, source: Source, intercept: bool, within: "Design | None" = None) -> None:
+    def __init__(
+        self, source: Source, intercept: bool, within: "Design | None" = None, formula: Formula | None = None
+    ) -> None:
         """`within` is a design that this one is a part of, and whose points it shares."""
         self.targets = targets_of(source)
         if self.targets.width != 1:
             raise ValueError("a robust fit takes one target at a time, but y has several columns")
-        triangle, source, self.encoding = summarise_design(source, intercept)
+        triangle, source, encoding = summarise_design(source, intercept)
+        self.encoding = formula or encoding
         triangle, means = triangle.squared(), triangle.means()
         self.shift = np.where((triangle.resolution < ROUNDOFF) & (abs(means) >= LONG) & intercept, means, 0.0)
         if self.shift.any():  # long numbers are taken off all that follows

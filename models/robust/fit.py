@@ -15,8 +15,9 @@ from chanford.accumulators.results.estimates import Estimates
 from chanford.accumulators.results.quantities import as_count
 from chanford.accumulators.results.report import Section
 from chanford.kernels.jit import Floats, Matrix
+from chanford.models.least_squares.opening import open_regression
 from chanford.models.robust.design import Design
-from chanford.sources import REGRESSION, Data, Name, Options, open_source
+from chanford.sources import Data, Name, Options
 from chanford.sources.chunks.fingerprints import ChangedOrder
 
 
@@ -36,10 +37,12 @@ def fit_design(
     intercept = check_intercept(intercept)
     if operator.index(max_iter) < 1:
         raise ValueError(f"max_iter must be at least 1; got {max_iter}")
-    source = open_source(X, options, REGRESSION._replace(passes=2), **roles)
+    source, intercept, formula, effects = open_regression(X, roles.pop("y"), intercept, options, 2, **roles)
+    if effects:
+        raise ValueError("a robust fit absorbs no effects: write C(name) for dummies")
     with contextlib.suppress(ChangedOrder):
-        return fit(Design(source, intercept))
-    return fit(Design(source.frozen(), intercept))
+        return fit(Design(source, intercept, formula=formula))
+    return fit(Design(source.frozen(), intercept, formula=formula))
 
 
 class RobustFit(Estimates):

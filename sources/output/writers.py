@@ -1,10 +1,11 @@
 """Writing per-row results to a file, a part at a time."""
 
+import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from chanford.sources.columns.schema import Name
 from chanford.sources.output.destination import write_npy
@@ -12,27 +13,48 @@ from chanford.sources.system.atomic_write import Path, replacing
 from chanford.sources.system.optional import require
 
 
-def write_columns(path: Path, names: Sequence[Name], parts: Iterable[NDArray[np.float64]]) -> None:
-    """Write contiguous parts of shape (rows, names) in the format of the extension. A .npy has no names."""
+def write_columns(path: Path, names: Sequence[Name], parts: Iterable[Any], kept: Sequence[Name] = ()) -> None:
+    """Write contiguous parts of shape (rows, names) in the format of the extension. A .npy has no names.
+
+    With `kept` columns, each part comes in a pair with their values.
+    """
     extension = os.path.splitext(os.fspath(path).lower())[1]
-    if extension == ".npy":
+    if extension == ".npy" and not kept:
         write_npy(path, parts, (len(names),))
         return
     if extension not in (".parquet", ".csv"):
-        raise ValueError(f"the path must end in .parquet, .csv or .npy; got {os.fspath(path)!r}")
+        allowed = ".parquet or .csv, to keep columns" if kept else ".parquet, .csv or .npy"
+        raise ValueError(f"the path must end in {allowed}; got {os.fspath(path)!r}")
     pa, library = require("pyarrow", "files"), require(f"pyarrow{extension}", "files")
-    schema = pa.schema(
-        [(as_text(name) if extension == ".csv" else str(name), pa.float64()) for name in names]
-    )
-    with (
-        replacing(path) as file,
-        library.CSVWriter(file, schema)
-        if extension == ".csv"
-        else library.ParquetWriter(file, schema, use_dictionary=False) as writer,
-    ):
-        for part in parts:
-            if len(part):
-                writer.write_batch(pa.record_batch(list(np.ascontiguousarray(part.T)), schema=schema))
+    shown = as_text if extension == ".csv" else str
+
+    def batches() -> Iterator[Any]:
+        for part, labels in parts if kept else ((part, ()) for part in parts):
+            labels = [
+                np.array(list(map(_inert, each)), object)
+                if shown is as_text and each.dtype.kind in "OUT"
+                else each
+                for each in labels
+            ]
+            yield pa.record_batch(
+                [*map(pa.array, labels), *np.ascontiguousarray(part.T)], list(map(shown, [*kept, *names]))
+            )
+
+    with replacing(path) as file:
+        rest = filter(len, batches())
+        first = next(rest, None) or pa.record_batch(
+            [np.empty(0)] * (len(kept) + len(names)), list(map(shown, [*kept, *names]))
+        )
+        options = {} if extension == ".csv" else {"use_dictionary": False}
+        with (library.CSVWriter if extension == ".csv" else library.ParquetWriter)(
+            file, first.schema, **options
+        ) as writer:
+            for batch in itertools.chain([first], rest):
+                writer.write_batch(batch.cast(first.schema))
+
+
+def _inert(label: Any) -> Any:
+    return as_text(label) if isinstance(label, str) else label
 
 
 def as_text(name: Name) -> str:

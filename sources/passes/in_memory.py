@@ -106,9 +106,10 @@ class LocalSource(Source):
             function(chunk, part := np.empty((chunk.rows, *shape)))
             return part
 
-        return self._run(
-            reads_sparse(fill) if can_read_sparse(function) else fill, LEAST_ROWS, _rows_in_part(shape)
-        )
+        return self._each(reads_sparse(fill) if can_read_sparse(function) else fill, shape)
+
+    def _each(self, task: Callable[[Chunk], Any], shape: tuple[int, ...]) -> Generator[Any, None, None]:
+        return self._run(task, LEAST_ROWS, _rows_in_part(shape))
 
     def _run[Result](
         self,

@@ -7,7 +7,7 @@ import copy
 import functools
 import operator
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -145,6 +145,11 @@ class DaskSource(Source):
         return self._watched(
             part for k in range(0, len(blocks), step) for part in dask.compute(*blocks[k : k + step])
         )
+
+    def _each(self, task: Callable[[Chunk], Any], shape: tuple[int, ...]) -> Generator[Any, None, None]:
+        self._count()
+        for partition in self._tasks(checked=True):
+            yield from partition(functools.partial(_listed, task)).compute()
 
     def _count(self) -> None:
         """Learn each partition's length and, since later passes go by position, its fingerprint."""
@@ -305,6 +310,10 @@ def _skip(
 
 def _map(function: Callable[[Chunk, Any], object], shape: tuple[int, ...], chunks: _Chunks) -> Part:
     return _fill(lambda _, chunk, part: function(chunk, part), shape, 1, chunks, None)[1]
+
+
+def _listed(task: Callable[[Chunk], Any], chunks: _Chunks) -> list[Any]:
+    return list(map(task, chunks))
 
 
 def _label(values: Part, frame: Any, columns: list[Name] | None, name: Name) -> Any:

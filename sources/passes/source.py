@@ -222,12 +222,19 @@ class Source(ABC):
         return self._scan(step, carry, shape, out, every, advice)
 
     def write(self, function: Callable[[Chunk, Any], object], names: Sequence[Name], path: Path) -> None:
-        """Like `map`, with a column for each name, into a .parquet, .csv or .npy file, atomically."""
+        """Like `map`, with any kept columns and one for each name, into a .parquet, .csv or .npy file."""
         from chanford.sources.output.writers import write_columns
 
         protect_inputs(path, self._inputs().paths)
-        with contextlib.closing(self._parts(self._on_pieces(function), (len(names),))) as parts:
-            write_columns(path, names, parts)
+        function, shape = self._on_pieces(function), (len(names),)
+        kept = list(self._first.kept or ())
+        parts = (
+            self._each(functools.partial(_with_kept, function, shape), shape)
+            if kept
+            else self._parts(function, shape)
+        )
+        with contextlib.closing(parts):
+            write_columns(path, names, parts, kept)
 
     def label_rows(self, values: Any, columns: list[Name] | None = None, name: Name = None) -> Any:
         """The result of `map`, with the input's index if that was pandas."""
@@ -269,6 +276,15 @@ class Source(ABC):
     @abstractmethod
     def _parts(self, function: Callable[[Chunk, Any], object], shape: tuple[int, ...]) -> Parts:
         """The result of `map`, a few rows at a time."""
+
+    @abstractmethod
+    def _each(self, task: Callable[[Chunk], Any], shape: tuple[int, ...]) -> Generator[Any, None, None]:
+        """The task's result for each chunk in turn, which has about this `shape` for each row."""
+
+
+def _with_kept(function: Callable[[Chunk, Any], object], shape: tuple[int, ...], chunk: Chunk) -> Any:
+    function(chunk, part := np.empty((chunk.rows, *shape)))
+    return part, [values.copy() for values in chunk.kept.values()]
 
 
 @reads_sparse

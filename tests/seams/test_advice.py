@@ -25,15 +25,13 @@ def gappy(rng):
     return frame.assign(b=frame.b.mask(frame.a > -1.5), d=frame.d.mask(frame.c > -1.5))
 
 
-def test_several_cluster_columns_are_not_to_be_combined(rng):
+def test_clusters_that_are_nested_count_as_the_coarser(rng):
     frame = pd.DataFrame({"x": rng.normal(size=60), "y": rng.normal(size=60), "town": np.arange(60) // 3})
     frame["state"] = frame.town // 4
-    message = message_of(lambda: cf.ols(frame, "y", columns=["x"], cluster=["town", "state"]))
-    assert "combine them" not in message
-    assert "pass the coarser" in message
     groups = {"groups": frame[["town", "state"]].to_numpy()}
     two_way = sm.OLS(frame.y, sm.add_constant(frame.x)).fit(cov_type="cluster", cov_kwds=groups)
-    assert_allclose(cf.ols(frame, "y", columns=["x"], cluster="state").bse, two_way.bse)
+    for cluster in ("state", ["town", "state"]):
+        assert_allclose(cf.ols(frame, "y", columns=["x"], cluster=cluster).bse, two_way.bse)
 
 
 @pytest.mark.parametrize("name", ["cov", "corr"])

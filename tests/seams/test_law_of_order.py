@@ -28,6 +28,7 @@ SETTINGS = [
     {"cluster": "firm"},
     {"cov_type": "HAC", "maxlags": 3},
     {"folds": "firm"},
+    {"absorb": ["firm", "key"], "cluster": ["firm", "level"]},
 ]
 CASES = [
     pytest.param(name, setting, id=f"{name}-{'-'.join(setting)}")

@@ -25,11 +25,12 @@ from public_calls import (
 
 pytestmark = pytest.mark.filterwarnings("ignore::chanford.CollinearityWarning")
 
-ROLES = ("y", "Y", "fweights", "aweights", "by", "cluster")
+ROLES = ("y", "Y", "fweights", "aweights", "by", "cluster", "endog", "instruments")
 SETTINGS = {
     "plain": {},
     "weights and gaps": {"fweights": "f", "aweights": "w", "nan_policy": "omit", "cluster": "firm"},
     "ridge and halflife": {"ridge": 20.0, "halflife": 40.0, "aweights": "w"},
+    "effects": {"absorb": ["firm", "key"], "cluster": ["firm", "level"], "aweights": "w"},
     "levels": {"columns": ["a", "b", "level"], "categorical": ["level"], "fweights": "f"},
 }
 
@@ -40,7 +41,7 @@ def cases(names):
         (name, setting)
         for name in names
         for setting in SETTINGS
-        if setting != "levels" or "categorical" in parameters_of_call(name)
+        if {"levels": "categorical", "effects": "absorb"}.get(setting, "X") in parameters_of_call(name)
     ]
 
 
@@ -93,7 +94,9 @@ def test_any_kind_of_table(name, setting, route, tmp_path):
     assert_same_fields(read(run(name, arguments), arguments), expected(name, setting))
 
 
-@pytest.mark.parametrize(("name", "setting"), [case for case in cases(CALLS) if case[1] != "levels"])
+@pytest.mark.parametrize(
+    ("name", "setting"), [case for case in cases(CALLS) if case[1] not in ("levels", "effects")]
+)
 def test_separate_arrays(name, setting):
     frame = rows_for(setting)
     arguments = usual_arguments(frame) | SETTINGS[setting]
@@ -154,7 +157,7 @@ def test_one_row_at_a_time(name, setting):
     assert_same_fields(read(accumulator, arguments), expected(name, setting))
 
 
-@pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.parametrize("setting", [setting for setting in SETTINGS if setting != "effects"])
 def test_many_fits_agree_with_each_fit_alone(setting):
     frame = rows_for(setting)
     arguments = usual_arguments(frame) | SETTINGS[setting] | {"window": 60, "min_periods": 10}

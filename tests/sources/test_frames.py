@@ -179,8 +179,6 @@ def test_odd_frames_are_refused():
         cf.cov(pd.DataFrame({"a": [1, "2"]}))
     with pytest.raises(TypeError, match="names or positions"):
         cf.cov(np.eye(3), columns=[False, True, True])
-    with pytest.raises(TypeError, match="LazyFrame"):
-        cf.cov(pl.LazyFrame({"a": [1]}))
 
 
 def test_a_stored_pandas_index_is_not_a_column():

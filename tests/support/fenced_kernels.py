@@ -173,6 +173,13 @@ def columns_and_targets(X, A, y, w, weights, rng):
     agree(fits.params[:, -1], lstsq(A[1:], Y[1:, -1], w[1:]))
 
 
+def panels(X, A, y, w, weights, rng):
+    first, second = FENCES.copy(rng.permutation(len(X)) % 4), FENCES.copy(rng.permutation(len(X)) % 3)
+    dummies = np.c_[X, np.eye(4)[first], np.eye(3)[second][:, 1:]]
+    agree(cf.ols(X, y, absorb=[first, second], **weights).coef, lstsq(dummies, y, w)[: X.shape[1]])
+    agree(cf.leverage(X, absorb=[first, second]), (np.linalg.qr(dummies)[0] ** 2).sum(axis=1))
+
+
 def wide_triangles(rng):
     """Threads share Cholesky's factor, and reflections merge it."""
     X = FENCES.copy(rng.normal(size=(1800 + rng.integers(32), 256 + rng.integers(32))))
@@ -198,6 +205,7 @@ def check(seed):
         narrow_products,
         sparse_rows,
         columns_and_targets,
+        panels,
     ):
         feature(X, np.c_[np.ones(rows), X], y, w, {"aweights": w} if weighted else {}, rng)
     if seed % 8 == 0:

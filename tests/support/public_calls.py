@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import chanford as cf
 
-NOT_STATISTICS = {"csv", "load", "warmup", "Window"}
+NOT_STATISTICS = {"csv", "load", "table", "warmup", "Window"}
 CHANGE_STATE = {"update", "update_one", "merge", "remove", "save", "copy", "from_summary"}
 REFUSED = "refused"
 
@@ -33,6 +33,9 @@ def table(rows=120, seed=0):
             "key": rng.choice(["north", "south", "west"], rows),
             "firm": rng.integers(0, 12, rows),
             "level": level,
+            "i": (i := rng.normal(size=rows)),
+            "j": rng.normal(size=rows),
+            "e": i + rng.normal(size=rows),
         }
     )
 
@@ -49,6 +52,8 @@ def usual_arguments(data):
         "restrictions": [[0, 1, -1, 0]],
         "measure": "leverage",
         "which": 0,
+        "endog": "e",
+        "instruments": ["i", "j"],
         "scores": np.arange(360.0).reshape(120, 3),
     }
 
