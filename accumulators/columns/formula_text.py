@@ -1,5 +1,6 @@
 """Recognising a formula, and taking it apart."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -29,7 +30,11 @@ class Parsed(NamedTuple):
     @classmethod
     def of(cls, text: str) -> "Parsed":
         formulaic = require("formulaic", "formulas")
-        main, _, last = text.rpartition("|") if text.count("~") == 2 else (text, "", "")
+        outer = re.sub(r"`[^`]*`", lambda quoted: " " * len(quoted[0]), text)
+        while brackets := re.search(r"[({][^(){}]*[)}]", outer):
+            outer = outer[: brackets.start()] + " " * len(brackets[0]) + outer[brackets.end() :]
+        bar = outer.rfind("|") if outer.count("~") == 2 and "|" in outer else len(text)
+        main, last = text[:bar], text[bar + 1 :]
         try:
             first, second = formulaic.Formula(main), formulaic.Formula(last) if last else None
             exog, *others = first.rhs if isinstance(first.rhs, tuple) else [first.rhs]

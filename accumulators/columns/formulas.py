@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chanford.accumulators.columns.formula_text import Parsed
 from chanford.accumulators.columns.levels import Levels, codes_in, levels_in, unite
@@ -20,7 +21,10 @@ from chanford.sources.chunks.selection import pieces, present_rows
 from chanford.sources.system.optional import require
 
 _MOST_LEVELS = 20_000  # of a column of numbers inside C()
-_SAMPLE_ROWS = 16
+_SAMPLE_ROWS = 4
+_REDUCTIONS = re.compile(
+    r"\b(nan)?(mean|median|quantile|percentile|std|var|sum|min|max|rank|cum\w+|shift|diff)\("
+)
 _LOCK = threading.Lock()  # the filters of warnings are shared by all threads
 
 
@@ -30,7 +34,7 @@ class Formula(NamedTuple):
     target: Any  # a `ModelSpec`, as each part is
     parts: list[Any]
     categoricals: tuple[Levels, ...]
-    whole: frozenset[Name]  # the columns inside C() whose levels are integers
+    dtypes: dict[Name, type]  # of the columns that are truth values, or integers inside C()
 
     @classmethod
     def of(cls, parsed: Parsed, X: Data, options: Options, **roles: Data) -> "Formula":
@@ -51,21 +55,25 @@ class Formula(NamedTuple):
         categoricals, numbers, sample = source.reduce(functools.partial(_survey, coded), _merge)
         if not len(sample):
             raise ValueError(NO_ROWS)
-        whole = frozenset(name for name, values in numbers.items() if (values % 1 == 0).all())
-        rows = max([_SAMPLE_ROWS, *map(len, numbers.values()), *(len(each.values) for each in categoricals)])
+        dtypes: dict[Name, type] = {name: int for name, values in numbers.items() if (values % 1 == 0).all()}
+        extremes = zip(source.schema.names or (), sample.T, strict=True)
+        dtypes |= {
+            name: bool for name, own in extremes if _is_logical(name, formulas) and np.isin(own, (0, 1)).all()
+        }
+        rows = max([len(sample), *map(len, numbers.values()), *(len(each.values) for each in categoricals)])
         cells: dict[Any, Any] = dict(
             zip(source.schema.names or (), sample[np.arange(rows) % len(sample)].T, strict=True)
         )
-        cells |= {
-            name: np.resize(values, rows).astype(int if name in whole else float)
-            for name, values in numbers.items()
-        }
+        cells |= {name: np.resize(values, rows) for name, values in numbers.items()}
         cells |= {
             each.name: pandas.Categorical.from_codes(np.arange(rows) % len(each.values), each.values)
             for each in categoricals
         }
-        target, *parts = (_checked_spec(formula, pandas.DataFrame(cells)) for formula in formulas)
-        return cls(target, parts, categoricals, whole)
+        target, *parts = (
+            _checked_spec(formula, pandas.DataFrame(cells).astype(dtypes), len(sample))
+            for formula in formulas
+        )
+        return cls(target, parts, categoricals, dtypes)
 
     def widths(self) -> list[int]:
         return [len(_names(spec)) for spec in self.parts]
@@ -91,7 +99,7 @@ class Formula(NamedTuple):
         if has_target:
             own = _names(self.target)
             targets = Schema((len(own),) if len(own) > 1 else (), own, schema.pandas)
-        evaluate = functools.partial(_evaluate, specs, categoricals, self.whole, schema, targets)
+        evaluate = functools.partial(_evaluate, specs, categoricals, self.dtypes, schema, targets)
         (source := source.transformed(evaluate, schema)).targets = targets
         return source
 
@@ -107,12 +115,26 @@ def _variables(formulas: Iterable[Any]) -> list[str]:
     return sorted({str(name) for formula in formulas for name in formula.required_variables})
 
 
+def _is_logical(name: Name, formulas: list[Any]) -> bool:
+    """Whether a column stands in a factor that has &, | or ~, and so must not be floats."""
+    factors = (each for formula in formulas for term in formula for each in term.factors)
+    return any(re.search("[&|~]", each.expr) and name in each.required_variables for each in factors)
+
+
+def _as_dtype(values: Floats, dtype: type) -> NDArray[Any]:
+    """Unless that would change them."""
+    converted: NDArray[Any] = values.astype(dtype, copy=False)
+    return converted if (converted == values).all() else values
+
+
 def _names(spec: Any) -> tuple[str, ...]:
     return tuple(name for name in spec.column_names if name != "Intercept")
 
 
 def _coded(factor: Any) -> list[str]:
     """The column whose values a factor takes for levels, if there is one. A stateful factor is refused."""
+    if _REDUCTIONS.search(factor.expr):
+        raise _needs_other_rows(factor.expr)
     transforms = require("formulaic.transforms", "formulas").TRANSFORMS
     for name in set(re.findall(r"(?<![.\w])(\w+)\(", factor.expr)) - {"C", "Q"}:
         if getattr(transforms.get(name), "__is_stateful_transform__", False):
@@ -134,20 +156,26 @@ def _survey(coded: list[str], chunk: Chunk) -> _Survey:
     if not np.isfinite(values).all():
         chunk.check()
     numbers = {name: np.unique(values[:, names.index(name)]) for name in coded if name in names}
-    return levels_in(chunk) if chunk.categoricals else (), _few(numbers), values[:_SAMPLE_ROWS].copy()
+    return levels_in(chunk) if chunk.categoricals else (), _few(numbers), _sample(values)
 
 
 def _merge(ours: _Survey, theirs: _Survey) -> _Survey:
     numbers = {name: np.union1d(values, theirs[1][name]) for name, values in ours[1].items()}
-    return (
-        ours[0] and unite(ours[0], theirs[0]),
-        _few(numbers),
-        np.vstack([ours[2], theirs[2]])[:_SAMPLE_ROWS],
-    )
+    return (ours[0] and unite(ours[0], theirs[0]), _few(numbers), _sample(np.vstack([ours[2], theirs[2]])))
+
+
+def _sample(rows: Matrix) -> Matrix:
+    """The first few, and those with a column's least or greatest value."""
+    extremes = (*rows.argmin(axis=0), *rows.argmax(axis=0)) if len(rows) else ()
+    return rows[sorted({*range(min(len(rows), _SAMPLE_ROWS)), *extremes})]
 
 
 def _few(numbers: dict[str, Floats]) -> dict[str, Floats]:
     for name, values in numbers.items():
+        if (abs(values) >= 2**53).any():
+            raise ValueError(
+                f"C() cannot tell apart the long numbers in {name!r}. Make them text, or write | {name}"
+            )
         if len(values) > _MOST_LEVELS:
             raise ValueError(
                 f"C() has over {_MOST_LEVELS:,} values of {name!r}. For fixed effects, write | {name}"
@@ -156,16 +184,16 @@ def _few(numbers: dict[str, Floats]) -> dict[str, Floats]:
 
 
 @np.errstate(all="ignore")
-def _checked_spec(formula: Any, frame: Any) -> Any:
+def _checked_spec(formula: Any, frame: Any, probes: int) -> Any:
     """Refuse terms that look at other rows, since a chunk has only some of them."""
     errors = require("formulaic.errors", "formulas")
     try:
         matrix = formula.get_model_matrix(frame, context={}, na_action="ignore", output="numpy")
-        spec, last = matrix.model_spec, min(len(frame), _SAMPLE_ROWS) - 1
-        alone = np.vstack([spec.get_model_matrix(frame[k : k + 1], context={}) for k in (0, 1, last)])
+        spec = matrix.model_spec
+        alone = np.vstack([spec.get_model_matrix(frame[k : k + 1], context={}) for k in range(probes)])
     except errors.FormulaicError as error:
         raise ValueError(f"cannot evaluate {formula}: {error}") from error
-    odd = ~np.isclose(alone, np.asarray(matrix)[[0, 1, last]], 1e-12, 0, equal_nan=True).all(axis=0)
+    odd = ~np.isclose(alone, np.asarray(matrix)[:probes], 1e-12, 0, equal_nan=True).all(axis=0)
     if odd.any():
         raise _needs_other_rows(spec.column_names[odd.argmax()])
     return spec
@@ -180,7 +208,7 @@ def _needs_other_rows(term: str) -> ValueError:
 def _evaluate(
     specs: list[Any],
     categoricals: list[Levels],
-    whole: frozenset[Name],
+    dtypes: dict[Name, type],
     schema: Schema,
     targets: Schema | None,
     chunk: Chunk,
@@ -194,9 +222,7 @@ def _evaluate(
         if not np.isfinite(values).all():
             piece.check()
         columns = zip(piece.schema.names or (), values.T, strict=False)
-        cells = {
-            name: own.astype(int) if name in whole and (own % 1 == 0).all() else own for name, own in columns
-        }
+        cells = {name: _as_dtype(own, dtypes.get(name, float)) for name, own in columns}
         cells |= {
             each.name: pandas.Categorical.from_codes(codes[each.name][rows][present], each.values)
             for each in categoricals

@@ -29,7 +29,7 @@ def reduce_columns[Result](
     source: Source, summarise: Callable[[Chunk], Result], merge: Callable[[Result, Result], Result]
 ) -> Result:
     """`source.reduce`, with the chunks and threads that suit a state for each column."""
-    if (width := source.schema.width) > BROADEST:
+    if (width := source.width) > BROADEST:
         return source.reduce(summarise, merge, 32768, "columns")
     return source.reduce(summarise, merge, max(_LIGHT_VALUES // width, 512))
 

@@ -1,5 +1,6 @@
 """Linear hypotheses about a fit's parameters, in the whitened coordinates of `Solution.root`."""
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -123,14 +124,17 @@ def _unit_rows(matrix: Matrix) -> Matrix:
 
 
 def parse_restrictions(text: str, names: list[Name]) -> tuple[Matrix, Floats]:
-    """C and its values, from equations such as "a = b, 2 * c = 1". Backquotes enclose an unusual name."""
+    """C and its values, from equations such as "a = b = 0, 2 * c = -1"."""
     constraints, errors = (
         require(f"formulaic.{module}", "formulas") for module in ("utils.constraints", "errors")
     )
-    try:  # its parser takes "= -" for one operator
-        found = constraints.LinearConstraints.from_spec(
-            re.sub(r"=\s*-", "= 0 -", text), list(map(str, names))
-        )
-    except (errors.FormulaicError, KeyError, RuntimeError) as error:
-        raise ValueError(f"cannot read {text!r} as linear equations in {listing(names)}: {error}") from None
+    aliases = {str(name): f"_{k}" for k, name in enumerate(names)}  # a name may hold any sign
+    known = "|".join(map(re.escape, sorted(aliases, key=len, reverse=True)))
+    plain = re.sub(rf"`?(?<![\w.])({known})(?![\w.])`?", lambda name: aliases[name[1]], text)
+    sides = (part.split("=") if "=" in part else [part, "0"] for part in plain.split(","))
+    equations = [f"({left}) = ({right})" for chain in sides for left, right in itertools.pairwise(chain)]
+    try:
+        found = constraints.LinearConstraints.from_spec(equations, list(aliases.values()))
+    except (errors.FormulaicError, KeyError, RuntimeError):
+        raise ValueError(f"cannot read {text!r} as linear equations in {listing(names)}") from None
     return found.constraint_matrix, found.constraint_values

@@ -1,18 +1,20 @@
 """The combinations of levels that occur, with their weights."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.kernels.jit import Floats
+from chanford.kernels.jit import Floats, Integers
 from chanford.kernels.panels.effects import sum_by_level
 from chanford.sources import Chunk
 from chanford.sources.chunks.long_numbers import row_weights
 from chanford.sources.columns.labels import number_keys
 
-_LOOSE_ROWS = 1 << 22  # up to this many, rows may stand for cells: joining them would take longer
+_PIECE = 1 << 18
+_LOOSE_ROWS = 1 << 21  # up to this many, rows may stand for cells: joining them would take longer
 
 
 class Cells(NamedTuple):
@@ -46,25 +48,6 @@ class Cells(NamedTuple):
         weights = self.weights[kept]
         return Cells(self.codes[kept], weights, weights if self.counts is self.weights else self.counts[kept])
 
-    def distinct(self) -> "Cells":
-        """Each cell once."""
-        numbers = np.zeros(len(self.codes), np.int64)
-        for column in self.codes.T:
-            low = int(column.min(initial=0))
-            size = int(column.max(initial=0)) - low + 1
-            if int(numbers.max(initial=0)) * size >= 2**62:
-                numbers = number_keys(numbers)[1]
-            numbers = numbers * size + (column - low)
-        cells, slots = number_keys(numbers)
-        codes, weights = (
-            np.empty((len(cells), self.codes.shape[1]), np.int32),
-            np.bincount(slots, self.weights),
-        )
-        codes[slots] = self.codes
-        return Cells(
-            codes, weights, weights if self.counts is self.weights else np.bincount(slots, self.counts)
-        )
-
     def by_level(self, values: Floats, effects: int, levels: int) -> Floats:
         """The sum of a value of each cell, for each level of the effects."""
         sum_by_level(self.codes, effects, values, sums := np.zeros(levels))
@@ -87,8 +70,48 @@ class Cells(NamedTuple):
         return True
 
 
-def more_cells(ours: list[Cells], theirs: list[Cells]) -> list[Cells]:
-    """Parts wait until the later ones are as large as the first, so that the work is linear."""
-    parts = ours + theirs
-    waiting = sum(len(part.codes) for part in parts[1:])
-    return [Cells.joined(parts).distinct()] if waiting > max(len(parts[0].codes), _LOOSE_ROWS) else parts
+class GatheredCells:
+    """Cells that come in parts. Those wait until they are many, and then join a sorted list."""
+
+    def __init__(self, part: Cells, sizes: Sequence[int]) -> None:
+        self._waiting, self._sizes = [part], tuple(sizes)
+        self._starts = np.cumsum([0, *sizes[:-1]])
+        self._numbers = np.empty(0, np.int64)  # of the cells, in mixed radix
+        self._totals = [np.empty(0)] * (1 if part.counts is part.weights else 2)
+
+    def absorb(self, other: "GatheredCells") -> "GatheredCells":
+        self._waiting += other._waiting
+        if len(other._numbers):
+            self._add(other._numbers, other._totals)
+        waiting = sum(len(part.codes) for part in self._waiting)
+        if waiting > max(_LOOSE_ROWS, len(self._numbers) // 8) and math.prod(self._sizes) < 2**63:
+            self._join()
+        return self
+
+    def cells(self) -> Cells:
+        if not len(self._numbers):
+            return Cells.joined(self._waiting)
+        self._join()
+        codes = np.empty((len(self._numbers), len(self._sizes)), np.int32)
+        for first in range(0, len(codes), _PIECE):
+            own = slice(first, first + _PIECE)
+            codes[own] = np.transpose(np.unravel_index(self._numbers[own], self._sizes)) + self._starts
+        return Cells(codes, self._totals[0], self._totals[-1])
+
+    def _join(self) -> None:
+        codes, weights, counts = Cells.joined(self._waiting)
+        self._waiting = [Cells(codes[:0].copy(), empty := np.empty(0), empty)]
+        numbers = np.zeros(len(codes), np.int64)
+        for column, start, size in zip(codes.T, self._starts, self._sizes, strict=True):
+            numbers *= size
+            numbers += column - start
+        numbers, slots = number_keys(numbers)
+        self._add(numbers, [np.bincount(slots, each) for each in (weights, counts)[: len(self._totals)]])
+
+    def _add(self, numbers: Integers, totals: list[Floats]) -> None:
+        places = self._numbers.searchsorted(numbers)
+        is_new = self._numbers.take(places, mode="clip") != numbers if len(self._numbers) else places == 0
+        for k, added in enumerate(totals):
+            self._totals[k][places[~is_new]] += added[~is_new]
+            self._totals[k] = np.insert(self._totals[k], places[is_new], added[is_new])
+        self._numbers = np.insert(self._numbers, places[is_new], numbers[is_new])

@@ -17,7 +17,7 @@ from chanford.accumulators.core.keyed import Keyed, Pile, add_at
 from chanford.accumulators.covariance.moments import Moments, relative_noise
 from chanford.accumulators.covariance.passes import column_moments, reduce_columns
 from chanford.accumulators.least_squares.triangle import Triangle
-from chanford.accumulators.panels.cells import Cells, more_cells
+from chanford.accumulators.panels.cells import Cells, GatheredCells
 from chanford.accumulators.panels.links import EffectLeverages, Links
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.panels.effects import add_level_sums, subtract_effects
@@ -104,14 +104,12 @@ class Effects(NamedTuple):
         numberings[: len(groups)] = sorted(numberings[: len(groups)], key=lambda each: -each.size)
         coding = Coding(numberings, len(groups))
         moments = reduce_columns(source, _row_moments, Moments.absorb).require_rows()
-        summarise = functools.partial(_Sums.of_chunk, coding.effects, _origin(moments))
+        summarise = functools.partial(_Sums.of_chunk, coding, _origin(moments))
         found = source.transformed(coding.coded).reduce(summarise, _Sums.absorb, 1 << 20)
-        cells, sums = (
-            Cells.joined(found.cells),
-            np.vstack([pile.merged(add_at).states for pile in found.piles]),
-        )
+        cells, sums = (found.cells.cells(), np.vstack([pile.merged(add_at).states for pile in found.piles]))
         if not all(array.flags.carray for array in cells):  # as from a cluster's workers
             cells = Cells(cells.codes.copy(), cells.weights.copy(), cells.counts.copy())
+        del found  # whose cells are as large again
         if len(sums) != sum(coding.sizes):
             raise ChangedRows
         return cls(
@@ -138,10 +136,12 @@ class Effects(NamedTuple):
         (moments := self.moments.take(columns)).resolution = self.resolution[columns]
         return self._replace(moments=moments, values=self.values[:, columns].copy())
 
-    def with_resolution(self, triangle: Triangle) -> Triangle:
+    def with_resolution(self, triangle: Triangle, predictors: int) -> Triangle:
         """The triangle of the absorbed columns, whose rounding is that of the columns as they came."""
         totals, within = np.sqrt(self.moments.squares()), np.sqrt(triangle.squares(centred=False))
         noise = np.maximum(_EXPLAINED, relative_noise(self.moments, self.resolution, False)) * totals
+        if (explained := (within <= noise) & (np.arange(len(noise)) < predictors)).any():
+            triangle = triangle.take(np.where(explained, -1, np.arange(len(noise))).tolist())
         return Triangle(
             triangle.states, 2 * noise / np.where(within > 0, within, np.inf), triangle.weighted_by
         )
@@ -163,24 +163,24 @@ def _row_moments(chunk: Chunk) -> Moments:
 
 
 class _Sums(NamedTuple):
-    cells: list[Cells]
+    cells: GatheredCells
     piles: list[Pile]  # for each effect, its levels' sums
 
     @classmethod
-    def of_chunk(cls, count: int, origin: Matrix, chunk: Chunk) -> "_Sums":
+    def of_chunk(cls, coding: Coding, origin: Matrix, chunk: Chunk) -> "_Sums":
         (moved, origin), piles, cells = about(chunk, origin), [], Cells.of_chunk(chunk)
-        for codes in chunk.roles["levels"].T[:count]:
+        for codes in chunk.roles["levels"].T[: coding.effects]:
             keys, slots = number_keys(codes)
             if not add_level_sums(
                 moved.layout(), origin.copy(), slots, sums := np.zeros((len(keys), chunk.width))
             ):
                 chunk.refuse()
             piles.append(Pile((Keyed(keys, sums),)))
-        return cls([cells], piles)
+        return cls(GatheredCells(cells, [each.size for each in coding.numberings]), piles)
 
     def absorb(self, other: "_Sums") -> "_Sums":
         piles = [a.plus(b, add_at) for a, b in zip(self.piles, other.piles, strict=True)]
-        return _Sums(more_cells(self.cells, other.cells), piles)
+        return _Sums(self.cells.absorb(other.cells), piles)
 
 
 def without_levels(kept: NDArray[np.bool_] | None, chunk: Chunk) -> Chunk:

@@ -254,7 +254,7 @@ class Triangles(States):
     def factor(self, centred: bool = True) -> Matrix:
         """A matrix F with F'F = the scatter. If not `centred`, a last row adds the mean back."""
         width = self.width
-        r = self.states[0, triangle_start(width) :].reshape(-1, width)
+        r = self.states[0, triangle_start(width) :].reshape(-1 if width else 0, width)
         return r if centred else np.vstack([r, self.weight**0.5 * self.mean_pair()[0]])
 
     def squares(self, centred: bool = True) -> Floats:

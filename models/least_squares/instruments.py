@@ -123,10 +123,9 @@ def iv(
         stage_rows(reduced.params[0, 1 + p :]), exog + ends + last, second._replace(targets=targets)
     )
     fit = (PanelIVFit if panel else IVFit)(*parts)
-    tested = np.eye(p + q + stage.intercept)[-q:]
     vars(fit).update(
         _stages=stages,
-        _strengths={name: float(each.f_test(tested).fvalue) for name, each in stages.items()},
+        _strengths={name: _strength(each, p) for name, each in stages.items()},
         _sargan=_sargan(stage, fit._solution, p),
         _totals=reduced.squares()[-1:],
     )
@@ -226,6 +225,17 @@ def _project(residuals: Projection, schema: Schema, coef: Floats, chunk: Chunk) 
     errors[:, -1] = np.einsum("ij,j->i", errors[:, :-1], coef)
     arrays = [*select_columns(chunk.arrays, 0, schema.width - len(coef)), values - errors]
     yield dataclasses.replace(chunk, arrays=arrays, schema=schema, targets=Schema(()))
+
+
+def _strength(fit: Fit, p: int) -> float:
+    """F for all that the instruments add to the first p columns. Some of either may be redundant."""
+    solution = fit._solution
+    known = solution.whiten(np.eye(1 + solution.predictors)[: 1 + p])
+    known[0, 0] = 1  # the intercept's direction, even where there is none
+    lengths = np.linalg.norm(known, axis=1, keepdims=True)
+    _, spreads, axes = np.linalg.svd(known / np.where(lengths > 0, lengths, 1))
+    basis = axes[np.count_nonzero(spreads > 1e-9) :]
+    return float(fit._f_along(basis, solution.whiten(solution.params) @ basis.T)[0])
 
 
 def _sargan(stage: Solution, solution: Solution, p: int) -> Sargan:

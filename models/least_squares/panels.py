@@ -63,7 +63,7 @@ class Panel:
     def solve(self, rows: Source, columns: list[int]) -> Solution:
         """The fit to some form of `self.rows`, whose columns stand for these of the source."""
         triangle, levels = (
-            self._effects.take(columns).with_resolution(summarise_triangle(rows)),
+            self._effects.take(columns).with_resolution(summarise_triangle(rows), rows.schema.width),
             self._absorbed.levels,
         )
         self._omissions.warn_if_most(triangle)
@@ -89,7 +89,7 @@ def _kept_moments(kept: NDArray[np.bool_], chunk: Chunk) -> Moments:
 def panel_leverage(source: Source, groups: list[tuple[str, ...]], out: Any) -> Any:
     effects = Effects.of(source, groups)
     coded, leverages = source.transformed(effects.coding.coded), effects.leverages()
-    triangle = effects.with_resolution(summarise_triangle(effects.absorbed(coded)))
+    triangle = effects.with_resolution(summarise_triangle(effects.absorbed(coded)), source.width)
     fill = functools.partial(
         _fill_leverages, Solution.of(triangle, triangle.width, intercept=False).leverages()
     )

@@ -161,9 +161,10 @@ def _open_stream(data: Any, argument: str) -> Stream | None:
         raise TypeError(
             f"{argument} must be an array, a frame, a path or chunks, not a {type(data).__name__}"
         )
-    if is_from(getattr(data, "__self__", data), "polars", "LazyFrame") and argument != DATA:
+    is_query = is_from(data, "polars", "LazyFrame") or is_from(data, "duckdb", "DuckDBPyRelation")
+    if argument != DATA and (is_query or is_from(getattr(data, "__self__", None), "polars", "LazyFrame")):
         raise _separate_query(argument)
-    if is_from(data, "polars", "LazyFrame"):
+    if is_query:
         return QueryStream(data, open_table)
     if is_dask(data):  # beside data that is not Dask's
         from chanford.sources.streams.dask_graphs import delayed_parts, require_one_order

@@ -1,13 +1,16 @@
 """Writing per-row results to a file, a part at a time."""
 
+import contextlib
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from chanford.sources.columns.schema import Name
+from chanford.sources.columns.labels import is_null
+from chanford.sources.columns.schema import Name, listing
 from chanford.sources.output.destination import write_npy
 from chanford.sources.system.atomic_write import Path, replacing
 from chanford.sources.system.optional import require
@@ -30,15 +33,8 @@ def write_columns(path: Path, names: Sequence[Name], parts: Iterable[Any], kept:
 
     def batches() -> Iterator[Any]:
         for part, labels in parts if kept else ((part, ()) for part in parts):
-            labels = [
-                np.array(list(map(_inert, each)), object)
-                if shown is as_text and each.dtype.kind in "OUT"
-                else each
-                for each in labels
-            ]
-            yield pa.record_batch(
-                [*map(pa.array, labels), *np.ascontiguousarray(part.T)], list(map(shown, [*kept, *names]))
-            )
+            keys = [_as_arrow(pa, each, shown is as_text) for each in labels]
+            yield pa.record_batch([*keys, *np.ascontiguousarray(part.T)], list(map(shown, [*kept, *names])))
 
     with replacing(path) as file:
         rest = filter(len, batches())
@@ -50,11 +46,24 @@ def write_columns(path: Path, names: Sequence[Name], parts: Iterable[Any], kept:
             file, first.schema, **options
         ) as writer:
             for batch in itertools.chain([first], rest):
-                writer.write_batch(batch.cast(first.schema))
+                try:
+                    writer.write_batch(batch.cast(first.schema))
+                except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+                    raise TypeError(
+                        f"each of the columns {listing(kept)} must hold one type to be kept"
+                    ) from None
 
 
-def _inert(label: Any) -> Any:
-    return as_text(label) if isinstance(label, str) else label
+def _as_arrow(pa: Any, labels: NDArray[Any], for_csv: bool) -> Any:
+    """Labels in their own type, or as text if Arrow has none for them or they are all missing."""
+    with contextlib.suppress(pa.ArrowException):
+        if (array := pa.array(labels, from_pandas=True)).type not in (
+            pa.null(),
+            *[pa.string(), pa.large_string()] * for_csv,
+        ):
+            return array
+    shown = as_text if for_csv else str
+    return pa.array([None if is_null(label) else shown(label) for label in labels.tolist()], pa.string())
 
 
 def as_text(name: Name) -> str:

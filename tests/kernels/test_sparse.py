@@ -106,6 +106,8 @@ def test_every_call_gives_the_fields_of_dense_rows(rng, name, form, setting):
         "step": 300,
         "restrictions": ["x1"],
         "measure": "dffits",
+        "endog": (endog := y + rng.standard_normal(700)),
+        "instruments": endog[:, None] + rng.standard_normal((700, 2)),
     }
     if setting != "plain":
         X[[0, 5, 699], [2, 5, 2]] = y[7] = np.nan

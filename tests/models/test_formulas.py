@@ -33,7 +33,17 @@ def test_robust_fits(fit):
 
 @pytest.mark.parametrize(
     "term",
-    ["center(a)", "scale(a)", "bs(a, df=4)", "poly(a, 2)", "lag(a)", "I(a - np.mean(a))", "I(np.cumsum(a))"],
+    [
+        "center(a)",
+        "scale(a)",
+        "bs(a, df=4)",
+        "poly(a, 2)",
+        "lag(a)",
+        "I(a > np.quantile(a, 0.9))",
+        "I(a > np.average(a) + 1)",
+        "I(a - np.mean(a))",
+        "I(np.cumsum(a))",
+    ],
 )
 def test_terms_that_need_other_rows_are_refused(term):
     with pytest.raises(ValueError, match="other rows"):
@@ -80,3 +90,17 @@ def test_results_for_a_paper():
     assert cf.ols(FRAME, ["y", "z"], columns=["a"]).to_frame().loc[("z", "a"), "estimate"] == pytest.approx(
         np.polyfit(FRAME.a, FRAME.z, 1)[0]
     )
+
+
+@pytest.mark.parametrize("text", ["a = b = 0", "a = b = a:b", "a:b = -1, 2 * a - b = 3"])
+def test_restrictions_as_text(text):
+    found, expected = cf.ols(FRAME, "y ~ a * b").f_test(text), smf.ols("y ~ a * b", FRAME).fit().f_test(text)
+    assert_allclose([found.fvalue, found.df_num], [expected.fvalue, expected.df_num], rtol=1e-7)
+
+
+def test_truth_values_and_long_numbers():
+    frame = FRAME.assign(flag=FRAME.b > 0, id=FRAME.firm + 2**60)
+    expected = smf.ols("y ~ I(~flag & (c > 0))", frame).fit()
+    assert_allclose(cf.ols(frame, "y ~ I(~flag & (c > 0))").params, expected.params)
+    with pytest.raises(ValueError, match="long numbers"):
+        cf.ols(frame, "y ~ C(id)")

@@ -269,3 +269,49 @@ def test_saved_influence_keeps_keys(suffix, tmp_path):
         saved = getattr(pd, f"read_{suffix}")(path)
         assert saved.name.tolist() == ("'" * (suffix == "csv") + frame.name).tolist()
         assert_allclose(saved[["year", "leverage"]], np.c_[frame.year, with_dummies(frame, ["firm"])[2]])
+
+
+def test_a_query_is_asked_only_for_the_columns_that_are_used():
+    relation = duckdb.connect().from_df(PANEL).project("a, y, firm, error('was read')::double + a as unused")
+    lazy = (
+        pl.from_pandas(PANEL).lazy().with_columns(unused=pl.col("a").cast(pl.String).add("x").cast(pl.Int8))
+    )
+    for query in (relation, lazy):
+        assert_allclose(cf.ols(query, "y ~ a | firm").coef, cf.ols(PANEL, "y ~ a | firm").coef)
+
+
+@pytest.mark.filterwarnings("ignore::chanford.CollinearityWarning")
+def test_redundant_columns_spoil_no_test():
+    frame, plain = (
+        PANEL.assign(fixed=np.sin(PANEL.firm)),
+        cf.iv(PANEL, "y ~ b | firm | x ~ a").first_stage_f["x"],
+    )
+    assert_allclose(
+        cf.ols(frame, "y ~ a + fixed | firm").f_test("a = 0").fvalue, cf.ols(frame, "y ~ a | firm").fvalue
+    )
+    for formula in ("y ~ b + fixed | firm | x ~ a", "y ~ b | firm | x ~ a + fixed + I(2 * b)"):
+        assert_allclose(cf.iv(frame, formula).first_stage_f["x"], plain)
+
+
+def test_effects_alone():
+    for fit in (cf.ols(PANEL, "y ~ 1 | firm"), cf.ols(PANEL, "y", columns=[], absorb="firm", cluster="year")):
+        assert_allclose(fit.predict(PANEL), PANEL.groupby("firm").y.transform("mean"))
+        assert "Absorbed: firm" in fit.summary()
+
+
+def test_keys_of_any_type_are_kept(tmp_path):
+    frame = PANEL.assign(
+        name=[None] * 450 + ["n"] * 450, month=pd.period_range("2000", periods=900, freq="M")
+    )
+    parts = [frame[:450], frame[450:]]
+    cf.ols(parts, "y", **AB).influence(parts).save(tmp_path / "rows.parquet", keep=["name", "month"])
+    saved = pd.read_parquet(tmp_path / "rows.parquet")
+    assert (saved.name.count(), str(saved.month[1])) == (450, "2000-02")
+
+
+def test_two_stages_as_in_linearmodels():
+    """IV2SLS with debiased=True: the estimate and error of x, and R^2."""
+    fit = cf.iv(PANEL, "y ~ b | x ~ a + z", aweights="w", cluster="firm")
+    assert_allclose(
+        [fit.coef.x, fit.bse.x, fit.rsquared], [0.698505864838, 0.0756373189644, 0.594248453792], 1e-10
+    )

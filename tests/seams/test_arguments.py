@@ -116,7 +116,7 @@ def test_a_seed_beside_given_folds_is_refused(frame):
         cf.cross_validate(frame, "y", folds="g", seed=1)
 
 
-@pytest.mark.parametrize("options", ["--cluster g --cluster w", "--y=a", "--intercept --no-intercept"])
+@pytest.mark.parametrize("options", ["--aweights g --aweights w", "--y=a", "--intercept --no-intercept"])
 def test_a_repeated_option_is_refused(frame, tmp_path, capsys, options):
     frame.to_csv(path := tmp_path / "rows.csv")
     assert run(["ols", str(path), "--y", "y", *options.split()]) == 2

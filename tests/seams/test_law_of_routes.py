@@ -105,6 +105,8 @@ def test_separate_arrays(name, setting):
     result = run(name, arguments)
     if name == "Leverage":  # a row that is asked about occurs, whatever its frequency was
         arguments.pop("fweights", None)
+    if name == "iv":  # rows to predict hold the endogenous columns after the others
+        arguments["X"] = np.column_stack([arguments["X"], arguments["endog"]])
     found, wanted = fields_of(result, arguments), expected(name, setting)
     numbers = [path for path, value in wanted.items() if value.dtype.kind in "fi" and ".score" not in path]
     assert_same_fields(
