@@ -121,3 +121,24 @@ class Scan:
             return coef, np.sqrt((rest @ rest / squares - coef**2) / (rows - covariates - 2))
 
         return times_faster(lambda: cf.ols_each(G, y, C), by_projection)
+
+
+class Related:
+    params, param_names = (("skew", "HigherMoments", "pooled", "inverse_transform"),), ("call",)
+
+    @tracks("calls on 500,000 x 20 float32 against SciPy, pandas and scikit-learn")
+    def track_against_peer(self, call):
+        X, stats = normal(500_000, 20).astype(np.float32), peer("scipy.stats")
+        if call == "skew":
+            return times_faster(lambda: cf.skew(X), lambda: stats.skew(X))
+        if call == "HigherMoments":
+            return times_faster(lambda: cf.HigherMoments().update(X).kurtosis(), lambda: stats.kurtosis(X))
+        if call == "pooled":
+            keys, frame = np.arange(len(X)) % 50, peer("pandas").DataFrame(X)
+            return times_faster(
+                lambda: cf.GroupedCovariance().update(X, by=keys).pooled().cov(),
+                lambda: (frame - frame.groupby(keys).transform("mean")).cov(ddof=50),
+            )
+        ours, theirs = cf.pca(X, 5), peer("sklearn.decomposition").PCA(5).fit(X)
+        scores = theirs.transform(X)
+        return times_faster(lambda: ours.inverse_transform(scores), lambda: theirs.inverse_transform(scores))
