@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from chanford.kernels.jit import Floats, Integers
-from chanford.kernels.panels.effects import sum_by_level
+from chanford.accumulators.panels.tally import Tally
+from chanford.kernels.grouped.keys import sort_slots
+from chanford.kernels.jit import Floats
+from chanford.kernels.panels import cells as kernels
+from chanford.kernels.panels.cells import Flags
 from chanford.sources import Chunk
 from chanford.sources.chunks.long_numbers import row_weights
-from chanford.sources.columns.labels import number_keys
 
-_PIECE = 1 << 18
 _LOOSE_ROWS = 1 << 21  # up to this many, rows may stand for cells: joining them would take longer
 
 
@@ -48,70 +49,71 @@ class Cells(NamedTuple):
         weights = self.weights[kept]
         return Cells(self.codes[kept], weights, weights if self.counts is self.weights else self.counts[kept])
 
-    def by_level(self, values: Floats, effects: int, levels: int) -> Floats:
-        """The sum of a value of each cell, for each level of the effects."""
-        sum_by_level(self.codes, effects, values, sums := np.zeros(levels))
+    def in_order(self, levels: int) -> "Cells":
+        """Sorted by the first effect, which has so many levels, as the kernels need them."""
+        codes, weights, counts = (np.require(each, None, ["C", "W"]) for each in self)
+        if not kernels.is_sorted(codes):
+            order, bounds = np.empty(len(codes), np.int64), np.zeros(levels + 1, np.int64)
+            sort_slots(codes[:, 0].astype(np.int64), bounds, order)
+            codes, weights = codes.take(order, axis=0), weights.take(order)
+            counts = counts if self.counts is self.weights else counts.take(order)
+        return Cells(codes, weights, weights if self.counts is self.weights else counts)
+
+    def by_level(self, values: Floats, effects: int, kept: Flags) -> Floats:
+        """For each level of the effects, the sum of a value of the cells whose levels are all `kept`."""
+        kernels.sum_by_level(self.codes, effects, kept, values, sums := np.zeros(len(kept)))
         return sums
 
-    def without_singletons(self, effects: int, levels: int) -> tuple["Cells", NDArray[np.bool_]]:
-        """The cells and the levels that stay, once rows that are alone in a level have gone in turn."""
-        cells = self
-        while (alone := (counts := cells.by_level(cells.counts, effects, levels)) == 1).any():
-            cells = cells.only(~alone[cells.codes[:, :effects]].any(axis=1))
-        return cells, counts > 0
+    def counts_without_singletons(self, effects: int, kept: Flags) -> Floats:
+        """The rows of each level, once those that are alone in a level have gone in turn."""
+        while (alone := (counts := self.by_level(self.counts, effects, kept)) == 1).any():
+            kept = kept & ~alone
+        return counts
 
-    def is_nested(self, effect: int, cluster: int) -> bool:
-        """Whether each level in one column goes with a single level in another."""
-        for codes in (self.codes[:4096], self.codes) if effect != cluster else ():  # a few cells often tell
-            owners = np.zeros(int(codes[:, effect].max()) + 1, np.int32)
-            owners[codes[:, effect]] = codes[:, cluster]
-            if (owners[codes[:, effect]] != codes[:, cluster]).any():
-                return False
-        return True
+    def is_nested(self, effect: int, cluster: int, effects: int, kept: Flags) -> bool:
+        """Whether each `kept` level in one column goes with a single level in another."""
+        owners = np.full(len(kept), -1, np.int32)
+        return effect == cluster or kernels.is_nested(self.codes, effects, kept, effect, cluster, owners)
 
 
 class GatheredCells:
-    """Cells that come in parts. Those wait until they are many, and then join a sorted list."""
+    """Cells that come in parts. Those wait until they are many, and are then tallied in mixed radix."""
 
     def __init__(self, part: Cells, sizes: Sequence[int]) -> None:
-        self._waiting, self._sizes = [part], tuple(sizes)
-        self._starts = np.cumsum([0, *sizes[:-1]])
-        self._numbers = np.empty(0, np.int64)  # of the cells, in mixed radix
-        self._totals = [np.empty(0)] * (1 if part.counts is part.weights else 2)
+        self._waiting, self._sizes = [part], np.array(sizes, np.int64)
+        self._width = 1 if part.counts is part.weights else 2
+        self._tally: Tally | None = None
 
     def absorb(self, other: "GatheredCells") -> "GatheredCells":
         self._waiting += other._waiting
-        if len(other._numbers):
-            self._add(other._numbers, other._totals)
-        waiting = sum(len(part.codes) for part in self._waiting)
-        if waiting > max(_LOOSE_ROWS, len(self._numbers) // 8) and math.prod(self._sizes) < 2**63:
+        if other._tally:
+            self._tally = self._tally.absorb(other._tally) if self._tally else other._tally
+        is_many = self._tally or sum(len(part.codes) for part in self._waiting) > _LOOSE_ROWS
+        if is_many and math.prod(self._sizes.tolist()) < 2**63:
             self._join()
         return self
 
     def cells(self) -> Cells:
-        if not len(self._numbers):
-            return Cells.joined(self._waiting)
-        self._join()
-        codes = np.empty((len(self._numbers), len(self._sizes)), np.int32)
-        for first in range(0, len(codes), _PIECE):
-            own = slice(first, first + _PIECE)
-            codes[own] = np.transpose(np.unravel_index(self._numbers[own], self._sizes)) + self._starts
-        return Cells(codes, self._totals[0], self._totals[-1])
+        """It uses up the parts."""
+        if not self._tally:
+            return Cells.joined(self._waiting).in_order(int(self._sizes[0]))
+        numbers, totals = self._tally.content()
+        totals, self._tally = np.require(totals, None, ["C", "W"]), None
+        codes = np.empty((np.count_nonzero(totals[:, 0]), len(self._sizes)), np.int32)
+        numbers = np.empty(0, np.int64) if numbers is None else np.require(numbers, None, "W")
+        kernels.list_cells(numbers, self._sizes, totals, codes)
+        weights = np.ascontiguousarray(totals[: len(codes), 0])
+        weights = weights.copy() if 2 * len(codes) < len(totals) else weights  # which frees the table
+        return Cells(codes, weights, weights if self._width == 1 else totals[: len(codes), 1].copy())
 
     def _join(self) -> None:
-        codes, weights, counts = Cells.joined(self._waiting)
-        self._waiting = [Cells(codes[:0].copy(), empty := np.empty(0), empty)]
-        numbers = np.zeros(len(codes), np.int64)
-        for column, start, size in zip(codes.T, self._starts, self._sizes, strict=True):
-            numbers *= size
-            numbers += column - start
-        numbers, slots = number_keys(numbers)
-        self._add(numbers, [np.bincount(slots, each) for each in (weights, counts)[: len(self._totals)]])
-
-    def _add(self, numbers: Integers, totals: list[Floats]) -> None:
-        places = self._numbers.searchsorted(numbers)
-        is_new = self._numbers.take(places, mode="clip") != numbers if len(self._numbers) else places == 0
-        for k, added in enumerate(totals):
-            self._totals[k][places[~is_new]] += added[~is_new]
-            self._totals[k] = np.insert(self._totals[k], places[is_new], added[is_new])
-        self._numbers = np.insert(self._numbers, places[is_new], numbers[is_new])
+        added = Tally(math.prod(self._sizes.tolist()), self._width)
+        for codes, *totals in self._waiting:
+            numbers, start = np.zeros(len(codes), np.int64), 0
+            for column, size in zip(codes.T, self._sizes.tolist(), strict=True):
+                numbers *= size
+                numbers += column - start
+                start += size
+            added.add(numbers, np.column_stack(totals[: self._width]))
+        self._waiting = []
+        self._tally = (self._tally or Tally(math.prod(self._sizes.tolist()), self._width)).absorb(added)

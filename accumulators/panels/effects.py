@@ -13,23 +13,22 @@ from numpy.typing import NDArray
 
 from chanford.accumulators.arithmetic.dense import with_gaps_marked
 from chanford.accumulators.columns.numbering import Numbering, number_labels
-from chanford.accumulators.core.keyed import Keyed, Pile, add_at
 from chanford.accumulators.covariance.moments import Moments, relative_noise
 from chanford.accumulators.covariance.passes import column_moments, reduce_columns
 from chanford.accumulators.least_squares.triangle import Triangle
 from chanford.accumulators.panels.cells import Cells, GatheredCells
 from chanford.accumulators.panels.links import EffectLeverages, Links
+from chanford.accumulators.panels.tally import Tally
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.panels.effects import add_level_sums, subtract_effects
 from chanford.sources import Chunk, Source
 from chanford.sources.arguments.inputs import is_dask
 from chanford.sources.chunks.chunk import as_floats
-from chanford.sources.chunks.fingerprints import ChangedRows
 from chanford.sources.chunks.long_numbers import about, resolution_of
 from chanford.sources.chunks.selection import present_rows
 from chanford.sources.columns.label_identity import as_level
-from chanford.sources.columns.labels import number_keys
 
+_CHUNK_ROWS = 1 << 18  # each chunk may hold every level, and its sums have to be merged
 _EXPLAINED = 1e-9  # of a column's spread: what the effects leave below this is rounding
 
 
@@ -105,26 +104,18 @@ class Effects(NamedTuple):
         coding = Coding(numberings, len(groups))
         moments = reduce_columns(source, _row_moments, Moments.absorb).require_rows()
         summarise = functools.partial(_Sums.of_chunk, coding, _origin(moments))
-        found = source.transformed(coding.coded).reduce(summarise, _Sums.absorb, 1 << 20)
-        cells, sums = (found.cells.cells(), np.vstack([pile.merged(add_at).states for pile in found.piles]))
-        if not all(array.flags.carray for array in cells):  # as from a cluster's workers
-            cells = Cells(cells.codes.copy(), cells.weights.copy(), cells.counts.copy())
-        del found  # whose cells are as large again
-        if len(sums) != sum(coding.sizes):
-            raise ChangedRows
-        return cls(
-            coding,
-            moments,
-            Links(cells, coding.sizes).solve(sums, moments.squares(), source.options.threads),
-            cells,
-        )
+        found = source.transformed(coding.coded).reduce(summarise, _Sums.absorb, _CHUNK_ROWS)
+        cells, sums = found.cells.cells(), np.vstack([tally.table() for tally in found.tallies])
+        del found
+        links = Links(cells, coding.sizes, source.options.threads)
+        return cls(coding, moments, links.solve(sums, moments.squares()), cells)
 
     @property
     def origin(self) -> Matrix:
         return _origin(self.moments)
 
-    def leverages(self) -> EffectLeverages:
-        return Links(self.cells, self.coding.sizes).leverages()
+    def leverages(self, threads: int | None) -> EffectLeverages:
+        return Links(self.cells, self.coding.sizes, threads).leverages()
 
     def absorbed(
         self, source: Source, kept: NDArray[np.bool_] | None = None, leverages: EffectLeverages | None = None
@@ -164,23 +155,27 @@ def _row_moments(chunk: Chunk) -> Moments:
 
 class _Sums(NamedTuple):
     cells: GatheredCells
-    piles: list[Pile]  # for each effect, its levels' sums
+    tallies: list[Tally]  # for each effect, its levels' sums
 
     @classmethod
     def of_chunk(cls, coding: Coding, origin: Matrix, chunk: Chunk) -> "_Sums":
-        (moved, origin), piles, cells = about(chunk, origin), [], Cells.of_chunk(chunk)
-        for codes in chunk.roles["levels"].T[: coding.effects]:
-            keys, slots = number_keys(codes)
-            if not add_level_sums(
-                moved.layout(), origin.copy(), slots, sums := np.zeros((len(keys), chunk.width))
-            ):
+        (moved, origin), tallies, start = about(chunk, origin), [], 0
+        for codes, size in zip(chunk.roles["levels"].T, coding.sizes, strict=False):
+            slots = np.subtract(codes, start, dtype=np.int64)
+            low, high = (int(slots.min()), int(slots.max())) if chunk.rows else (0, 0)
+            if high - low < chunk.rows:
+                keys, slots = np.arange(low, high + 1), slots - low if low else slots
+            else:  # there is little to gain by joining the rows of a level
+                keys, slots = slots, np.arange(chunk.rows)
+            sums = np.zeros((len(keys), chunk.width))
+            if not add_level_sums(moved.layout(), origin.copy(), slots, sums):
                 chunk.refuse()
-            piles.append(Pile((Keyed(keys, sums),)))
-        return cls(GatheredCells(cells, [each.size for each in coding.numberings]), piles)
+            tallies.append(Tally(size, chunk.width).add(keys, sums))
+            start += size
+        return cls(GatheredCells(Cells.of_chunk(chunk), [each.size for each in coding.numberings]), tallies)
 
     def absorb(self, other: "_Sums") -> "_Sums":
-        piles = [a.plus(b, add_at) for a, b in zip(self.piles, other.piles, strict=True)]
-        return _Sums(self.cells.absorb(other.cells), piles)
+        return _Sums(self.cells.absorb(other.cells), list(map(Tally.absorb, self.tallies, other.tallies)))
 
 
 def without_levels(kept: NDArray[np.bool_] | None, chunk: Chunk) -> Chunk:

@@ -133,7 +133,7 @@ class PanelFit(Fit):
         """Leverage and deletion diagnostics, which are those of a fit with a dummy for each level."""
         roles = self._influence_roles(fweights, aweights) | self._roles(absorb)
         effects, options = self._absorbed.effects, self._options(threads, progress)
-        leverages = effects.leverages()
+        leverages = effects.leverages(threads)
 
         def reopen(expected: Expected = TABLE) -> Source:
             source = self._columns.open_with_targets(X, y, options, expected, **roles)

@@ -1,7 +1,9 @@
-"""The normal equations of the effects: see `kernels.panels.effects`."""
+"""The normal equations of the effects: see `kernels.panels.schur`."""
 
+import bisect
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,49 +11,40 @@ from numpy.typing import NDArray
 
 from chanford.accumulators.core.checks import ConvergenceError
 from chanford.accumulators.panels.cells import Cells
-from chanford.kernels.jit import Floats, Matrix
-from chanford.kernels.panels.effects import add_leverages, add_to_others, fit_first, project_levels
+from chanford.kernels.jit import Floats, Indices, Integers, Matrix
+from chanford.kernels.panels import schur
 from chanford.kernels.target import LANES
 from chanford.sources import Chunk, require_memory
 from chanford.sources.chunks.chunk import as_floats
-from chanford.sources.system.threads import share
+from chanford.sources.system.threads import map_in_order, share, thread_count
 
 _TOLERANCE = 1e-26  # of a residual's weighted squares, beside those of its column
 _MOST_STEPS, _MOST_CORRECTIONS = 150, 50  # of conjugate gradients, and with a factorisation
 _RIDGE = 1e-12  # of the level's weight, which lets a singular S be factorised
+_PART_CELLS, _MOST_PARTS = 1 << 17, 16
 MOST_LINKED = 15_000  # levels beyond the largest effect, for exact leverage
 
 
 class Links:
-    def __init__(self, cells: Cells, sizes: Sequence[int]) -> None:
+    def __init__(self, cells: Cells, sizes: Sequence[int], threads: int | None = None) -> None:
         """`sizes` are the numbers of levels of the effects, the largest first."""
-        self._cells, self._count, self._first = cells, len(sizes), sizes[0]
-        self.weights = cells.by_level(cells.weights, len(sizes), sum(sizes))
+        self._cells, self._count, self._first, self._threads = cells, len(sizes), sizes[0], threads
+        weights = cells.by_level(cells.weights, len(sizes), np.ones(sum(sizes), bool))
+        self.weights = np.where(weights > 0, weights, 1.0)  # a level with no rows keeps a value of zero
 
-    def solve(self, sums: Matrix, squares: Floats, threads: int | None) -> Matrix:
+    def solve(self, sums: Matrix, squares: Floats) -> Matrix:
         """The effects of each column, from its sums by level and its sum of squares."""
         if self._count == 1:
             return sums / self.weights[:, None]
-        width, pending = sums.shape[1], set(range(0, sums.shape[1], LANES))
-        effects = np.empty(sums.shape)
-
-        def attempt(method: Callable[[Matrix, Floats], Matrix | None], left: int) -> None:
-            own, count = slice(left, left + LANES), min(LANES, width - left)
+        effects, factor = np.empty(sums.shape), None
+        for left in range(0, sums.shape[1], LANES):
+            own, count = slice(left, left + LANES), min(LANES, sums.shape[1] - left)
             padded, goals = np.zeros((len(sums), LANES)), np.zeros(LANES)
             padded[:, :count], goals[:count] = sums[:, own], _TOLERANCE * squares[own]
-            if (found := method(padded, goals)) is not None:
-                effects[:, own] = found[:, :count]
-                pending.remove(left)
-
-        share(functools.partial(attempt, self._iterate), sorted(pending), threads)
-        if pending:  # levels that are linked in long chains, which also leave the factor sparse
-            factor = self._factor()
-            for left in sorted(pending):
-                attempt(functools.partial(self._correct, factor), left)
-        if pending:
-            raise ConvergenceError(
-                "the fixed effects did not converge. Do the weights span many orders of magnitude?"
-            )
+            if factor or (found := self._iterate(padded, goals)) is None:
+                factor = factor or self._factor()  # levels are linked in long chains, which leave it sparse
+                found = self._correct(factor, padded, goals)
+            effects[:, own] = found[:, :count]
         return effects
 
     def _scaled(self, residuals: Matrix) -> Matrix:
@@ -60,7 +53,7 @@ class Links:
     @np.errstate(all="ignore")
     def _iterate(self, sums: Matrix, goals: Floats) -> Matrix | None:
         """Conjugate gradients on S. None as soon as their pace shows that they would take too long."""
-        values, found = np.empty(sums.shape), np.zeros((len(sums) - self._first, LANES))
+        values, found = np.zeros(sums.shape), np.zeros((len(sums) - self._first, LANES))
         residuals = sums[self._first :] - self._product(values, found, sums)
         direction, before, history = found, np.ones(LANES), []
         for step in range(_MOST_STEPS):
@@ -69,7 +62,9 @@ class Links:
             if not np.isfinite(errors).all():
                 break
             if not (is_open := errors > goals).any():
-                return self._complete(values, found, sums) if step else values
+                if step:
+                    self._product(values, found, sums)
+                return values
             history.append(np.log((errors / goals)[is_open].max()))
             if step >= 12 and 6 * history[-1] > (_MOST_STEPS - step) * (history[-7] - history[-1]):
                 break
@@ -82,54 +77,96 @@ class Links:
             found, residuals = found + length * direction, residuals - length * product
         return None
 
-    def _correct(self, factor: Any, sums: Matrix, goals: Floats) -> Matrix | None:
+    def _correct(self, factor: Any, sums: Matrix, goals: Floats) -> Matrix:
         """Iterative refinement, by a factor of S."""
-        values, found = np.empty(sums.shape), np.zeros((len(sums) - self._first, LANES))
+        values, found = np.zeros(sums.shape), np.zeros((len(sums) - self._first, LANES))
         for _ in range(_MOST_CORRECTIONS):
             residuals = sums[self._first :] - self._product(values, found, sums)
             if (np.einsum("ij,ij->j", residuals, self._scaled(residuals)) <= goals).all():
                 return values
             found += factor.solve(residuals)
-        return None
-
-    def _complete(self, values: Matrix, others: Matrix, sums: Matrix) -> Matrix:
-        """Fill `values` with the other effects, and the first effect that fits its `sums` beside them."""
-        values[self._first :] = others
-        fit_first(
-            self._cells.codes, self._count, self._cells.weights, self.weights[: self._first], sums, values
+        raise ConvergenceError(
+            "the fixed effects did not converge. Do the weights span many orders of magnitude?"
         )
-        return values
+
+    @functools.cached_property
+    def _parts(self) -> list[slice]:
+        """Runs of cells that share no level of A. Each has its own sums for B, so they are few."""
+        codes, others = self._cells.codes, len(self.weights) - self._first
+        count = min(max(len(codes) // max(_PART_CELLS, 8 * others), 1), _MOST_PARTS)
+        levels = codes[np.arange(count) * len(codes) // count, 0]
+        starts = [bisect.bisect_left(codes[:, 0], level) for level in levels]
+        return list(itertools.starmap(slice, itertools.pairwise([*starts, len(codes)])))
 
     def _product(self, values: Matrix, others: Matrix, sums: Matrix) -> Matrix:
-        """B'W times the fitted values of `_complete`. With no sums, that is S `others`."""
-        self._complete(values, others, sums)
-        add_to_others(
-            self._cells.codes, self._count, self._cells.weights, values, result := np.zeros(others.shape)
-        )
-        return result
+        """Fill `values` with the other effects, and the first effect that fits its `sums` beside them.
 
-    def _schur(self) -> tuple[Any, Any]:
-        """S, and the mean of B's rows in each level of A, as sparse matrices."""
+        Returns B'W times those fitted values. With no sums, that is S `others`.
+        """
+        (codes, weights, _), totals = self._cells, self.weights[: self._first]
+        values[self._first :], results = others, np.zeros((len(self._parts), *others.shape))
+
+        def run(k: int) -> None:
+            part = self._parts[k]
+            schur.eliminate(codes[part], self._count, weights[part], totals, sums, values, results[k])
+
+        share(run, range(len(results)), self._threads)
+        return results.sum(axis=0)
+
+    def _means(self) -> tuple[Integers, Indices, Floats]:
+        """The mean of B's rows in each level of A, as CSR. Pages past the last entry are never touched."""
+        (codes, weights, _), first = self._cells, self._first
+        most, places = len(codes) * (self._count - 1), np.full(len(self.weights) - first, -1)
+        means = np.zeros(first + 1, np.int64), np.empty(most, np.int32), np.empty(most)
+        schur.level_means(codes, self._count, weights, self.weights[:first], places, *means)
+        return means[0], means[1][: means[0][-1]], means[2][: means[0][-1]]
+
+    def _schur(self, means: tuple[Integers, Indices, Floats]) -> Iterator[Any]:
+        """S, as sparse matrices of consecutive rows."""
         from scipy import sparse
 
-        (codes, weights, _), first, others = self._cells, self._first, self._count - 1
-        levels, rows = (codes[:, 1 : self._count] - first).ravel(), np.arange(len(codes) + 1)
-        dummies = sparse.csr_array(
-            (np.ones(len(levels)), levels, rows * others), (len(codes), len(self.weights) - first)
-        )
-        weighted = sparse.csr_array((weights.repeat(others), levels, dummies.indptr), dummies.shape)
-        sums = (
-            sparse.csc_array((np.ones(len(codes)), codes[:, 0].copy(), rows), (first, len(codes))).tocsr()
-            @ weighted
-        )
-        means = sparse.diags_array(1 / self.weights[:first]) @ sums
-        return dummies.T.tocsr() @ weighted - sums.T.tocsr() @ means, means.tocsr()
+        (codes, weights, _), size = self._cells, len(self.weights) - self._first
+        bounds, order = np.zeros(size + 2, np.int64), np.empty(len(codes) * (self._count - 1), np.int32)
+        schur.list_by_other(codes, self._count, self._first, bounds, order)
+
+        def rows(span: tuple[int, int]) -> list[Any]:
+            (start, stop), found, room = span, [], max(1 << 20, 4 * size)
+            while start < stop:
+                ends, columns, entries = (
+                    np.zeros(stop - start + 1, np.int64),
+                    np.empty(room, np.int32),
+                    np.empty(room),
+                )
+                done = schur.schur_rows(
+                    codes,
+                    self._count,
+                    weights,
+                    bounds[start : stop + 1],
+                    order,
+                    *means,
+                    np.full(size, -1),
+                    ends,
+                    columns,
+                    entries,
+                )
+                stored = entries[: ends[done]], columns[: ends[done]], ends[: done + 1]
+                found.append(sparse.csr_array(stored, (done, size), copy=True))
+                start += done
+            return found
+
+        cuts = {
+            size,
+            *bounds[:size].searchsorted(np.arange(_MOST_PARTS) * len(order) // _MOST_PARTS).tolist(),
+        }
+        spans = itertools.pairwise(sorted(cuts))
+        return itertools.chain.from_iterable(map_in_order(rows, spans, thread_count(self._threads)))
 
     def _factor(self) -> Any:
         from scipy import sparse
         from scipy.sparse.linalg import splu
 
-        matrix = (self._schur()[0] + sparse.diags_array(_RIDGE * self.weights[self._first :])).tocsc()
+        ridge = sparse.diags_array(_RIDGE * self.weights[self._first :])
+        matrix = (sparse.vstack(list(self._schur(self._means()))) + ridge).T  # which is CSC, and symmetric
         return splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
 
     def leverages(self) -> "EffectLeverages":
@@ -139,18 +176,17 @@ class Links:
         require_few_links(len(roots))
         from scipy.linalg import lapack
 
-        schur, means = self._schur()
-        matrix = schur.toarray()
-        matrix /= roots
-        matrix /= roots[:, None]
+        means, matrix, start = self._means(), np.empty((len(roots), len(roots))), 0
+        for rows in self._schur(means):
+            own = slice(start, start := start + rows.shape[0])
+            matrix[own] = rows.toarray() / roots / roots[own, None]
         factor, order, rank, _ = lapack.dpstrf(matrix.T, tol=1e-11, overwrite_a=True)
-        kept, inverse = order[:rank] - 1, np.zeros(matrix.shape)
-        if rank:  # the other levels are references, whose effects are zero
-            upper = np.triu(lapack.dpotri(factor[:rank, :rank])[0]) / roots[kept] / roots[kept, None]
-            inverse[np.ix_(kept, kept)] = upper + np.triu(upper, 1).T
-        linked = means.indptr.astype(np.int64), means.indices.astype(np.int32), means.data, inverse
-        project_levels(*linked, own := np.empty(first))
-        return EffectLeverages(own + 1 / self.weights[:first], linked)
+        factor[:, rank:] = 0.0  # the other levels are references, whose effects are zero
+        np.fill_diagonal(factor[rank:, rank:], 1.0)
+        pivoted, inverse = lapack.dpotri(factor, overwrite_c=True)[0].T, np.zeros(matrix.shape)
+        schur.unpivot(pivoted, order[:rank] - 1, roots, inverse)
+        schur.project_levels(*means, inverse, own_part := np.empty(first))
+        return EffectLeverages(own_part + 1 / self.weights[:first], (*means, inverse))
 
 
 def require_few_links(levels: int) -> None:
@@ -160,7 +196,7 @@ def require_few_links(levels: int) -> None:
             f"{levels:,}. "
             'For standard errors, use cov_type="HC1" or cluster=.'
         )
-    require_memory(40 * levels**2, f"the leverage of {levels:,} linked levels", "Absorb fewer effects.")
+    require_memory(16 * levels**2, f"the leverage of {levels:,} linked levels", "Absorb fewer effects.")
 
 
 class EffectLeverages(NamedTuple):
@@ -173,6 +209,6 @@ class EffectLeverages(NamedTuple):
         leverages = self.by_level[codes[:, 0]]
         if self.linked:
             starts, levels, shares, inverse = (np.require(each, None, "W") for each in self.linked)
-            add_leverages(codes, starts, levels, shares, inverse, leverages)
+            schur.add_leverages(codes, starts, levels, shares, inverse, leverages)
         counts = 1.0 if chunk.fweights is None else as_floats(chunk.fweights)[:, 0] != 0
         return leverages * counts * (1.0 if chunk.aweights is None else as_floats(chunk.aweights)[:, 0])

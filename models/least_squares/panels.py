@@ -36,8 +36,8 @@ class Panel:
             source, groups, [role for role, twin in twins.items() if twin is None]
         )
         coding = effects.coding.without_clusters()
-        cells, kept = effects.cells.without_singletons(coding.effects, len(effects.values))
-        if not len(cells.codes):
+        counts = effects.cells.counts_without_singletons(coding.effects, np.ones(len(effects.values), bool))
+        if not (kept := counts > 0).any():
             raise ValueError(
                 "no rows are left: each is alone in a level of the effects, which fit it perfectly"
             )
@@ -48,15 +48,18 @@ class Panel:
             if k >= coding.effects or each.roles in twins.values()
         ]
         self._nested = sum(
-            size - 1 for k, size in enumerate(levels) if any(cells.is_nested(k, way) for way in ways)
+            size - 1
+            for k, size in enumerate(levels)
+            if any(effects.cells.is_nested(k, way, coding.effects, kept) for way in ways)
         )
         coded, moments = self._omissions.source.transformed(coding.coded), effects.moments
-        leverages = effects.leverages() if cov_type in ("HC2", "HC3") else None
+        leverages = effects.leverages(source.options.threads) if cov_type in ("HC2", "HC3") else None
         self.rows = effects.absorbed(coded, None if kept.all() else kept, leverages)
+        singletons = 0.0
         if not kept.all():
+            singletons = float(round(effects.cells.counts.sum() - counts[: coding.sizes[0]].sum()))
             moments = reduce_columns(coded, functools.partial(_kept_moments, kept), Moments.absorb)
         references = {role: name for role, name in source.references.items() if role.startswith("absorb")}
-        singletons = float(effects.cells.counts.sum() - cells.counts.sum())
         effects = effects._replace(coding=coding)
         self._absorbed = Absorbed(effects, references, levels, singletons, moments.squares())
 
@@ -88,7 +91,7 @@ def _kept_moments(kept: NDArray[np.bool_], chunk: Chunk) -> Moments:
 
 def panel_leverage(source: Source, groups: list[tuple[str, ...]], out: Any) -> Any:
     effects = Effects.of(source, groups)
-    coded, leverages = source.transformed(effects.coding.coded), effects.leverages()
+    coded, leverages = source.transformed(effects.coding.coded), effects.leverages(source.options.threads)
     triangle = effects.with_resolution(summarise_triangle(effects.absorbed(coded)), source.width)
     fill = functools.partial(
         _fill_leverages, Solution.of(triangle, triangle.width, intercept=False).leverages()
