@@ -13,6 +13,7 @@ from chanford.accumulators.core.checks import ConvergenceError
 from chanford.accumulators.panels.cells import Cells
 from chanford.kernels.jit import Floats, Indices, Integers, Matrix
 from chanford.kernels.panels import schur
+from chanford.kernels.simd.memory import aligned_zeros
 from chanford.kernels.target import LANES
 from chanford.sources import Chunk, require_memory
 from chanford.sources.chunks.chunk import as_floats
@@ -53,7 +54,7 @@ class Links:
     @np.errstate(all="ignore")
     def _iterate(self, sums: Matrix, goals: Floats) -> Matrix | None:
         """Conjugate gradients on S. None as soon as their pace shows that they would take too long."""
-        values, found = np.zeros(sums.shape), np.zeros((len(sums) - self._first, LANES))
+        values, found = aligned_zeros(*sums.shape), np.zeros((len(sums) - self._first, LANES))
         residuals = sums[self._first :] - self._product(values, found, sums)
         direction, before, history = found, np.ones(LANES), []
         for step in range(_MOST_STEPS):
@@ -79,7 +80,7 @@ class Links:
 
     def _correct(self, factor: Any, sums: Matrix, goals: Floats) -> Matrix:
         """Iterative refinement, by a factor of S."""
-        values, found = np.zeros(sums.shape), np.zeros((len(sums) - self._first, LANES))
+        values, found = aligned_zeros(*sums.shape), np.zeros((len(sums) - self._first, LANES))
         for _ in range(_MOST_CORRECTIONS):
             residuals = sums[self._first :] - self._product(values, found, sums)
             if (np.einsum("ij,ij->j", residuals, self._scaled(residuals)) <= goals).all():
@@ -104,7 +105,7 @@ class Links:
         Returns B'W times those fitted values. With no sums, that is S `others`.
         """
         (codes, weights, _), totals = self._cells, self.weights[: self._first]
-        values[self._first :], results = others, np.zeros((len(self._parts), *others.shape))
+        values[self._first :], results = others, aligned_zeros(len(self._parts), *others.shape)
 
         def run(k: int) -> None:
             part = self._parts[k]

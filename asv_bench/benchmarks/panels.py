@@ -12,7 +12,8 @@ import chanford as cf
 
 from .conventions import best_seconds, peer, times_faster, tracks
 
-ROWS, FIRMS, COLUMNS = 2_000_000, 8700, list("abcd")
+ROWS, COLUMNS = 2_000_000, list("abcd")
+FIRMS = 8695  # with a multiple of ten, the chains would fall apart into small groups
 EFFECTS = {"one": "worker", "two": "worker + year"}
 _FIXEST = """
 d <- as.data.frame(matrix(readBin("{path}", "double", {values}), ncol = {width}, byrow = TRUE))

@@ -2,6 +2,8 @@
 complement S = B'WB - B'WA (A'WA)^-1 A'WB. Cells are sorted by their level of A.
 """
 
+from typing import Any
+
 from chanford.kernels.jit import Floats, Indices, Integers, Matrix, entry, inline
 from chanford.kernels.panels.cells import Codes
 from chanford.kernels.simd.memory import address
@@ -26,21 +28,33 @@ def eliminate(
 
     With `sums` empty, for zeros, that adds S times the values of B.
     """
-    start, own, step = 0, address(values), cells.shape[1]
-    while start < len(cells):
-        level, stop = cells[start, 0], start
-        value = load(address(sums) + level * LANES) if len(sums) else splat(0.0)
-        while stop < len(cells) and cells[stop, 0] == level:
-            value -= weights[stop] * _sum_of_others(address(cells) + stop * step, count, own)
+    given = address(sums), len(sums) > 0
+    operands = address(cells), len(cells), cells.shape[1], address(weights), address(totals), address(values)
+    target = address(out) + -len(totals) * LANES
+    if count == 2:  # as a constant, it unrolls the loops
+        _eliminate(2, operands, given, target)
+    elif count == 3:
+        _eliminate(3, operands, given, target)
+    else:
+        _eliminate(count, operands, given, target)
+
+
+@inline
+def _eliminate(count: int, operands: Any, given: tuple[Pointer, bool], out: Pointer) -> None:
+    (cells, rows, step, weights, totals, values), (sums, has_sums), start = operands, given, 0
+    while start < rows:
+        level, stop = cells[start * step], start
+        value = load(sums + level * LANES) if has_sums else splat(0.0)
+        while stop < rows and cells[stop * step] == level:
+            value -= weights[stop] * _sum_of_others(cells + stop * step, count, values)
             stop += 1
-        value /= totals[level]
-        store(own + level * LANES, value)
+        value *= 1.0 / totals[level]
+        store(values + level * LANES, value)
         for i in range(start, stop):
-            cell = address(cells) + i * step
-            term = weights[i] * (value + _sum_of_others(cell, count, own))
+            cell = cells + i * step
+            term = weights[i] * (value + _sum_of_others(cell, count, values))
             for k in range(1, count):
-                target = address(out) + (cell[k] - len(totals)) * LANES
-                store(target, load(target) + term)
+                store(out + cell[k] * LANES, load(out + cell[k] * LANES) + term)
         start = stop
 
 
