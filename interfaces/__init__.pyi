@@ -22,6 +22,7 @@ from .accumulators.regression.leverage import Leverage as Leverage
 from .accumulators.regression.regression import Regression as Regression
 from .accumulators.results.fit import Fit as Fit
 from .accumulators.results.many_fits import Fits as Fits
+from .accumulators.results.many_fits import WindowFits as WindowFits
 from .accumulators.results.target_fits import TargetFits as TargetFits
 from .accumulators.window import Window as Window
 from .columns import kurtosis as kurtosis
@@ -43,9 +44,16 @@ from .models.robust.quantile import quantreg as quantreg
 from .models.shrinkage import ledoit_wolf as ledoit_wolf
 from .models.windows.ewm import ewm_corr as ewm_corr
 from .models.windows.ewm import ewm_cov as ewm_cov
+from .models.windows.ewm import ewm_mean as ewm_mean
+from .models.windows.ewm import ewm_ols as ewm_ols
+from .models.windows.ewm import ewm_std as ewm_std
+from .models.windows.ewm import ewm_var as ewm_var
 from .models.windows.rolling import rolling_corr as rolling_corr
 from .models.windows.rolling import rolling_cov as rolling_cov
+from .models.windows.rolling import rolling_mean as rolling_mean
 from .models.windows.rolling import rolling_ols as rolling_ols
+from .models.windows.rolling import rolling_std as rolling_std
+from .models.windows.rolling import rolling_var as rolling_var
 from .moments import corr as corr
 from .moments import cov as cov
 from .moments import cross_cov as cross_cov

@@ -8,7 +8,18 @@ from chanford.accumulators.core.checks import as_number, check_ddof, refuse_iter
 from chanford.accumulators.core.omissions import Omissions
 from chanford.accumulators.covariance.moments import Moments
 from chanford.accumulators.covariance.passes import summarise_covariance
-from chanford.sources import Axis, Data, Dim, Name, NanPolicy, Options, Schema, Source, open_source
+from chanford.sources import (
+    Axis,
+    Data,
+    Dim,
+    Name,
+    NanPolicy,
+    Options,
+    Schema,
+    Source,
+    check_nan_policy,
+    open_source,
+)
 from chanford.sources.chunks.chunk import OMIT_ADVICE
 from chanford.sources.tables.arrays import as_real_array
 
@@ -145,8 +156,7 @@ def _open(X: Data, y: Data, rowvar: bool, options: Options, **weights: Data) -> 
 
 def _check_pairwise(nan_policy: str, min_periods: int | None) -> tuple[str, float | None]:
     """The source's policy and, only if deletion is pairwise, the fewest rows that a pair needs."""
-    if nan_policy not in ("raise", "omit", "pairwise"):
-        raise ValueError(f'nan_policy must be "raise", "omit" or "pairwise"; got {nan_policy!r}')
+    check_nan_policy(nan_policy, "pairwise")
     if min_periods is None:
         return ("omit", 0.0) if nan_policy == "pairwise" else (nan_policy, None)
     if nan_policy != "pairwise":

@@ -8,7 +8,7 @@ import functools
 import os
 from collections.abc import Callable
 from types import FunctionType
-from typing import Annotated, Any, cast, get_args
+from typing import Annotated, Any, cast, get_args, get_origin
 
 import numpy as np
 from numba import config, njit, types
@@ -89,10 +89,14 @@ def callback(function: Callable[..., None], variant: str) -> CFunc:
 
 
 def _signature(function: Callable[..., Any]) -> Any:
-    *arguments, result = (
-        _SCALARS.get(hint) or get_args(hint)[1] for hint in function.__annotations__.values()
-    )
+    *arguments, result = map(_type_of, function.__annotations__.values())
     return result(*arguments)
+
+
+def _type_of(hint: Any) -> Any:
+    if get_origin(hint) is tuple:
+        return types.Tuple([_type_of(each) for each in get_args(hint)])
+    return _SCALARS.get(hint) or get_args(hint)[1]
 
 
 def _distinct[Function: Callable[..., Any]](function: Function) -> Function:

@@ -20,7 +20,7 @@ def table_shape(schema: Schema, targets: Schema, intercept: bool, ridge: float) 
 
 
 class Fits(Hinted):
-    """The m fits of `cf.rolling_ols`, one for each row. Names mean what they do in `Fit`.
+    """Many fits, m of them. Names mean what they do in `Fit`.
 
     With several targets, each but `nobs`, `rank` and `df_resid` has a last axis for them.
 
@@ -30,18 +30,11 @@ class Fits(Hinted):
     """
 
     def __init__(
-        self,
-        table: NDArray[Any],
-        schema: Schema,
-        targets: Schema,
-        intercept: bool,
-        index: Any,
-        df_resid: Any = None,
+        self, table: NDArray[Any], schema: Schema, targets: Schema, intercept: bool, index: Any
     ) -> None:
-        """`df_resid` is the table's last row, if that had to be kept apart."""
         self._table, self._targets, self._index = table, targets, index
         self._first, self._count = int(intercept), schema.width + intercept
-        self._after, self._df_resid = table[:, 2 * self._count :], df_resid
+        self._after = table[:, 2 * self._count :]
         predictors = schema.names or [f"x{j}" for j in range(schema.width)]
         self.names: list[Name] = [*["intercept"] * intercept, *predictors]
         """The name of each parameter."""
@@ -113,7 +106,7 @@ class Fits(Hinted):
         """`nobs - rank`. With `ridge`, the trace of the hat matrix takes the place of the rank."""
         if self._after.shape[1] > DF_RESID:
             return self._per_fit(self._after[:, DF_RESID])
-        return self.nobs - self.rank if self._df_resid is None else self._per_fit(self._df_resid)
+        return self.nobs - self.rank
 
     @property
     def _params(self) -> NDArray[Any]:
@@ -142,3 +135,45 @@ class Fits(Hinted):
 
     def _labelled(self, values: NDArray[Any], columns: list[Name] | None) -> Any:
         return values if self._index is None else with_index(values, self._index, columns, None)
+
+
+class WindowFits(Fits):
+    """The fits of `cf.rolling_ols` and `cf.ewm_ols`, one for each row.
+
+    Under `nan_policy="per_target"`, `nobs`, `rank` and `df_resid` also have an axis for the targets.
+
+    >>> import chanford as cf
+    >>> cf.rolling_ols([0, 1, 2, 3], [1, 3, 5, 4], window=2).forecast.round(6)
+    array([nan, nan,  5.,  7.])
+    """
+
+    def __init__(
+        self,
+        table: NDArray[Any],
+        last: NDArray[Any],
+        schema: Schema,
+        targets: Schema,
+        intercept: bool,
+        index: Any,
+        per_target: bool,
+    ) -> None:
+        """`last` has the rows that `out=` has no room for: any degrees of freedom, and the forecasts."""
+        super().__init__(table, schema, targets, intercept, index)
+        self._last, self._is_per_target = last, per_target
+
+    @functools.cached_property
+    def forecast(self) -> Any:
+        """Each row's prediction by the fit of the row before it, which never saw its target: shape (m,)."""
+        return self._per_target(self._last[:, -1])
+
+    @functools.cached_property
+    def df_resid(self) -> Any:
+        """`nobs - rank`, but as in `Fit` with a `ridge` or a halflife."""
+        return self._per_fit(self._last[:, 0]) if self._last.shape[1] > 1 else self.nobs - self.rank
+
+    @property
+    def _df_tests(self) -> NDArray[Any]:
+        return self._last[:, 1:2] if self._last.shape[1] > 1 else super()._df_tests
+
+    def _per_fit(self, values: NDArray[Any]) -> Any:
+        return self._per_target(values) if self._is_per_target else super()._per_fit(values)

@@ -1,7 +1,8 @@
 """Solving LANES triangles at once, into a table of what `Fit` would read from each.
 
 A fit's results are a matrix with a column for each target. Its rows are the parameters, their standard
-errors, and then those named below. Only a ridge fit has the last, since otherwise it is NOBS - RANK.
+errors, and then those named below. Only a fit with a ridge or a halflife needs the last two, which
+otherwise are NOBS - RANK.
 """
 
 import numpy as np
@@ -26,7 +27,7 @@ from chanford.kernels.states.chan import COUNT, MEAN, WEIGHT, WIDTH
 from chanford.kernels.states.triangle import CHAIN, rotate_in, triangle_size, triangle_start
 from chanford.kernels.target import LANES
 
-RSQUARED, SCALE, NOBS, RANK, DF_RESID = range(5)
+RSQUARED, SCALE, NOBS, RANK, DF_RESID, DF_TESTS = range(6)
 PREDICTORS, INTERCEPT, RIDGE, RESOLUTIONS = range(4)  # the settings go on with each column's resolution
 
 
@@ -37,10 +38,16 @@ def result_rows(parameters: int, ridge: float) -> int:
 
 @shared
 def fit_work_size(width: int) -> int:
-    """The Vectors of room that `write_fits` needs: a solution, the results, and either solver's work."""
+    """The Vectors of room that `solve_lanes` needs: a solution, a whitener, and either solver's work."""
     rows, pitch = solution_shape(width)
     alone = triangle_size(width) + rows * pitch + work_size(width)
-    return rows * (width + 1) + width * result_rows(width, 1.0) + max(2 * width * width, alone // LANES + 1)
+    return rows * (width + 1) + width * width + max(width * width, alone // LANES + 1)
+
+
+@inline
+def whitener_in(solution: Pointer, width: int) -> Pointer:
+    """M, with M M' the inverse of the predictors' scatter. Its rows are `width` apart."""
+    return solution + solution_shape(width)[0] * (width + 1)
 
 
 @inline
@@ -55,7 +62,7 @@ def _dot(a: Pointer, b: Pointer, stride: int, count: int) -> Vector:
 def _solve_independent(state: Pointer, settings: Pointer, solution: Pointer, work: Pointer) -> Vector:
     """`solve_triangle` with no ridge, for the lanes that return less than 1: those surely have full rank."""
     width, p, intercept = int(state[WIDTH]), int(settings[PREDICTORS]), settings[INTERCEPT] != 0.0
-    r, inverse, mean, pitch = work, work + width * width, state + MEAN, width + 1
+    r, inverse, mean, pitch = work, whitener_in(solution, width), state + MEAN, width + 1
     for k in range(width * width):
         r[k] = state[triangle_start(width) + k]
     if not intercept:  # undo the centring
@@ -68,6 +75,8 @@ def _solve_independent(state: Pointer, settings: Pointer, solution: Pointer, wor
     for i in range(p - 1, -1, -1):
         line, row = r + i * (width + 1), inverse + i * (width + 1)  # from the diagonal on
         row[0] = 1.0 / line[0]
+        for j in range(i):
+            inverse[i * width + j] = splat(0.0)
         for j in range(1, p - i):
             row[j] = (0.0 - row[0]) * _dot(line + 1, row + (width + j), width, j)
         variances[1 + i], squares = _dot(row, row, 1, p - i), state[WEIGHT] * mean[i] * mean[i]
@@ -95,13 +104,13 @@ def _solve_independent(state: Pointer, settings: Pointer, solution: Pointer, wor
 
 
 @inner
-def _tabulate(
-    state: Pointer, settings: Pointer, solution: Pointer, rank: Number, df_fit: Number, out: Pointer
+def tabulate(
+    state: Pointer, settings: Pointer, solution: Pointer, rank: Number, df_resid: Number, out: Pointer
 ) -> None:
-    """A solution as results. A `rank` and `df_fit` of NaN say that there is no fit."""
+    """A solution as results. A `rank` and `df_resid` of NaN say that there is no fit."""
     width, p, intercept = int(state[WIDTH]), int(settings[PREDICTORS]), int(settings[INTERCEPT])
     r, targets, count, first = state + triangle_start(width), width - p, p + intercept, 1 - intercept
-    df_resid, last, pitch = state[COUNT] - df_fit, out + 2 * count * targets, width + 1
+    last, pitch = out + 2 * count * targets, width + 1
     for t in range(targets):
         ssr, mean = where(rank == rank, solution[RESIDUAL * pitch + t], np.nan), state[MEAN + p + t]
         total = float(first) * state[WEIGHT] * mean * mean
@@ -142,40 +151,48 @@ def _solve_lane(
     for i in range(PARAMS + width - p):
         for j in range(width + 1):
             solution[(i * (width + 1) + j) * LANES + m] = solved[i * pitch + j]
+    own_whitener = solution + rows * (width + 1) * LANES
+    for i in range(p):
+        for j in range(p):
+            own_whitener[(i * width + j) * LANES + m] = whitener[i * pitch + j] if j < penalised_rank else 0.0
     return float(rank + intercept), effective_parameters(penalised_rank + intercept, ridge, squares)
 
 
 @inner
-def write_fits(
-    state: Pointer, has_fit: Vector, settings: Pointer, work: Pointer, out: Pointer, places: Pointer
-) -> None:
-    """Write each lane's results at its place in `out`, if it has one. Doubtful lanes are solved alone."""
+def solve_lanes(
+    state: Pointer, has_fit: Vector, settings: Pointer, solution: Pointer
+) -> tuple[Vector, Vector, bool]:
+    """Returns the ranks, the effective parameters, and whether the whitener is triangular.
+
+    Doubtful lanes are solved alone. `solution` is the start of the room that `fit_work_size` gives.
+    """
     width, p, intercept = int(state[WIDTH]), int(settings[PREDICTORS]), int(settings[INTERCEPT])
-    solution, results = work, work + solution_shape(width)[0] * (width + 1)
-    work, ranks, df_fits = results + width * result_rows(width, 1.0), scratch(work, 1), scratch(work, 1)
-    doubt, ridge = _solve_independent(state, settings, solution, work), settings[RIDGE]
+    work, ranks, df_fits = whitener_in(solution, width) + width * width, scratch(state, 1), scratch(state, 1)
+    doubt, is_triangular = _solve_independent(state, settings, solution, work), True
     ranks[0] = df_fits[0] = where(has_fit, float(p + intercept), np.nan)
     for m in range(LANES):
         doubtful = not lane(doubt, m) < 1.0
-        if places[m] >= 0 and lane(ranks[0], m) >= 0.0 and (ridge or doubtful):
+        if lane(ranks[0], m) >= 0.0 and (settings[RIDGE] or doubtful):
             flattened(ranks)[m], flattened(df_fits)[m] = _solve_lane(
                 flattened(state), m, settings, doubtful, flattened(solution), flattened(work)
             )
-    _tabulate(state, settings, solution, ranks[0], df_fits[0], results)
-    spread_lanes(results, out, places, result_rows(p + intercept, ridge) * (width - p))
+            is_triangular = False
+    return ranks[0], df_fits[0], is_triangular
 
 
 @entry
 def fit_stack(states: Matrix, settings: Floats, out: Matrix) -> None:
     """Write each state's results into a row of `out`."""
-    count, size = states.shape
-    room = allocate(LANES * (size + fit_work_size(int(states[0, WIDTH]))))
+    (count, size), width = states.shape, int(states[0, WIDTH])
+    room = allocate(LANES * (size + fit_work_size(width) + width * result_rows(width, 1.0)))
     state, starts = as_vectors(room), as_integers(scratch(room, 2 * LANES))
-    places = starts + LANES
+    places, solution, results = starts + LANES, state + size, state + (size + fit_work_size(width))
     for first in range(0, count, LANES):
         for m in range(LANES):
             starts[m] = min(first + m, count - 1) * size
             places[m] = (first + m) * out.shape[1] if first + m < count else -1
         gather_lanes(state, address(states), starts, size)
-        write_fits(state, state[WEIGHT] > 0.0, address(settings), state + size, address(out), places)
+        ranks, df_fits, _ = solve_lanes(state, state[WEIGHT] > 0.0, address(settings), solution)
+        tabulate(state, address(settings), solution, ranks, state[COUNT] - df_fits, results)
+        spread_lanes(results, address(out), places, out.shape[1])
     release(room)

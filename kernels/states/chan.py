@@ -12,7 +12,7 @@ from chanford.kernels.jit import inline, inner, shared
 from chanford.kernels.simd.lanes import in_lanes
 from chanford.kernels.simd.memory import scratch
 from chanford.kernels.simd.primitive import Number, Pointer
-from chanford.kernels.simd.vectors import where
+from chanford.kernels.simd.vectors import multiply_add, where
 
 # A row has a frequency f, a precision a, and the weight w = f a.
 WIDTH = 0  # the number of columns
@@ -42,7 +42,17 @@ def add_to_pair(high: Number, low: Number, term: Number) -> tuple[Number, Number
 
 
 @inline
-def combine(state: Pointer, other: Pointer, width: int, delta: Pointer, counted: bool = False) -> Number:
+def add_term(high: Number, low: Number, term: Number, plain: bool) -> tuple[Number, Number]:
+    """`add_to_pair`, or the plain sum."""
+    if plain:
+        return high + term, low
+    return add_to_pair(high, low, term)
+
+
+@inline
+def combine(
+    state: Pointer, other: Pointer, width: int, delta: Pointer, counted: bool = False, plain: bool = False
+) -> Number:
     """Chan's combine: merge the totals and mean of `other` into `state`.
 
     Sets delta = mean2 - mean1 and returns factor = W1 W2 / (W1 + W2), for the body to finish with
@@ -50,36 +60,41 @@ def combine(state: Pointer, other: Pointer, width: int, delta: Pointer, counted:
         scatter = scatter1 + scatter2 + factor * outer(delta, delta).
 
     (Chan, Golub and LeVeque, 1979.) Updates start from the heavier side, so the step is the small one.
-    `counted` promises that every row in both has f = a = 1.
+    `counted` promises that every row in both has f = a = 1. `plain` is for runs of a few hundred
+    steps: sums are plain, and the mean moves only in its remainder, until `settle` rounds it again.
     """
     swap = state[WEIGHT] < other[WEIGHT]
     heavy, light = where(swap, other[WEIGHT], state[WEIGHT]), where(swap, state[WEIGHT], other[WEIGHT])
     state[OMITTED] += other[OMITTED]
     if counted:  # whole numbers add exactly
         state[COUNT] = state[WEIGHT] = state[WEIGHT] + other[WEIGHT]
-        weight = where(state[WEIGHT] == 0.0, 1.0, state[WEIGHT])
-        state[DIVISOR] = weight - 1.0
     else:
         for k in (COUNT, WEIGHT):
-            state[k], state[k + 1] = add_to_pair(state[k], state[k + 1] + other[k + 1], other[k])
-        weight = where(state[WEIGHT] == 0.0, 1.0, state[WEIGHT])
-
-        # W * divisor sums w_i w_j over pairs of rows, so it gains 2 W1 W2. Nothing cancels in this form.
-        gap = where(swap, -1.0, 1.0) * (other[DIVISOR] - state[DIVISOR])
-        state[DIVISOR], state[DIVISOR + 1] = add_to_pair(
-            where(swap, other[DIVISOR], state[DIVISOR]),
-            where(swap, other[DIVISOR + 1], state[DIVISOR + 1]),
-            light * ((gap + 2.0 * heavy) / weight),
-        )
+            state[k], state[k + 1] = add_term(state[k], state[k + 1] + other[k + 1], other[k], plain)
+    weight = where(state[WEIGHT] == 0.0, 1.0, state[WEIGHT])
 
     share = light / weight
+    if counted:
+        state[DIVISOR] = weight - 1.0
+    else:
+        # W * divisor sums w_i w_j over pairs of rows, so it gains 2 W1 W2. Nothing cancels in this form.
+        gap = where(swap, -1.0, 1.0) * (other[DIVISOR] - state[DIVISOR])
+        state[DIVISOR], state[DIVISOR + 1] = add_term(
+            where(swap, other[DIVISOR], state[DIVISOR]),
+            where(swap, other[DIVISOR + 1], state[DIVISOR + 1]),
+            multiply_add(share, gap + (heavy - light), light),
+            plain,
+        )
+
     step = where(swap, -1.0, 1.0) * share
     for high in range(MEAN, MEAN + width):
         low = high + width
         difference = (other[high] - state[high]) + (other[low] - state[low])
-        state[high], state[low] = add_to_pair(
-            where(swap, other[high], state[high]), where(swap, other[low], state[low]), step * difference
-        )
+        rounded, remainder = where(swap, other[high], state[high]), where(swap, other[low], state[low])
+        if plain:
+            state[high], state[low] = rounded, multiply_add(step, difference, remainder)
+        else:
+            state[high], state[low] = add_to_pair(rounded, remainder, step * difference)
         delta[high - MEAN] = difference
     return heavy * share
 
@@ -93,6 +108,7 @@ def welford_step(
     precision: Number,
     delta: Pointer,
     counted: bool = False,
+    plain: bool = False,
 ) -> Number:
     """Welford's step: Chan's combine with a group of one row, which has no scatter of its own."""
     group = scratch(state, MEAN + 2 * width)
@@ -102,7 +118,14 @@ def welford_step(
     group[COUNT], group[WEIGHT], group[DIVISOR] = frequency, weight, weight - precision
     for j in range(width):
         group[MEAN + j] = row[j]
-    return combine(state, group, width, delta, counted)
+    return combine(state, group, width, delta, counted, plain)
+
+
+@inline
+def settle(state: Pointer, width: int) -> None:
+    """Make the mean's remainders as small as they can be."""
+    for high in range(MEAN, MEAN + width):
+        state[high], state[high + width] = two_sum(state[high], state[high + width])
 
 
 @inline

@@ -14,8 +14,11 @@ from chanford.kernels.states.triangle import CHAIN, triangle_start
 
 # Constant input shrinks these for ever. They stop at zero, short of the slow and inexact subnormals.
 _LEAST_SQUARE, _LEAST_VALUE = 1e-290, 1e-145
-RESTING_WEIGHT = 1e-150  # a state that gets no rows ages no further, and so keeps its statistics
+# A state that gets no rows ages no further, and so keeps its statistics. Even its square is far from
+# underflow.
+RESTING_WEIGHT = 1e-120
 MOST_HALVINGS = 300  # within rows that are summarised together, so that they stay far above that
+LEAST_DECAY = 0.5**MOST_HALVINGS
 
 
 @inline
@@ -46,6 +49,23 @@ def age_scatter(state: Pointer, width: int, decay: Number) -> None:
     low = high + entries
     for k in range(entries):
         high[k], low[k] = _scale_pair(high[k], low[k], decay)
+
+
+@inline
+def age_plainly(state: Pointer, width: int, decay: Number) -> None:
+    """`age_scatter` for plain sums, whose remainders are not kept."""
+    state[WEIGHT], state[DIVISOR] = state[WEIGHT] * decay, state[DIVISOR] * decay
+    for k in range(MEAN + 2 * width, MEAN + 2 * width + entry_count(width, 0)):
+        state[k] *= decay
+
+
+@inline
+def drop_spent(state: Pointer, width: int) -> None:
+    """What `age_plainly` leaves out, which is needed only every few rows."""
+    for k in range(MEAN, MEAN + 2 * width):
+        state[k] = _flushed(state[k])
+    for k in range(MEAN + 2 * width, MEAN + 2 * width + entry_count(width, 0)):
+        state[k] = where(magnitude(state[k]) < _LEAST_SQUARE, 0.0, state[k])
 
 
 @inner

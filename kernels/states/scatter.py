@@ -75,12 +75,10 @@ def merge_scatter(state: Pointer, other: Pointer) -> None:
 
 
 @inline
-def merge_shaped(
-    state: Pointer, other: Pointer, width: int, split: int, delta: Pointer, counted: bool = False
-) -> None:
+def merge_shaped(state: Pointer, other: Pointer, width: int, split: int, delta: Pointer) -> None:
     """`merge_scatter`, given the state's shape. If that is a constant, the loops unroll."""
     entries = entry_count(width, split)
-    factor = combine(state, other, width, delta, counted)
+    factor = combine(state, other, width, delta)
     for high in range(MEAN + 2 * width, MEAN + 2 * width + entries):
         low = high + entries
         state[high], state[low] = add_to_pair(state[high], state[low] + other[low], other[high])
@@ -95,18 +93,10 @@ def step_scatter(state: Pointer, row: Pointer, frequency: float, precision: floa
 
 @inline
 def step_shaped(
-    state: Pointer,
-    row: Pointer,
-    width: int,
-    split: int,
-    frequency: float,
-    precision: float,
-    counted: bool = False,
+    state: Pointer, row: Pointer, width: int, split: int, frequency: float, precision: float
 ) -> None:
     delta = scratch(state, width)
-    _add_outer(
-        state, width, split, welford_step(state, row, width, frequency, precision, delta, counted), delta
-    )
+    _add_outer(state, width, split, welford_step(state, row, width, frequency, precision, delta), delta)
 
 
 @inline
@@ -128,10 +118,17 @@ def read_shaped(state: Pointer, width: int, split: int, divisor: float, out: Poi
         high, target = state + row_start(i, width, split), out + (i * (width - split) - split)
         for j in range(split or i, width):
             target[j] = high[j] / divisor
-    for band in range(0, 0 if split else width, 8):  # mirror a cache line at a time
+    if not split:
+        mirror(out, width)
+
+
+@inline
+def mirror(matrix: Pointer, width: int) -> None:
+    """Copy the upper triangle to the lower, a cache line at a time."""
+    for band in range(0, width, 8):
         for j in range(band + 1, width):
             for i in range(band, min(band + 8, j)):
-                out[j * width + i] = out[i * width + j]
+                matrix[j * width + i] = matrix[i * width + j]
 
 
 @entry

@@ -1,32 +1,57 @@
 """Statistics of a window that moves along the rows."""
 
-import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
-import numpy as np
-
-from chanford.accumulators.columns.encoding import encode
-from chanford.accumulators.core.checks import check_ddof, check_intercept, check_ridge, targets_of
-from chanford.accumulators.least_squares.solution import fit_settings
-from chanford.accumulators.results.many_fits import Fits, table_shape
-from chanford.kernels.jit import Floats
-from chanford.kernels.least_squares.many_fits import fit_work_size
-from chanford.kernels.states.triangle import triangle_size
-from chanford.kernels.windows import regressions
-from chanford.models.windows.matrices import slide_matrices
-from chanford.models.windows.sliding import Statistic, check_rows, slide
-from chanford.sources import REGRESSION, Chunk, Data, Name, NanPolicy, Options, open_source
-from chanford.sources.chunks.long_numbers import resolution_of
-from chanford.sources.output.destination import Spill
+from chanford.accumulators.results.many_fits import WindowFits
+from chanford.kernels.windows.covariances import CORRELATIONS, COVARIANCES, DEVIATIONS, MEANS
+from chanford.models.windows.extent import Extent
+from chanford.models.windows.moments import slide_columns, slide_matrices
+from chanford.models.windows.regressions import slide_fits
+from chanford.sources import Data, Name, NanPolicy, Options
+from chanford.sources.columns.times import Length
 
 
-def rolling_cov(
+def rolling_mean(
     X: Data,
-    window: int | None,
+    window: Length | None,
     min_periods: int | None = None,
     step: int = 1,
     *,
+    on: Data = None,
+    by: Data = None,
+    fweights: Data = None,
+    aweights: Data = None,
+    columns: Sequence[Name] | None = None,
+    nan_policy: NanPolicy = "raise",
+    out: Any = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """The mean of the `window` rows that end at each row, in the shape of X. Earlier rows leave no trace.
+
+    `window=None` takes every row so far. With `on`, each row's time, the window is a duration and holds the
+    rows of (t - window, t] up to its own. `by` gives each key its own series, in the order of the input.
+    A window with fewer than `min_periods` rows gives NaN: by default any but a full one, or with `on` an
+    empty one. Under `nan_policy="omit"` a NaN affects only its column. `step=k` computes only `[::k]`.
+
+    >>> import chanford as cf
+    >>> cf.rolling_mean([1, 2, 6], window=5, on=[0, 1, 5.5])
+    array([1. , 1.5, 4. ])
+    """
+    extent = Extent.rolling(X, window, min_periods, step, on, by)
+    options = Options(nan_policy, threads, progress, columns)
+    return slide_columns(X, extent, options, MEANS, 0, out, fweights=fweights, aweights=aweights)
+
+
+def rolling_var(
+    X: Data,
+    window: Length | None,
+    min_periods: int | None = None,
+    step: int = 1,
+    *,
+    on: Data = None,
+    by: Data = None,
     ddof: float = 1,
     fweights: Data = None,
     aweights: Data = None,
@@ -36,32 +61,88 @@ def rolling_cov(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Any:
-    """The covariance of the `window` rows that end at each row: shape (n, d, d) for X of shape (n, d).
+    """The variance of each column in each window, with the arguments and shape of `rolling_mean`.
 
-    `window=None` takes every row so far. A window with fewer than `min_periods` rows that are not
-    omitted, by default any but a full one, gives NaN. `step=k` computes only the results `[::k]`.
-    Each result depends on its own window alone, whatever came before.
+    >>> import chanford as cf
+    >>> cf.rolling_var([1e15, 1, 2, 3], window=3)[[0, -1]]
+    array([nan,  1.])
+    """
+    extent = Extent.rolling(X, window, min_periods, step, on, by)
+    options = Options(nan_policy, threads, progress, columns)
+    return slide_columns(X, extent, options, COVARIANCES, ddof, out, fweights=fweights, aweights=aweights)
+
+
+def rolling_std(
+    X: Data,
+    window: Length | None,
+    min_periods: int | None = None,
+    step: int = 1,
+    *,
+    on: Data = None,
+    by: Data = None,
+    ddof: float = 1,
+    fweights: Data = None,
+    aweights: Data = None,
+    columns: Sequence[Name] | None = None,
+    nan_policy: NanPolicy = "raise",
+    out: Any = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """The standard deviation of each column in each window: the root of `rolling_var`.
+
+    >>> import chanford as cf
+    >>> cf.rolling_std([0, 9, 2, 9, 4], window=3, by=list("ababa"))
+    array([nan, nan, nan, nan,  2.])
+    """
+    extent = Extent.rolling(X, window, min_periods, step, on, by)
+    options = Options(nan_policy, threads, progress, columns)
+    return slide_columns(X, extent, options, DEVIATIONS, ddof, out, fweights=fweights, aweights=aweights)
+
+
+def rolling_cov(
+    X: Data,
+    window: Length | None,
+    min_periods: int | None = None,
+    step: int = 1,
+    *,
+    on: Data = None,
+    by: Data = None,
+    ddof: float = 1,
+    fweights: Data = None,
+    aweights: Data = None,
+    columns: Sequence[Name] | None = None,
+    nan_policy: NanPolicy | Literal["pairwise"] = "raise",
+    out: Any = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """The covariance matrix of each window: shape (n, d, d) for X of shape (n, d).
+
+    Windows are as in `rolling_mean`. `nan_policy="omit"` leaves out whole rows, and `"pairwise"` gives each
+    entry the rows that have both its columns.
 
     >>> import chanford as cf
     >>> cf.rolling_cov([1e10, 1, 2, 3], window=3)[[0, -1], 0, 0]
     array([nan,  1.])
     """
-    window, least = _check_window(window, min_periods)
+    extent = Extent.rolling(X, window, min_periods, step, on, by)
     options = Options(nan_policy, threads, progress, columns)
-    source = open_source(X, options, fweights=fweights, aweights=aweights)
-    return slide_matrices(source, check_ddof(ddof), window=window, min_periods=least, step=step, out=out)
+    return slide_matrices(X, extent, options, COVARIANCES, ddof, out, fweights=fweights, aweights=aweights)
 
 
 def rolling_corr(
     X: Data,
-    window: int | None,
+    window: Length | None,
     min_periods: int | None = None,
     step: int = 1,
     *,
+    on: Data = None,
+    by: Data = None,
     fweights: Data = None,
     aweights: Data = None,
     columns: Sequence[Name] | None = None,
-    nan_policy: NanPolicy = "raise",
+    nan_policy: NanPolicy | Literal["pairwise"] = "raise",
     out: Any = None,
     threads: int | None = None,
     progress: bool | None = None,
@@ -72,74 +153,43 @@ def rolling_corr(
     >>> cf.rolling_corr([[0, 0], [2, 2], [4, 0], [6, 0]], window=2)[:, 0, 1].round(12)
     array([nan,  1., -1., nan])
     """
-    window, least = _check_window(window, min_periods)
+    extent = Extent.rolling(X, window, min_periods, step, on, by)
     options = Options(nan_policy, threads, progress, columns)
-    source = open_source(X, options, fweights=fweights, aweights=aweights)
-    return slide_matrices(source, None, window=window, min_periods=least, step=step, out=out)
+    return slide_matrices(X, extent, options, CORRELATIONS, 0, out, fweights=fweights, aweights=aweights)
 
 
 def rolling_ols(
     X: Data,
     y: Data,
-    window: int | None,
+    window: Length | None,
     min_periods: int | None = None,
     step: int = 1,
     *,
+    on: Data = None,
+    by: Data = None,
     intercept: bool = True,
     ridge: float = 0.0,
     fweights: Data = None,
     aweights: Data = None,
     columns: Sequence[Name] | None = None,
     categorical: Sequence[Name] | None = None,
-    nan_policy: NanPolicy = "raise",
+    nan_policy: NanPolicy | Literal["per_target"] = "raise",
     out: Any = None,
     threads: int | None = None,
     progress: bool | None = None,
-) -> Fits:
-    """Least squares on the `window` rows that end at each row: `params` and `bse` (n, p), `rsquared` (n,).
+) -> WindowFits:
+    """Least squares on each window: `params` and `bse` (n, p), `rsquared` and `forecast` (n,).
 
-    The window is as in `rolling_cov`. With `window=None` it expands, and fits start by default once
-    there are p rows. Dependent columns give the fit of least norm, and a `rank` below p. `out` has
-    shape (n, 2 p + 4), for the columns of `params`, `bse`, `rsquared`, `scale`, `nobs` and `rank`.
-    Categorical columns become dummies for the levels of all the rows, which takes one more pass.
+    Windows are as in `rolling_mean`. With `window=None` or `on`, fits start by default once there are p
+    rows. Dependent columns give the fit of least norm, and a `rank` below p. With
+    `nan_policy="per_target"`, each target uses the rows that it has. `out` has shape (n, 2 p + 4), for the
+    columns of `params`, `bse`, `rsquared`, `scale`, `nobs` and `rank`. Categorical columns become dummies
+    for the levels of all the rows, which takes one more pass.
 
     >>> import chanford as cf
     >>> cf.rolling_ols([1, 2, 3, 4], [2, 2, 9, 4], window=2, intercept=False).params.ravel().round(3)
     array([  nan, 1.2  , 2.385, 1.72 ])
     """
-    intercept, ridge, step = check_intercept(intercept), check_ridge(ridge), check_rows(step, "step")
+    extent = Extent.rolling(X, window, min_periods, step, on, by)
     options = Options(nan_policy, threads, progress, columns, categorical)
-    source = open_source(X, options, REGRESSION, y=y, fweights=fweights, aweights=aweights)
-    targets = targets_of(source)
-    source, _ = encode(source, intercept)
-    schema = source.schema
-    window, least = _check_window(window, min_periods, expanding=schema.width + intercept)
-    width = schema.width + targets.width
-    statistic = Statistic(
-        regressions.run,
-        regressions.merge_panes,
-        functools.partial(_fit_settings, intercept, ridge),
-        width,
-        triangle_size(width),
-        table_shape(schema, targets, intercept, ridge),
-        fit_work_size(width),
-    )
-    spill = Spill(out, [np.empty((0, *targets.shape))]) if ridge and out is not None else None  # for df_resid
-    table = slide(
-        source, statistic, window=window, halflife=None, min_periods=least, step=step, out=spill or out
-    )
-    index = None if source.index is None else source.index[::step]
-    return Fits(table, schema, targets, intercept, index, spill and np.concatenate(spill.last))
-
-
-def _fit_settings(intercept: bool, ridge: float, chunk: Chunk) -> Floats:
-    return fit_settings(chunk.schema.width, intercept, ridge, resolution_of(chunk))
-
-
-def _check_window(window: int | None, min_periods: int | None, expanding: int = 1) -> tuple[int | None, int]:
-    """The window and the fewest rows that give a result, by default `expanding` if there is no window."""
-    window = None if window is None else check_rows(window, "window")
-    least = window or expanding if min_periods is None else check_rows(min_periods, "min_periods", 0)
-    if window and least > window:
-        raise ValueError(f"min_periods={least} can never be met by a window of {window} rows")
-    return window, least
+    return slide_fits(X, extent, options, intercept, ridge, out, y=y, fweights=fweights, aweights=aweights)

@@ -15,6 +15,7 @@ from chanford.sources.chunks.fingerprints import Fingerprint
 from chanford.sources.chunks.roles import DATA, ROLES, WEIGHTS
 from chanford.sources.columns.labels import BadRow, MissingLabel
 from chanford.sources.columns.schema import Name
+from chanford.sources.columns.times import as_times
 from chanford.sources.streams.stream import Needs
 from chanford.sources.tables.table import CATEGORIES, Table
 
@@ -152,6 +153,8 @@ def _with_role(chunk: Chunk, role: str, table: Table, start: int, stop: int) -> 
                 raise
             codes, levels, *_ = table.categorical(start, stop)
             values, missing = levels.take(codes) if len(levels) else codes, codes < 0  # any label will do
+    elif holds == "times":
+        values = as_times(table.times(start, stop)) if stop > start else np.empty(0, np.int64)
     elif holds == "weights":  # kernels check these
         values = table.read(start, stop)[0]
     else:

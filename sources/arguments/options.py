@@ -42,6 +42,9 @@ class Expected(NamedTuple):
 TABLE, REGRESSION = Expected(), Expected(y=True, categoricals=True, may_be_empty=True)
 
 
-def check_nan_policy(nan_policy: str) -> None:
-    if nan_policy not in ("raise", "omit"):
-        raise ValueError(f'nan_policy must be "raise" or "omit"; got {nan_policy!r}')
+def check_nan_policy(nan_policy: str, third: str | None = None) -> bool:
+    """Returns whether it is the `third` policy, which only some calls have."""
+    if nan_policy not in ("raise", "omit", third or "omit"):
+        listed = f'"raise", "omit" or "{third}"' if third else '"raise" or "omit"'
+        raise ValueError(f"nan_policy must be {listed}; got {nan_policy!r}")
+    return nan_policy == third

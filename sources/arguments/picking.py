@@ -164,14 +164,14 @@ class Picker:
                 raise different_indexes(role, indexed)
             if not table.schema.width:
                 raise ValueError(f"{role} has no columns")
-            if (holds := ROLES[role].holds) in ("weights", "labels") and table.schema.width != 1:
-                each = "label" if holds == "labels" else "number"
+            if (holds := ROLES[role].holds) in ("weights", "labels", "times") and table.schema.width != 1:
+                each = "number" if holds == "weights" else holds.removesuffix("s")
                 raise ValueError(f"{role} must hold one {each} for each row, but has {table.schema.width}")
             if role == "y":
                 order = self.targets and self.targets.order_in(table.schema)
                 aligned.y = (table.select(order) if order else table).as_numbers(role)
             else:
-                aligned.roles[role] = table if holds == "labels" else table.as_numbers(role)
+                aligned.roles[role] = table if holds_labels(role) else table.as_numbers(role)
 
 
 class _Finder:

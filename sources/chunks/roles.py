@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 class Role(NamedTuple):
     """Opening, aligning, cutting and fingerprinting follow from this, so a new role needs only its line."""
 
-    holds: Literal["targets", "weights", "numbers", "labels"]
+    holds: Literal["targets", "weights", "numbers", "labels", "times"]
     is_remembered: bool = False  # whether a column's name carries over to an accumulator's later updates
     may_be_missing: bool = True  # whether `nan_policy="omit"` drops a row that has no label
     takes_several: bool = False  # whether a list gives several columns, as `role[0]`, `role[1]` and so on
@@ -28,6 +28,8 @@ ROLES = _Roles(
         "fweights": Role("weights", is_remembered=True),
         "aweights": Role("weights", is_remembered=True),
         "by": Role("labels", may_be_missing=False),  # no group could count the row as omitted
+        "on": Role("times", is_remembered=True),
+        "offset": Role("numbers"),
         "covariates": Role("numbers"),
         "endog": Role("numbers"),
         "instruments": Role("numbers"),
@@ -41,4 +43,4 @@ WEIGHTS = ("fweights", "aweights")
 
 
 def holds_labels(role: str) -> bool:
-    return role != DATA and ROLES[role].holds == "labels"
+    return role != DATA and ROLES[role].holds in ("labels", "times")

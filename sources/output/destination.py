@@ -27,9 +27,10 @@ class Inputs(NamedTuple):
 
 
 class Spill(NamedTuple):
-    """An `out` that has room for all but the last row of each result. Those are gathered in `last`."""
+    """An `out` that has room for all but the last few `rows` of each result. Those are gathered in `last`."""
 
     out: Any
+    rows: int
     last: list[NDArray[np.float64]]
 
 
@@ -49,7 +50,7 @@ class Output:
         self.length = None if rows is None else -(-rows // every)
         self._stored, self._spill = shape, None
         if type(out) is Spill:
-            out, self._stored, self._spill = out.out, (shape[0] - 1, *shape[1:]), out.last
+            out, self._stored, self._spill = out.out, (shape[0] - out.rows, *shape[1:]), out
         self.out, self._is_draft = out, False
         self.array: Any = None
         if isinstance(out, (str, os.PathLike)):
@@ -145,10 +146,10 @@ class Output:
             raise ValueError(f"out has shape {out.shape}, but the result has {wanted}")
 
 
-def _without_last(parts: Iterable[NDArray[np.float64]], last: list[Any]) -> Iterator[NDArray[np.float64]]:
+def _without_last(parts: Iterable[NDArray[np.float64]], spill: Spill) -> Iterator[NDArray[np.float64]]:
     for part in parts:
-        last.append(part[:, -1].copy())
-        yield np.ascontiguousarray(part[:, :-1])
+        spill.last.append(part[:, -spill.rows :].copy())
+        yield np.ascontiguousarray(part[:, : -spill.rows])
 
 
 def _file_of(array: Any) -> str | None:

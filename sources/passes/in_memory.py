@@ -12,7 +12,7 @@ from chanford.sources.arguments.aligned import LEAST_ROWS, MOST_VALUES, Aligned,
 from chanford.sources.chunks.chunk import Chunk, can_read_devices, can_read_sparse, reading_as, reads_sparse
 from chanford.sources.chunks.fingerprints import Fingerprint
 from chanford.sources.output.destination import Inputs, Output
-from chanford.sources.passes.source import Part, Parts, Reduction, Source
+from chanford.sources.passes.source import Part, Parts, Reduction, Scanning, Source
 from chanford.sources.system.progress import Progress
 from chanford.sources.system.threads import map_in_order, thread_count
 
@@ -62,13 +62,12 @@ class LocalSource(Source):
             function(chunk, part := output.part(chunk.offset, chunk.rows))
             return part
 
-        return self._fill(output, reading_as(fill, function), in_turn=False)
+        return self._fill(output, reading_as(fill, function), _UNMERGED_ROWS, in_turn=False)
 
-    def _scan(
-        self, step: Callable[..., Any], carry: Any, shape: tuple[int, ...], out: Any, every: int, advice: str
-    ) -> Any:
+    def _scan(self, scanning: Scanning, out: Any) -> Any:
+        step, carry, shape, every, advice, least_rows = scanning
         output = self._output(out, shape, every, advice)
-        if output.direct and (chunk := self._only_chunk(LEAST_ROWS, self.options.threads)):
+        if output.direct and (chunk := self._only_chunk(least_rows, self.options.threads)):
             step(carry, chunk, output.array)
             return output.result()
 
@@ -77,7 +76,7 @@ class LocalSource(Source):
             carry = step(carry, chunk, part := output.part(chunk.offset, chunk.rows))
             return part
 
-        return self._fill(output, fill, in_turn=True)
+        return self._fill(output, fill, least_rows, in_turn=True)
 
     def _only_chunk(self, least_rows: int, threads: int | None) -> Chunk | None:
         """All the rows, if they make one chunk. That spares a small call the machinery of `_run`."""
@@ -95,8 +94,7 @@ class LocalSource(Source):
             self.history.record([Fingerprint.of(chunk, 0)], ordered=True)
         return chunk
 
-    def _fill(self, output: Output, fill: Callable[[Chunk], Part], in_turn: bool) -> Any:
-        least_rows = LEAST_ROWS if in_turn else _UNMERGED_ROWS
+    def _fill(self, output: Output, fill: Callable[[Chunk], Part], least_rows: int, in_turn: bool) -> Any:
         most_rows = None if output.direct else _rows_in_part(output.shape) * output.every
         with contextlib.closing(self._run(fill, least_rows, most_rows, in_turn)) as parts:
             return output.gather(parts)

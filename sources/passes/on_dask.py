@@ -25,7 +25,7 @@ from chanford.sources.columns.pandas_results import with_index
 from chanford.sources.columns.schema import Name
 from chanford.sources.output.destination import Inputs
 from chanford.sources.passes.dask_partitions import Partitions, in_memory, sample_of
-from chanford.sources.passes.source import Part, Parts, Reduction, Source, nothing
+from chanford.sources.passes.source import Part, Parts, Reduction, Scanning, Source, nothing
 from chanford.sources.streams.dask_graphs import is_frame
 from chanford.sources.system.progress import Progress, is_watched
 from chanford.sources.system.threads import thread_count
@@ -119,9 +119,8 @@ class DaskSource(Source):
         self._count()
         return self._output(out, shape).gather(self._parts(function, shape), foreign=True)
 
-    def _scan(
-        self, step: Callable[..., Any], carry: Any, shape: tuple[int, ...], out: Any, every: int, advice: str
-    ) -> Any:
+    def _scan(self, scanning: Scanning, out: Any) -> Any:
+        step, carry, shape, every, advice, _ = scanning
         self._count()
         fill, skip = functools.partial(_fill, step, shape, every), functools.partial(_skip, step, shape)
 

@@ -39,6 +39,17 @@ class Reduction(NamedTuple):
     ordered: bool = False
 
 
+class Scanning(NamedTuple):
+    """The arguments of `Source.scan`."""
+
+    step: Callable[..., Any]
+    carry: Any
+    shape: tuple[int, ...]
+    every: int
+    advice: str
+    least_rows: int
+
+
 # From a reduction to another, and a function that turns the other's result into its own.
 Wrapper = Callable[[Reduction], tuple[Reduction, Callable[[Any], Any]]]
 
@@ -211,6 +222,7 @@ class Source(ABC):
         out: Any = None,
         every: int = 1,
         advice: str = OUT_ADVICE,
+        least_rows: int = LEAST_ROWS,
     ) -> Any:
         """A result of `shape` for each row whose number is a multiple of `every`, from chunks in turn.
 
@@ -219,7 +231,7 @@ class Source(ABC):
         """
         for transform in reversed(self._transforms):
             step = functools.partial(_scan_pieces, transform, step, every)
-        return self._scan(step, carry, shape, out, every, advice)
+        return self._scan(Scanning(step, carry, shape, every, advice, least_rows), out)
 
     def write(self, function: Callable[[Chunk, Any], object], names: Sequence[Name], path: Path) -> None:
         """Like `map`, with any kept columns and one for each name, into a .parquet, .csv or .npy file."""
@@ -269,9 +281,7 @@ class Source(ABC):
     ) -> Any: ...
 
     @abstractmethod
-    def _scan(
-        self, step: Callable[..., Any], carry: Any, shape: tuple[int, ...], out: Any, every: int, advice: str
-    ) -> Any: ...
+    def _scan(self, scanning: Scanning, out: Any) -> Any: ...
 
     @abstractmethod
     def _parts(self, function: Callable[[Chunk, Any], object], shape: tuple[int, ...]) -> Parts:

@@ -156,6 +156,11 @@ class ArrowStore(Store):
             return super().labels(start, stop, column)
         return self._part(start, stop).to_numpy(zero_copy_only=False)
 
+    def times(self, start: int, stop: int, column: int) -> NDArray[Any]:
+        if pa.types.is_integer(self.array.type) or pa.types.is_floating(self.array.type):
+            return self._part(start, stop).to_numpy(zero_copy_only=False)
+        return self.labels(start, stop, column)
+
     def _part(self, start: int, stop: int) -> Any:
         part = self.array.slice(start, stop - start)
         return part.chunk(0) if part.num_chunks == 1 else part.combine_chunks()

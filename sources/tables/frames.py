@@ -42,6 +42,9 @@ class Store:
     def keys(self, start: int, stop: int, column: int) -> NDArray[Any]:
         return self.categorical(start, stop, column).keys()
 
+    def times(self, start: int, stop: int, column: int) -> NDArray[Any]:
+        return self.labels(start, stop, column)
+
 
 class ArrayStore(Store):
     """Numbers that NumPy can view as they are."""
@@ -204,6 +207,10 @@ class FrameTable(Table):
     def keys(self, start: int, stop: int) -> NDArray[Any]:
         store, column = self.places[0]
         return store.keys(self.first + start, self.first + stop, column)
+
+    def times(self, start: int, stop: int) -> NDArray[Any]:
+        store, column = self.places[0]
+        return store.times(self.first + start, self.first + stop, column)
 
     def holds(self, column: int) -> str:
         return self.places[column][0].holds

@@ -83,6 +83,13 @@ class _Extension(Store):
         codes, levels = self.array[start:stop].factorize()
         return Categorical(codes, comparable(levels.to_numpy()))
 
+    def times(self, start: int, stop: int, column: int) -> NDArray[Any]:
+        part = self.array[start:stop]
+        part = part.to_timestamp() if isinstance(part.dtype, pd.PeriodDtype) else part
+        if part.dtype.kind not in "mM":
+            return self.labels(start, stop, column)
+        return part.to_numpy(f"{part.dtype.kind}8[{part.unit}]")
+
 
 class _Objects(_Extension):
     """Python objects. The first that is not null tells what the column holds."""

@@ -83,3 +83,8 @@ class _PolarsStore(Store):
             codes, levels = part.rank("dense").cast(pl.Int64) - 1, part.drop_nulls().unique().sort()
         zone = getattr(part.dtype, "time_zone", None)
         return Categorical(codes.fill_null(-1).to_numpy(), comparable(levels.to_numpy()), declared, zone)
+
+    def times(self, start: int, stop: int, column: int) -> NDArray[Any]:
+        if self._plain or self.series.dtype in (pl.Datetime, pl.Date, pl.Duration):
+            return self.series.slice(start, stop - start).to_numpy()
+        return self.labels(start, stop, column)

@@ -54,6 +54,10 @@ class Table(ABC):
     def keys(self, start: int, stop: int) -> NDArray[Any]:
         return checked_keys(self.labels(start, stop))
 
+    def times(self, start: int, stop: int) -> NDArray[Any]:
+        """`labels`, with dates in NumPy's dtype and in UTC if that is quicker."""
+        return self.labels(start, stop)
+
     def holds(self, column: int) -> str:
         return NUMBERS
 
