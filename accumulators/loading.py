@@ -3,7 +3,8 @@
 import os
 from typing import Any
 
-from chanford.accumulators.covariance.accumulators import Covariance, Variance
+from chanford.accumulators.core.mergeable import from_entries
+from chanford.accumulators.covariance.accumulators import Covariance, PairwiseCovariance, Variance
 from chanford.accumulators.covariance.higher import HigherMoments
 from chanford.accumulators.grouped.accumulators import GroupedCovariance, GroupedRegression, GroupedVariance
 from chanford.accumulators.regression.leverage import Leverage
@@ -20,6 +21,7 @@ _KINDS: dict[str, Any] = {
         Variance,
         HigherMoments,
         Covariance,
+        PairwiseCovariance,
         Regression,
         Leverage,
         GroupedVariance,
@@ -42,7 +44,9 @@ def load(path: Path) -> Any:
     """
     name = os.fspath(path)
     try:
-        return _from_fields(migrated(*read_tree(name)))
+        fields = migrated(*read_tree(name))
+        (loaded := _from_fields(fields)).metadata = dict(from_entries(fields["metadata"]))
+        return loaded
     except UnreadableError as error:
         raise ValueError(f"{name} {error}") from None
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:

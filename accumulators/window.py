@@ -107,10 +107,11 @@ class Window[A: Accumulator[Any]](Mergeable):
             "blank": blank,
             "old": [*_updates(old)],
             "new": [*_updates(new)][::-1],
+            "metadata": self.metadata,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.updates, self._locks = state["updates"], {}
+        self.updates, self._locks, self.metadata = state["updates"], {}, state.get("metadata", {})
         self._queue = _Queue(state["blank"], state["blank"], _stack_old(state["old"][::-1]))
         self._push(state["new"])
 

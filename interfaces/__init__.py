@@ -5,7 +5,7 @@ from typing import Any
 
 import lazy_loader
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # __init__.pyi lists the names. They load on first use, so a program pays only for the features that it calls.
 _load, _, _NAMES = lazy_loader.attach_stub(__name__, __file__)

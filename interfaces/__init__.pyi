@@ -37,6 +37,7 @@ from .models.least_squares.each import ols_each as ols_each
 from .models.least_squares.instruments import iv as iv
 from .models.least_squares.ols import leverage as leverage
 from .models.least_squares.ols import ols as ols
+from .models.nearest import nearest_psd as nearest_psd
 from .models.pca import pca as pca
 from .models.robust.fit import RobustFit as RobustFit
 from .models.robust.huber import huber as huber

@@ -15,6 +15,7 @@ if __name__ != "chanford.kernels":
     raise ImportError("import this package as chanford.kernels, after installing the project")
 
 __all__ = [  # noqa: F405
+    "age_state",
     "clear_state",
     "merge_covariance",
     "merge_regression",

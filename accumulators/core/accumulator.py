@@ -2,23 +2,19 @@
 
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chanford.accumulators.core.checks import as_number, check_halflife, targets_of
-from chanford.accumulators.core.forgetting import STOPPED, Clock, Faded, Fading
+from chanford.accumulators.core.forgetting import STOPPED, Clock, Faded, Fading, follow
 from chanford.accumulators.core.mergeable import Mergeable
 from chanford.accumulators.core.omissions import Omissions
+from chanford.accumulators.core.saved_clock import clock_from_fields, clock_to_fields
 from chanford.accumulators.core.summary import NO_ROWS, Summary
-from chanford.accumulators.saving.fields import (
-    Fields,
-    checked_floats,
-    require_that,
-    schema_from_fields,
-    schema_to_fields,
-)
+from chanford.accumulators.saving.fields import Fields, require_that, schema_from_fields, schema_to_fields
 from chanford.kernels.jit import Floats
 from chanford.sources import (
     Data,
@@ -32,8 +28,10 @@ from chanford.sources import (
     open_source,
 )
 from chanford.sources.chunks.roles import ROLES
+from chanford.sources.columns.times import Duration, Length, is_duration, times_for
 
 _ONE_ROW = np.ones(1)
+_MIXED_CLOCKS = "some rows have times and some have none: give on= to every update, or to none"
 
 
 class Held[S: Summary](NamedTuple):
@@ -53,9 +51,11 @@ class Accumulator[S: Summary](Mergeable):
     _expected = Expected()
     _saved_settings: tuple[str, ...] = ("nan_policy", "halflife")  # arguments of the constructor
 
-    def __init__(self, nan_policy: NanPolicy = "raise", *, halflife: float | None = None) -> None:
+    def __init__(self, nan_policy: NanPolicy = "raise", *, halflife: Length | None = None) -> None:
         check_nan_policy(nan_policy)
-        self.nan_policy = nan_policy
+        self.nan_policy: str = nan_policy
+        self._has_unit = is_duration(halflife)  # then `halflife` is in seconds
+        halflife = float(Duration.of(halflife, "halflife").length) if self._has_unit else halflife
         self.halflife = None if halflife is None else check_halflife(halflife)
         self._held: Held[S] | None = None
         self._clock = STOPPED
@@ -91,10 +91,11 @@ class Accumulator[S: Summary](Mergeable):
     def merge(self, other: Self) -> Self:
         """Add the rows of `other`, which is left as it is, by Chan's combine. Returns this accumulator.
 
-        With a halflife, the rows of `other` come after ours.
+        With a halflife, the rows of `other` come after ours, unless all have times.
         """
         self._check_alike(other)
-        held, clock, references = other._held, other._clock, other._references
+        with other._lock:
+            held, clock, references = other._held, other._clock, other._references
         if held:
             self._absorb(held, clock=clock, references=references)
         return self
@@ -104,19 +105,23 @@ class Accumulator[S: Summary](Mergeable):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _locks={})
-        self._clock = self._clock._replace(span=np.array(self._clock.span))
+        self._clock = self._clock.copy()._replace(span=np.array(self._clock.span))
         if self._held and not self._held.summary.states.flags.carray:  # as from a read-only buffer
             self._held = self._held._replace(summary=self._held.summary.copy())
 
     def __repr__(self) -> str:
         details = [f"{name}={value!r}" for name, value in self._settings().items()]
-        details += [f"halflife={self.halflife:g}"] if self.halflife else []
+        details += [f"halflife={self._shown_halflife}"] if self.halflife else []
         if held := self._held:
             rows, width = held.summary.counts.max(), held.schema.width
             details.insert(
                 0, f"{rows:,.15g} row{'s' * int(rows != 1)} x {width:,} column{'s' * (width != 1)}"
             )
         return f"<{type(self).__name__}: {', '.join(details if held else ['empty', *details])}>"
+
+    @property
+    def _shown_halflife(self) -> str:
+        return f"{self.halflife:.15g}{'s' * self._has_unit}" if self.halflife else "None"
 
     def _settings(self) -> dict[str, Any]:
         """What must be equal for two accumulators to merge."""
@@ -125,8 +130,10 @@ class Accumulator[S: Summary](Mergeable):
     def _check_alike(self, other: Self) -> None:
         if type(other) is not type(self):
             raise TypeError(f"cannot combine a {type(self).__name__} with a {type(other).__name__}")
-        if other.halflife != self.halflife:
-            raise ValueError(f"cannot combine halflife={self.halflife} with halflife={other.halflife}")
+        if (other.halflife, other._has_unit) != (self.halflife, self._has_unit):
+            raise ValueError(
+                f"cannot combine halflife={self._shown_halflife} with halflife={other._shown_halflife}"
+            )
         for name, value in self._settings().items():
             if (theirs := other._settings()[name]) != value:
                 raise ValueError(f"cannot combine {name}={value!r} with {name}={theirs!r}")
@@ -152,6 +159,14 @@ class Accumulator[S: Summary](Mergeable):
             twin._held, twin._clock = held._replace(summary=held.summary.emptied()), STOPPED
         return twin
 
+    def _times(self, X: Data, on: Data, elapsed: Length | None) -> Data:
+        """What to open as `on`."""
+        if on is not None and (self.halflife is None or elapsed is not None):
+            raise ValueError("on= needs a halflife, and takes the place of elapsed=")
+        return times_for(
+            X, on, self._has_unit and elapsed is None and "on" not in self._references, "halflife"
+        )
+
     def _open(self, X: Data, options: Options, **roles: Data) -> Source:
         """New rows, with the columns and the named roles of the earlier ones."""
         expected = self._expected._replace(ordered=True) if self.halflife else self._expected
@@ -159,19 +174,22 @@ class Accumulator[S: Summary](Mergeable):
             expected = expected._replace(like=held.schema, remembered=self._references)
         return open_source(X, options, expected, **roles)
 
-    def _add(self, source: Source, elapsed: float | None = None) -> Self:
-        """Rows are one unit of time apart, or all come after `elapsed`."""
+    def _add(self, source: Source, elapsed: Length | None = None) -> Self:
+        """Rows have times, or are one unit of time apart, or all come after `elapsed`."""
+        if elapsed is not None and "on" in source.roles:
+            raise ValueError(_MIXED_CLOCKS)
         omissions, targets = (
             Omissions(source),
             targets_of(source, "by" not in source.roles) if self._expected.y else None,
         )
         if elapsed is not None:
             span, summary = self._check_elapsed(elapsed), self._summarise(omissions.source)
-            clock = Clock(span, Faded.of_fresh(summary) if targets else Faded())
+            clock = Clock(span, Faded.of_fresh(summary), summary.copy()) if targets else Clock(span)
         elif self.halflife is None:
             clock, summary = STOPPED, self._summarise(omissions.source)
         else:
-            fading = Fading(self.halflife, counts=targets is not None)
+            latest = times[1] if (times := self._clock.times) else None
+            fading = Fading(Duration(Fraction(self.halflife), self._has_unit), targets is not None, latest)
             summary, clock = self._summarise(fading.apply(omissions.source)), fading.clock
         if self._omits_rows and not self._has_warned:  # first, since a warning may be set to raise
             self._has_warned = omissions.warn_if_most(summary)
@@ -188,8 +206,8 @@ class Accumulator[S: Summary](Mergeable):
         return {
             **super()._to_fields(),
             **{setting: getattr(twin, setting) for setting in self._saved_settings},
-            "span": twin._clock.span,
-            "faded": list(twin._clock.faded),
+            "dated": twin._has_unit,
+            **clock_to_fields(twin._clock),
             "references": twin._references,
             "columns": held and schema_to_fields(held.schema),
             "targets": held and schema_to_fields(held.targets),
@@ -199,6 +217,7 @@ class Accumulator[S: Summary](Mergeable):
     @classmethod
     def _from_fields(cls, fields: Fields) -> Self:
         self = cls(**{setting: fields[setting] for setting in cls._saved_settings})
+        self._has_unit = bool(fields["dated"] and self.halflife)
         if fields["summary"] is None:
             return self
         schema = schema_from_fields(fields["columns"])
@@ -208,12 +227,11 @@ class Accumulator[S: Summary](Mergeable):
         summary = cls._summary_from(
             fields["summary"], schema, schema.width + (targets.width if targets else 0)
         )
-        span = checked_floats(fields["span"], 1 if len(fields["span"]) == 1 else len(summary.states))
-        faded = Faded(*checked_floats(np.array(fields["faded"], float), 3).tolist())
+        clock = clock_from_fields(fields, summary, is_fit=bool(targets and self.halflife))
         require_that(
             all(ROLES[role].is_remembered for role, _ in fields["references"].items()), "a role is unknown"
         )
-        self._held, self._clock = Held(summary, schema, targets), Clock(span, faded)
+        self._held, self._clock = Held(summary, schema, targets), clock
         self._references = fields["references"]
         return self
 
@@ -222,9 +240,15 @@ class Accumulator[S: Summary](Mergeable):
         """`width` counts the targets too."""
         raise NotImplementedError
 
-    def _check_elapsed(self, elapsed: float) -> Floats:
+    def _check_elapsed(self, elapsed: Length) -> Floats:
         if self.halflife is None:
             raise ValueError(f"elapsed= needs a halflife, as in {type(self).__name__}(halflife=250)")
+        if is_duration(elapsed) != self._has_unit:
+            raise TypeError(
+                f"elapsed must be {'a duration' if self._has_unit else 'a plain number'}, as the halflife is"
+            )
+        if self._has_unit:
+            return np.array([float(Duration.of(elapsed, "elapsed").length)])
         if not 0 <= (span := as_number(elapsed, "elapsed")) < math.inf:
             raise ValueError(f"elapsed must be a finite number, at least 0; got {elapsed}")
         return np.array([span])
@@ -247,18 +271,27 @@ class Accumulator[S: Summary](Mergeable):
                 order = [*(order or range(width)), *(width + k for k in targets)]
             ours, theirs = old.summary, new.summary.take(order) if order else new.summary
             if self.halflife:
-                ours, span = ours.copy(), clock.span[order] if order and len(clock.span) > 1 else clock.span
-                clock = self._clock.followed_by(
-                    clock, ours.age_before(theirs, span, self.halflife), self.halflife
+                if (
+                    bool(clock.times) != bool(self._clock.times)
+                    and (ours if clock.times else theirs).counts.any()
+                ):
+                    raise ValueError(_MIXED_CLOCKS)
+                span = clock.span[order] if order and len(clock.span) > 1 else clock.span
+                clock = clock._replace(
+                    span=span, twin=clock.twin.take(order) if order and clock.twin else clock.twin
                 )
+                earlier = ours.copy(), self._clock.copy()
+                summary, clock = follow(lambda a, b: a.absorb(b), self.halflife, earlier, (theirs, clock))
+            else:
+                summary = combine(ours, theirs)
             schema, y = _named(old.schema, new.schema), old.targets
             y = _named(y, new.targets) if y and new.targets else y
             references = self._references | references if references else self._references
-            held = Held(combine(ours, theirs), schema, y)
+            held = Held(summary, schema, y)
             self._held, self._clock, self._references = held, clock, references
 
     def _step(
-        self, held: Held[S], row: Floats, fweight: float, aweight: float, elapsed: float | None
+        self, held: Held[S], row: Floats, fweight: float, aweight: float, elapsed: Length | None
     ) -> bool:
         """Try Welford's step on `held`. If it returns False, `update` has to take or refuse the row."""
         span = _ONE_ROW if elapsed is None else self._check_elapsed(elapsed)
@@ -267,9 +300,10 @@ class Accumulator[S: Summary](Mergeable):
                 return False
             summary, clock = held.summary.copy(), self._clock
             if self.halflife:
+                if clock.times or (self._has_unit and elapsed is None):
+                    return False
                 summary.age(span, self.halflife)
-                own = Faded(fweight, fweight, fweight * math.log(aweight)) if held.targets else Faded()
-                clock = clock.followed_by(Clock(span, own), span, self.halflife)
+                clock = clock.copy().aged(span, self.halflife).with_row(row, fweight, aweight)
             if not summary.step(row, fweight, aweight):
                 return False
             held = tuple.__new__(Held, (summary, held.schema, held.targets))  # twice as fast as Held(...)

@@ -11,6 +11,7 @@ from chanford.kernels.blocks.layout import BFLOAT16
 from chanford.sources import Chunk, Options, Schema, Source, open_source
 from chanford.sources.chunks.chunk import as_floats
 from chanford.sources.chunks.roles import WEIGHTS
+from chanford.sources.columns.times import Length
 
 _LEAST_WIDTH = 96  # below which the copy costs more than it saves
 _LEAST_ROWS, _MOST_VALUES = 4096, 1 << 25
@@ -58,8 +59,9 @@ class Buffered[S: Summary](Accumulator[S]):
     def _peek(self) -> Held[S] | None:
         return self._summarised
 
-    def _add(self, source: Source, elapsed: float | None = None) -> Self:
-        if source.width >= _LEAST_WIDTH and elapsed is None and not source.categorical_names:
+    def _add(self, source: Source, elapsed: Length | None = None) -> Self:
+        is_timed = elapsed is not None or "on" in source.roles or self._clock.times
+        if source.width >= _LEAST_WIDTH and not (is_timed or source.categorical_names):
             capacity = min(
                 max(self._rows_per_column * source.width, _LEAST_ROWS), _MOST_VALUES // source.width
             )

@@ -1,7 +1,10 @@
-"""Passes in which each row's precision halves with every `halflife` rows that follow it."""
+"""Passes in which each row's precision halves with every `halflife` of rows, or of time, that follows it."""
 
 import functools
-from collections.abc import Callable
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +14,7 @@ from chanford.kernels.states.forgetting import MOST_HALVINGS
 from chanford.sources import Chunk, Source
 from chanford.sources.chunks.chunk import as_floats, can_read_sparse, reads_sparse
 from chanford.sources.chunks.selection import dense_pieces, pieces, present_rows, select_rows
+from chanford.sources.columns.times import Duration, between, common_dtype, going_backwards
 from chanford.sources.passes.source import Reduction
 
 
@@ -28,85 +32,165 @@ class Faded(NamedTuple):
 
 
 class Clock(NamedTuple):
-    """What a halflife adds to a summary. Only a fit needs `faded`."""
+    """What a halflife adds to a summary. Only a fit needs `faded` and `twin`."""
 
     span: Floats  # the time that the rows cover: for all states, or for each
     faded: Faded = Faded()
+    twin: Any = None  # the same summary with the factors d squared, for standard errors
+    times: tuple[Any, Any] | None = None  # of the first row and the last, if rows have them
 
-    def followed_by(self, later: "Clock", passed: Floats, halflife: float) -> "Clock":
-        """The clock of both, once the earlier rows have aged by the time that `passed`."""
-        if not self.faded.rows:
-            return Clock(self.span + passed, later.faded)
-        decay, (rows, squares, logs) = 0.5 ** (float(passed[0]) / halflife), later.faded
-        ours = self.faded
-        faded = Faded(
-            decay * ours.rows + rows, decay**2 * ours.squares + squares, decay * ours.log_precision + logs
+    def copy(self) -> "Clock":
+        return self if self.twin is None else self._replace(twin=self.twin.copy())
+
+    def aged(self, passed: Floats, halflife: float) -> "Clock":
+        """The clock after so much time with no rows. The twin ages in place."""
+        if self.twin is None:
+            return self._replace(span=self.span + passed)
+        self.twin.age(passed, halflife / 2)
+        decay, (rows, squares, logs) = 0.5 ** (float(passed[0]) / halflife), self.faded
+        return Clock(
+            self.span + passed, Faded(decay * rows, decay**2 * squares, decay * logs), self.twin, self.times
         )
-        return Clock(self.span + passed, faded)
+
+    def with_row(self, row: Floats, frequency: float, precision: float) -> "Clock":
+        """The twin takes it in place."""
+        if self.twin is None:
+            return self
+        self.twin.step(row, frequency, precision)
+        rows, squares, logs = self.faded
+        faded = Faded(rows + frequency, squares + frequency, logs + frequency * math.log(precision))
+        return Clock(self.span, faded, self.twin)
 
 
 STOPPED = Clock(np.zeros(1))
+
+type Stretch = tuple[Any, Clock]  # a summary as of its last row
+
+
+def follow(merge: Callable[[Any, Any], Any], halflife: float, earlier: Stretch, later: Stretch) -> Stretch:
+    """The stretch of both, which uses up the first. If they have times, those may overlap."""
+    (ours, clock), (theirs, after) = earlier, later
+    span, least, times = after.span, np.zeros(1), clock.times or after.times
+    if clock.times and after.times:
+        common_dtype(clock.times[1].dtype, after.times[0].dtype)
+        times = min(clock.times[0], after.times[0]), max(clock.times[1], after.times[1])
+        if (gap := between(clock.times[1], after.times[0])) >= 0:
+            span = span + min(gap, MOST_HALVINGS * halflife)
+        else:
+            span = between(clock.times[1], times[1])[None]
+            passed = (theirs := theirs.copy()).age_before(
+                ours, between(after.times[1], times[1])[None], halflife
+            )
+            least = (after := after.copy().aged(passed, halflife)).span
+    clock = clock.aged(ours.age_before(theirs, span, halflife), halflife)
+    twin = (
+        after.copy().twin
+        if clock.twin is None
+        else clock.twin
+        if after.twin is None
+        else merge(clock.twin, after.twin)
+    )
+    faded = Faded(*map(operator.add, clock.faded, after.faded))
+    return merge(ours, theirs), Clock(np.maximum(clock.span, least), faded, twin, times)
 
 
 class Fading:
     """Makes a source's `reduce` forget, so that no statistic needs a pass of its own for that."""
 
-    def __init__(self, halflife: float, counts: bool) -> None:
-        """`counts` asks for `Clock.faded`."""
-        self._halflife, self._counts = halflife, counts
+    def __init__(self, halflife: Duration, is_fit: bool, latest: Any) -> None:
+        """No row may be earlier than the `latest` time, unless that is None."""
+        self._halflife, self._is_fit, self._latest = halflife, is_fit, latest
         self.clock = STOPPED  # that of the last pass
 
     def apply(self, source: Source) -> Source:
-        fading = source.wrapped(self._wrap)
+        fading = source.wrapped(functools.partial(self._wrap, "on" in source.roles))
         fading.roles = {*source.roles, "aweights"}
         return fading
 
-    def _wrap(self, own: Reduction) -> tuple[Reduction, Callable[[Any], Any]]:
-        follow = functools.partial(_follow, own.merge, self._halflife)
-        fade = functools.partial(_summarise_fading, own.summarise, follow, self._halflife, self._counts)
-        if can_read_sparse(own.summarise) and not self._counts:
+    def _wrap(self, is_timed: bool, own: Reduction) -> tuple[Reduction, Callable[[Any], Any]]:
+        join = functools.partial(_join, own.merge, float(self._halflife.length))
+        fade = functools.partial(_summarise_fading, own.summarise, join, self._halflife, self._is_fit)
+        if can_read_sparse(own.summarise) and not self._is_fit:
             fade = reads_sparse(fade)
-        return own._replace(summarise=fade, merge=follow, ordered=True), self._finish
+        numbered = own.numbered or is_timed  # for the row that an error names
+        return own._replace(summarise=fade, merge=join, ordered=True, numbered=numbered), self._finish
 
-    def _finish(self, stretch: "_Stretch") -> Any:
-        summary, self.clock = stretch
+    def _finish(self, run: "_Run") -> Any:
+        _check_order(self._latest, run)
+        summary, self.clock = run.stretch
         return summary
 
 
-type _Stretch = tuple[Any, Clock]  # a summary as of its last row
+class _Run(NamedTuple):
+    stretch: Stretch
+    place: str  # of its first row, if that has a time
 
 
-def _follow(
-    merge: Callable[[Any, Any], Any], halflife: float, earlier: _Stretch, later: _Stretch
-) -> _Stretch:
-    passed = earlier[0].age_before(later[0], later[1].span, halflife)
-    return merge(earlier[0], later[0]), earlier[1].followed_by(later[1], passed, halflife)
+def _check_order(latest: Any, run: _Run) -> None:
+    if latest is not None and (times := run.stretch[1].times):
+        common_dtype(latest.dtype, times[0].dtype)
+        if times[0] < latest:
+            raise going_backwards(run.place, times[0], latest)
+
+
+def _join(merge: Callable[[Any, Any], Any], halflife: float, earlier: _Run, later: _Run) -> _Run:
+    if times := earlier.stretch[1].times:
+        _check_order(times[1], later)
+    return _Run(follow(merge, halflife, earlier.stretch, later.stretch), earlier.place or later.place)
 
 
 def _summarise_fading(
     summarise: Callable[[Chunk], Any],
-    follow: Callable[[_Stretch, _Stretch], _Stretch],
-    halflife: float,
-    counts: bool,
+    join: Callable[[_Run, _Run], _Run],
+    duration: Duration,
+    is_fit: bool,
     chunk: Chunk,
-) -> _Stretch:
-    length = int(min(MOST_HALVINGS * halflife + 1, chunk.rows or 1))
-    decays = np.exp2(np.arange(1.0 - length, 1.0) / halflife)[:, None]
-
-    def stretch(start: int) -> _Stretch:
-        run = select_rows(chunk, slice(start, start + length))
-        given, latest = run.aweights, decays[length - run.rows :]
+) -> _Run:
+    def weighed(run: Chunk, decays: Floats) -> Any:
+        given = 1.0 if run.aweights is None else as_floats(run.aweights)
         try:
-            summary = summarise(
-                run.with_roles(aweights=latest if given is None else latest * as_floats(given))
-            )
+            return summarise(run.with_roles(aweights=decays[:, None] * given, on=None))
         except ValueError:
             for _, piece in dense_pieces(run) if run.is_sparse else pieces(run):
                 piece.check()  # so that the message quotes the caller's own weight
             raise
-        return summary, Clock(np.array([float(run.rows)]), _faded(run, latest[:, 0]) if counts else Faded())
 
-    return functools.reduce(follow, map(stretch, range(0, chunk.rows or 1, length)))
+    def summarise_run(run: Chunk, decays: Floats, clock: Clock) -> _Run:
+        summary = weighed(run, decays)
+        if is_fit:
+            clock = clock._replace(faded=_faded(run, decays), twin=weighed(run, decays**2))
+        return _Run((summary, clock), run.place(0) if clock.times else "")
+
+    runs = _timed_runs if "on" in chunk.roles else _counted_runs
+    return functools.reduce(join, itertools.starmap(summarise_run, runs(chunk, duration)))
+
+
+def _counted_runs(chunk: Chunk, duration: Duration) -> Iterator[tuple[Chunk, Floats, Clock]]:
+    """Runs of rows that are short enough to be summarised together, and the factors d as of their ends."""
+    halflife = float(duration.length)
+    length = int(min(MOST_HALVINGS * halflife + 1, chunk.rows or 1))
+    decays = np.exp2(np.arange(1.0 - length, 1.0) / halflife)
+    for start in range(0, chunk.rows or 1, length):
+        run = select_rows(chunk, slice(start, start + length))
+        yield run, decays[length - run.rows :], Clock(np.array([float(run.rows)]))
+
+
+def _timed_runs(chunk: Chunk, duration: Duration) -> Iterator[tuple[Chunk, Floats, Clock]]:
+    if not chunk.rows:
+        yield chunk, np.empty(0), STOPPED
+        return
+    times, halflife, start = chunk.roles["on"], float(duration.length), 0
+    duration.in_unit_of(times.dtype, "halflife")
+    if (falls := times[1:] < times[:-1]).any():
+        row = int(falls.argmax()) + 1
+        raise going_backwards(chunk.place(row), times[row], times[row - 1])
+    elapsed = between(times[0], times)
+    while start < chunk.rows:
+        stop = int(elapsed.searchsorted(elapsed[start] + MOST_HALVINGS * halflife, "right"))
+        ages = between(times[start:stop], times[stop - 1])
+        clock = Clock(ages[:1].copy(), times=(times[start], times[stop - 1]))
+        yield select_rows(chunk, slice(start, stop)), np.exp2(ages / -halflife), clock
+        start = stop
 
 
 def _faded(chunk: Chunk, decays: Floats) -> Faded:

@@ -1,7 +1,9 @@
 """Copying, saving and `+`, which accumulators and windows share."""
 
+import functools
 import os
 import threading
+from collections.abc import Mapping
 from typing import Any, Self
 
 from chanford.accumulators.core.hints import Hinted
@@ -25,6 +27,11 @@ class Mergeable(Hinted):
 
     _locks: dict[int, Any]
 
+    @functools.cached_property
+    def metadata(self) -> dict[Any, Any]:
+        """Your own notes, such as the last day held. They are saved, and a merge keeps ours."""
+        return {}
+
     @property
     def _lock(self) -> Any:
         """One for each process. A forked child would otherwise wait for ever for a thread that it lacks."""
@@ -37,12 +44,19 @@ class Mergeable(Hinted):
         """An independent copy with the same rows."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _locks={})
+        if "metadata" in vars(self):
+            twin.metadata = dict(self.metadata)
         return twin
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the state to `path`, atomically, for `cf.load` to read back bit for bit."""
+    def save(self, path: str | os.PathLike[str], metadata: Mapping[Any, Any] | None = None) -> None:
+        """Write the state to `path`, atomically, for `cf.load` to read back bit for bit.
 
-        write_tree(self._to_fields(), path)
+        `metadata` replaces the notes in `.metadata`: text, numbers, dates and lists or dicts of those.
+        """
+        if not isinstance(notes := self.metadata if metadata is None else metadata, Mapping):
+            raise TypeError(f"metadata must be a dict; got {metadata!r:.60}")
+        write_tree({**self._to_fields(), "metadata": _as_entries(notes)}, path)
+        self.metadata = dict(notes)
 
     def _to_fields(self) -> Fields:
         """What a state file holds, as docs/file-format.md lists."""
@@ -58,3 +72,16 @@ class Mergeable(Hinted):
 
     def __radd__(self, zero: int) -> Self:
         return self.copy() if isinstance(zero, int) and zero == 0 else NotImplemented  # for sum()
+
+
+def _as_entries(value: Any) -> Any:
+    """Notes with each dict as {"entries": its pairs}, since its keys may be any value, or look like tags."""
+    if isinstance(value, Mapping):
+        return {"entries": [[key, _as_entries(each)] for key, each in value.items()]}
+    return type(value)(map(_as_entries, value)) if type(value) in (list, tuple) else value
+
+
+def from_entries(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: from_entries(each) for key, each in value["entries"]}
+    return type(value)(map(from_entries, value)) if type(value) in (list, tuple) else value

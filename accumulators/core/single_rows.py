@@ -90,3 +90,8 @@ def as_column(weight: Any, row: Any, remembered: Any, argument: str) -> Any:
     if weight is None or (isinstance(weight, str) and hasattr(row, "keys")):
         return weight
     return None if (value := as_number(weight, argument)) == 1 and remembered is None else [value]
+
+
+def as_time(on: Any, row: Any) -> Any:
+    """A row's time as `update` takes it. Text names an entry of a mapping, if there is one."""
+    return on if on is None or (isinstance(on, str) and hasattr(row, "keys") and on in row) else [on]

@@ -1,7 +1,7 @@
 """`Variance` and `Covariance`."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from chanford.accumulators.core.buffered import Buffered
 from chanford.accumulators.core.checks import as_number, check_ddof, require_table
 from chanford.accumulators.covariance.matrix_methods import Geometry
 from chanford.accumulators.covariance.moments import Moments
+from chanford.accumulators.covariance.pair_state import Pairwise
 from chanford.accumulators.covariance.passes import (
     check_arithmetic,
     summarise_covariance,
@@ -20,8 +21,9 @@ from chanford.accumulators.covariance.removal import without
 from chanford.accumulators.covariance.updates import ColumnAccumulator, MomentAccumulator
 from chanford.accumulators.saving.fields import Fields
 from chanford.kernels.jit import Matrix
-from chanford.sources import Axis, Data, Dim, Name, NanPolicy, Options, Schema, Source
+from chanford.sources import Axis, Data, Dim, Name, NanPolicy, Options, Schema, Source, check_nan_policy
 from chanford.sources.columns.schema import as_names
+from chanford.sources.columns.times import Length
 from chanford.sources.tables.arrays import as_real_array
 
 
@@ -140,6 +142,9 @@ class Covariance(_Removable, Geometry, Buffered[Moments]):
 
     With a `halflife`, a row's weight halves over that many later rows. `arithmetic` is as for `cov`.
 
+    With `nan_policy="pairwise"`, each pair of columns uses the rows that have both, and named columns may
+    come and go. `count` then has a value for each column, and `cov` and `corr` take `min_periods`.
+
     >>> import chanford as cf
     >>> a = cf.Covariance().update([[1, 3], [2, 1]])
     >>> b = cf.Covariance().update([[3, 2]])
@@ -150,15 +155,25 @@ class Covariance(_Removable, Geometry, Buffered[Moments]):
 
     _saved_settings = ("nan_policy", "halflife", "arithmetic")
 
+    def __new__(
+        cls, nan_policy: NanPolicy | Literal["pairwise"] = "raise", *more: Any, **options: Any
+    ) -> Self:
+        kind: Any = PairwiseCovariance if cls is Covariance and nan_policy == "pairwise" else cls
+        return super().__new__(kind)
+
     def __init__(
         self,
-        nan_policy: NanPolicy = "raise",
+        nan_policy: NanPolicy | Literal["pairwise"] = "raise",
         *,
-        halflife: float | None = None,
+        halflife: Length | None = None,
         arithmetic: Arithmetic = "float64",
     ) -> None:
-        super().__init__(nan_policy, halflife=halflife)
-        self.arithmetic = check_arithmetic(arithmetic)
+        super().__init__("omit", halflife=halflife)
+        if check_nan_policy(nan_policy, "pairwise") != isinstance(self, Pairwise):
+            raise ValueError('nan_policy="pairwise" is for Covariance itself, and not for a subclass')
+        if nan_policy == "pairwise" and arithmetic != "float64":
+            raise ValueError(f'nan_policy="pairwise" takes only arithmetic="float64"; got {arithmetic!r}')
+        self.nan_policy, self.arithmetic = nan_policy, check_arithmetic(arithmetic)
 
     @classmethod
     def from_summary(
@@ -171,6 +186,7 @@ class Covariance(_Removable, Geometry, Buffered[Moments]):
         array([[1. , 0.5],
                [0.5, 1. ]])
         """
+        check_nan_policy(nan_policy)
         schema, means = _open_mean(mean)
         matrix = as_real_array(_in_order(cov, schema), "cov").astype(float)
         if len(schema.shape) != 1 or matrix.shape != schema.shape * 2:
@@ -202,6 +218,10 @@ class Covariance(_Removable, Geometry, Buffered[Moments]):
     @staticmethod
     def _summary_from(fields: Fields, schema: Schema, width: int) -> Moments:
         return Moments.from_fields(fields, width)
+
+
+class PairwiseCovariance(Pairwise, Covariance):
+    """`Covariance(nan_policy="pairwise")`."""
 
 
 def _open_mean(mean: Any) -> tuple[Schema, np.ndarray]:

@@ -1,6 +1,7 @@
 """Covariance and correlation in which each pair of columns uses every row that has both."""
 
 import itertools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -36,18 +37,34 @@ class Pairs(NamedTuple):
         return matrix
 
 
-def summarise_pairs(source: Source) -> Pairs:
-    """The pairs among the columns of X and y. The source must omit NaN."""
-    width = source.width
+def reduce_pairs[Result](
+    source: Source, summarise: Callable[[Chunk], Result], merge: Callable[[Result, Result], Result]
+) -> Result:
+    """`source.reduce`, with the chunks and threads that suit a state for each pair."""
+    require_room(source.width)
+    return source.reduce(summarise, merge, 16384, "columns" if source.width > _WIDE else "rows")
+
+
+def require_room(width: int) -> None:
     require_memory(
         16 * scatter.entry_count(width, 0) * pairwise.PAIR_SIZE,
         f"the pairwise covariance of {width:,} columns",
         "Rows are observations: should it be transposed?",
     )
-    summary, rows = source.reduce(_chunk_pairs, _merge, 16384, "columns" if width > _WIDE else "rows")
+
+
+def pair_states(chunk: Chunk) -> Matrix:
+    """A state of two columns for each pair, even if there is only one column."""
+    states = _as_moments(_chunk_pairs(chunk)[0]).states
+    return states if chunk.width > 1 else States.reset(states.take(pairwise.DOUBLED, axis=1), 2)
+
+
+def summarise_pairs(source: Source) -> Pairs:
+    """The pairs among the columns of X and y. The source must omit NaN."""
+    summary, rows = reduce_pairs(source, _chunk_pairs, _merge)
     if not rows:
         raise ValueError(NO_ROWS)
-    return Pairs(_as_moments(summary).states, width)
+    return Pairs(_as_moments(summary).states, source.width)
 
 
 type _Part = tuple[Moments | PairSums, int]  # and its rows

@@ -99,7 +99,7 @@ def estimate_sandwich(
         correction = count / df if cov_type == "HC1" and df > 0 else 1.0 if df > 0 else math.nan
         if clusters := middle.clusters:  # Stata's correction
             correction *= clusters / (clusters - 1) * (count - 1) / (df or 1)
-        whitened = middle.root if middle.is_whitened else _whitened(solution, middle.root)
+        whitened = middle.root if middle.is_whitened else solution.whitened(middle.root)
         roots.append(whitened * (unit * math.sqrt(correction)))
     description = {
         "cluster": f"robust to correlation within {clusters:,} clusters"
@@ -171,11 +171,7 @@ def _row_middle(solution: Solution, residuals: Projection, power: int, source: S
     model = model._replace(projection=residuals if power else residuals._replace(whitener=np.empty((0, 0))))
     summarise = functools.partial(_weigh_rows, model, solution.whitening(), power)
     triangle, blind = source.reduce(summarise, _Rows.absorb, max(4096, 32 * solution.triangle.width))
-    p = solution.predictors
-    root = np.zeros((p + 1, 1 + p))
-    root[:p, 1:], root[p, 0] = triangle.factor()[:p, :p], triangle.weight**0.5
-    root[p, 1:] = root[p, 0] * (triangle.mean_pair() - residuals.origin)[:, :p].sum(axis=0)
-    return _Middle(root, blind=blind if len(blind) else None)
+    return _Middle(solution.moments_of(triangle, residuals.origin), blind=blind if len(blind) else None)
 
 
 def _weigh_rows(model: Model, whitening: Projection, power: int, chunk: Chunk) -> _Rows:
@@ -224,15 +220,11 @@ def _multiway_middle(
     for count in range(1, len(numberings) + 1):
         for ways in itertools.combinations(numberings, count):
             own = _cluster_middle(residuals, source, crossed(ways).codes)
-            whitened = _whitened(solution, own.root)
+            whitened = solution.whitened(own.root)
             middle -= (-1) ** count * whitened.T @ whitened
             counts.append(own.clusters)
     variances, axes = np.linalg.eigh(middle)
     return _Middle((axes * np.sqrt(variances.clip(0))).T, min(counts), is_whitened=True)
-
-
-def _whitened(solution: Solution, root: Matrix) -> Matrix:
-    return np.column_stack([root[:, 0] * solution.base**0.5, root[:, 1:] @ solution.whitener])
 
 
 def _cluster_middle(residuals: Projection, source: Source, read: Callable[[Chunk], Keys]) -> _Middle:

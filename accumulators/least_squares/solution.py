@@ -39,6 +39,7 @@ class Solution(NamedTuple):
     variances: Floats  # (1 + p,): the diagonal of (X'WX)^-1, with NaN where it is not identified
     whitener: Matrix  # (p, r): M, such that M M' inverts the scatter of X on its r independent columns
     faded: Faded | None = None  # if the weights come from a halflife
+    twin: Triangle | None = None  # then the triangle with the fading squared
     absorbed: int = 0  # the parameters of fixed effects, which the columns have had taken out
 
     @classmethod
@@ -126,6 +127,18 @@ class Solution(NamedTuple):
             (params[:, 0] + coef @ self.origin[0, : self.predictors]) * self.base**0.5 * self.triangle.weight
         )
         return np.column_stack([level, coef @ factor.T @ (factor @ self.whitener)])
+
+    def moments_of(self, other: Triangle, origin: Matrix) -> Matrix:
+        """F, with F'F = sum w [1, x - origin]' [1, x - origin] over the rows of another triangle."""
+        p = self.predictors
+        root = np.zeros((p + 1, 1 + p))
+        root[:p, 1:], root[p, 0] = other.factor()[:p, :p], other.weight**0.5
+        root[p, 1:] = root[p, 0] * (other.mean_pair() - origin)[:, :p].sum(axis=0)
+        return root
+
+    def whitened(self, rows: Matrix) -> Matrix:
+        """Rows of [1, x - origin], times L."""
+        return np.column_stack([rows[:, 0] * self.base**0.5, rows[:, 1:] @ self.whitener])
 
     def whitening(self) -> Projection:
         """A row's products are [1 x] L."""

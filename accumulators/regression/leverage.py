@@ -7,6 +7,7 @@ from chanford.accumulators.columns.fitted import FittedColumns
 from chanford.accumulators.core.checks import require_table
 from chanford.accumulators.least_squares.categorical_triangle import CategoricalTriangle
 from chanford.accumulators.least_squares.solution import Solution
+from chanford.accumulators.least_squares.triangle import Triangle
 from chanford.accumulators.regression.regression import TriangleAccumulator
 from chanford.sources import REGRESSION, Data, Expected, Name, Options, Source
 
@@ -32,12 +33,13 @@ class Leverage(TriangleAccumulator):
         *,
         columns: Sequence[Name] | None = None,
         categorical: Sequence[Name] | None = None,
+        on: Data = None,
         threads: int | None = None,
         progress: bool | None = None,
     ) -> Self:
         """Add the rows of X, shape (n, d), with optional weights, shape (n,). Returns this accumulator."""
         options = Options(self.nan_policy, threads, progress, columns, categorical)
-        source = self._open(X, options, fweights=fweights, aweights=aweights)
+        source = self._open(X, options, fweights=fweights, aweights=aweights, on=self._times(X, on, None))
         require_table(source.schema)
         return self._add(source)
 
@@ -48,9 +50,10 @@ class Leverage(TriangleAccumulator):
         aweights: Any = None,
         *,
         categorical: Sequence[Name] | None = None,
+        on: Data = None,
     ) -> Self:
         """Add one row, shape (d,) or a mapping, in O(d^2). Returns this accumulator."""
-        return self._add_row(row, None, fweights, aweights, categorical)
+        return self._add_row(row, None, fweights, aweights, categorical, on)
 
     def hat_diagonal(
         self,
@@ -75,7 +78,8 @@ class Leverage(TriangleAccumulator):
             )
         fitted = FittedColumns(schema)
         if isinstance(triangle, CategoricalTriangle):
-            triangle, encoding = self._design(triangle, schema)
+            kept, encoding = self._design(triangle, schema)
+            triangle = Triangle.take(triangle, kept)
             fitted = FittedColumns(encoding.schema(), encoding=encoding)
         options, expected = Options(self.nan_policy, threads, progress), Expected(remembered=known)
         source = fitted.open(X, options, expected, fweights=fweights, aweights=aweights)

@@ -1,5 +1,6 @@
 """`Regression`, and what it shares with `Leverage`."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -10,7 +11,15 @@ from chanford.accumulators.columns.fitted import FittedColumns
 from chanford.accumulators.core.accumulator import Held
 from chanford.accumulators.core.buffered import Buffered
 from chanford.accumulators.core.checks import check_intercept
-from chanford.accumulators.core.single_rows import as_column, as_table, by_name, plain_values, plain_weight
+from chanford.accumulators.core.forgetting import Faded
+from chanford.accumulators.core.single_rows import (
+    as_column,
+    as_table,
+    as_time,
+    by_name,
+    plain_values,
+    plain_weight,
+)
 from chanford.accumulators.least_squares.categorical_triangle import CategoricalTriangle, categorical_names
 from chanford.accumulators.least_squares.design import summarise_regression
 from chanford.accumulators.least_squares.solution import Solution
@@ -19,10 +28,12 @@ from chanford.accumulators.least_squares.triangle import Triangle
 from chanford.accumulators.regression.categorical import CategoricalAccumulator
 from chanford.accumulators.results.fit import Fit
 from chanford.accumulators.saving.fields import Fields
+from chanford.kernels.least_squares.one_row import predict_row
 from chanford.sources import Data, Name, NanPolicy, Options, Schema, Source
 from chanford.sources.columns.label_identity import identity
 from chanford.sources.columns.labels import is_null
 from chanford.sources.columns.schema import as_names
+from chanford.sources.columns.times import Length
 
 
 class TriangleAccumulator(CategoricalAccumulator[Triangle], Buffered[Triangle]):
@@ -30,7 +41,7 @@ class TriangleAccumulator(CategoricalAccumulator[Triangle], Buffered[Triangle]):
     _saved_settings = ("intercept", "nan_policy", "halflife")
 
     def __init__(
-        self, intercept: bool = True, nan_policy: NanPolicy = "raise", *, halflife: float | None = None
+        self, intercept: bool = True, nan_policy: NanPolicy = "raise", *, halflife: Length | None = None
     ) -> None:
         super().__init__(nan_policy, halflife=halflife)
         self.intercept = check_intercept(intercept)
@@ -57,14 +68,16 @@ class TriangleAccumulator(CategoricalAccumulator[Triangle], Buffered[Triangle]):
         fweights: Any,
         aweights: Any,
         categorical: Sequence[Name] | None,
-        elapsed: float | None = None,
+        on: Data = None,
+        elapsed: Length | None = None,
     ) -> Self:
         row, known = by_name(row, self.columns) if hasattr(row, "_fields") else row, self._references
         weights, held = {"fweights": fweights, "aweights": aweights}, self._held
-        if held and self._step_if_plain(held, row, y, weights, categorical, elapsed):
+        if held and on is None and self._step_if_plain(held, row, y, weights, categorical, elapsed):
             return self
         names = tuple(self.columns or ()) if held and categorical_names(held.summary) else ()
         roles = {kind: as_column(weight, row, known.get(kind), kind) for kind, weight in weights.items()}
+        roles["on"] = self._times(row, as_time(on, row), elapsed)
         if not (y is None or isinstance(y, str)):
             y = as_table(y, "y", flat=hasattr(y, "keys") or np.ndim(y) > 0)
         options = Options(self.nan_policy, categorical=categorical)
@@ -79,7 +92,7 @@ class TriangleAccumulator(CategoricalAccumulator[Triangle], Buffered[Triangle]):
         y: Any,
         weights: dict[str, Any],
         categorical: Sequence[Name] | None,
-        elapsed: float | None,
+        elapsed: Length | None,
     ) -> bool:
         """Welford's step, for a row that brings no new name, level, dtype or kind of weight."""
         triangle, schema, targets = held
@@ -104,13 +117,13 @@ class TriangleAccumulator(CategoricalAccumulator[Triangle], Buffered[Triangle]):
 
     def _design(
         self, triangle: CategoricalTriangle, schema: Schema, columns: Sequence[Name] | None = None
-    ) -> tuple[Triangle, Encoding]:
-        """`CategoricalTriangle.design`, for columns given by name or by position."""
+    ) -> tuple[list[int], Encoding]:
+        """`CategoricalTriangle.design_columns`, for columns given by name or by position."""
         order = triangle.order
         if columns is not None:
             shown = order if schema.names is not None else None
             columns = [order[j] for j in _positions(Schema((len(order),), shown), columns)]
-        return triangle.design(schema, self.intercept, columns)
+        return triangle.design_columns(schema, self.intercept, columns)
 
 
 class Regression(TriangleAccumulator):
@@ -131,19 +144,21 @@ class Regression(TriangleAccumulator):
         *,
         columns: Sequence[Name] | None = None,
         categorical: Sequence[Name] | None = None,
-        elapsed: float | None = None,
+        on: Data = None,
+        elapsed: Length | None = None,
         threads: int | None = None,
         progress: bool | None = None,
     ) -> Self:
         """Add rows: X of shape (n, d) or (n,), y of shape (n,) or (n, targets), weights of shape (n,).
 
         `y` is left out if X yields (X, y) pairs. With a halflife, rows are one unit of time apart, unless
-        all come after the time `elapsed`. Columns of categorical dtype, and those that the first update
-        lists in `categorical`, become dummies. Once y or a weight has been given as a column's name, later
-        updates take it from that column. Returns this accumulator.
+        `on` gives their times or all come after the time `elapsed`. Columns of categorical dtype, and those
+        that the first update lists in `categorical`, become dummies. Once y, a weight or `on` has been given
+        as a column's name, later updates take it from that column. Returns this accumulator.
         """
         options = Options(self.nan_policy, threads, progress, columns, categorical)
-        return self._add(self._open(X, options, y=y, fweights=fweights, aweights=aweights), elapsed)
+        on = self._times(X, on, elapsed)
+        return self._add(self._open(X, options, y=y, fweights=fweights, aweights=aweights, on=on), elapsed)
 
     def update_one(
         self,
@@ -153,30 +168,68 @@ class Regression(TriangleAccumulator):
         aweights: Any = None,
         *,
         categorical: Sequence[Name] | None = None,
-        elapsed: float | None = None,
+        on: Data = None,
+        elapsed: Length | None = None,
     ) -> Self:
         """Add one row, shape (d,) or a mapping, and its targets, in O(d^2). Returns this accumulator."""
-        return self._add_row(row, np.nan if y is None else y, fweights, aweights, categorical, elapsed)
+        return self._add_row(row, np.nan if y is None else y, fweights, aweights, categorical, on, elapsed)
 
     def fit(self, ridge: float = 0.0, columns: Sequence[Name] | None = None) -> Fit:
         """The fit to the rows so far, of all predictors or of `columns` (names or positions).
 
         `ridge` adds `ridge * |coef|^2` to the sum of squares; the intercept is free.
         """
-        with self._lock:
-            (triangle, schema, targets), faded = self._read(), self._clock.faded
+        fit = self._fit(ridge, columns)
+        fit._solution.warn_if_collinear(fit)
+        return fit
+
+    def predict_one(self, row: Any) -> Any:
+        """What `fit()` predicts for a row as `update_one` takes it: a float for one target. NaN at first.
+
+        It takes O(d^2), unless columns are categorical or depend on each other.
+
+        >>> import chanford as cf
+        >>> cf.Regression().update_one({"x": 0}, 1).update_one({"x": 1}, 3).predict_one({"x": 4})
+        9.0
+        """
+        if (held := self._held) is None or held.summary.is_empty():
+            return math.nan
+        triangle, schema, targets = held
         assert targets is not None
-        fitted = FittedColumns(schema, targets)
+        row = by_name(row, self.columns) if hasattr(row, "_fields") else row
+        if not isinstance(triangle, CategoricalTriangle):
+            values = plain_values(row, schema, None, len(row) - schema.width if hasattr(row, "keys") else 0)
+            out = np.empty(targets.width)
+            if values is not None and predict_row(
+                triangle.states, triangle.resolution, self.intercept, values, out
+            ):
+                return targets.vector(out)
+        names = tuple(self.columns or ()) if categorical_names(triangle) else ()
+        table = as_table(row, "the row", names=names or None)
+        return targets.vector(np.array(self._fit(0.0, None).predict(table)).ravel())
+
+    def _fit(self, ridge: float, columns: Sequence[Name] | None) -> Fit:
+        (triangle, twin), fitted, faded = self._predictors(columns)
+        solution = Solution.of(triangle, fitted.schema.width, self.intercept, ridge)
+        return Fit(
+            solution._replace(faded=faded, twin=twin) if self.halflife else solution, fitted, self.nan_policy
+        )
+
+    def _predictors(self, columns: Sequence[Name] | None) -> tuple[list[Any], FittedColumns, Faded]:
+        """The triangle of the predictors and the targets, and its twin under a halflife."""
+        with self._lock:
+            (triangle, schema, targets), clock = self._read(), self._clock
+        fitted, both = FittedColumns(schema, targets), [triangle, clock.twin]
         if isinstance(triangle, CategoricalTriangle):
-            triangle, encoding = self._design(triangle, schema, columns)
-            fitted = FittedColumns(encoding.schema(), targets, encoding)
+            kept, encoding = self._design(triangle, schema, columns)
+            fitted, both = (
+                FittedColumns(encoding.schema(), targets, encoding),
+                [each and Triangle.take(each, kept) for each in both],
+            )
         elif columns is not None:
             fitted = fitted.only(_positions(schema, columns))
-            triangle = triangle.take([*fitted.kept, *range(schema.width, triangle.width)])
-        solution = Solution.of(triangle, fitted.schema.width, self.intercept, ridge)
-        fit = Fit(solution._replace(faded=faded) if self.halflife else solution, fitted, self.nan_policy)
-        solution.warn_if_collinear(fit)
-        return fit
+            both = [each and each.take([*fitted.kept, *range(schema.width, triangle.width)]) for each in both]
+        return both, fitted, clock.faded
 
 
 def _without_labels(row: Any, triangle: CategoricalTriangle, schema: Schema) -> tuple[Any, list[bool]]:

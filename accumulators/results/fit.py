@@ -43,6 +43,8 @@ class Fit(Quality):
     ) -> None:
         super().__init__(solution.function, columns, nan_policy)
         vars(self).update(_solution=solution, _sandwich=sandwich)
+        if solution.twin and not solution.ridge:
+            vars(self).update(_sandwich=self._faded_sandwich())
 
     def __repr__(self) -> str:
         quality = f"{len(self._params)} targets" if self._targets.shape else f"R^2 = {self.rsquared:.4g}"
@@ -146,7 +148,8 @@ class Fit(Quality):
             raise ValueError(f'of must be "observation" or "mean"; got {of!r}')
         solution, critical = self._solution, float(critical_value(self._df_tests, alpha))
         known = solution.triangle.weighted_by
-        if aweights is None and of == "observation" and "aweights" in known and not solution.forgets:
+        is_unweighted = solution.faded and not (solution.faded.log_precision or known.get("aweights"))
+        if aweights is None and of == "observation" and "aweights" in known and not is_unweighted:
             aweights = known["aweights"]
             if aweights is None:
                 raise ValueError(

@@ -103,19 +103,18 @@ class Quality(Quantities):
         kind = f"Ridge regression (penalty {solution.ridge:g})" if solution.ridge else kind
         omitted = f" ({self.n_omitted:,} more omitted for missing values)" if self.n_omitted else ""
         title = f"{kind} fit of {target} to {self.nobs:,} rows{omitted}"
-        if solution.ridge or solution.forgets:
+        if solution.ridge:
             notes = [
                 self._rsquared_note(),
-                f"Standard errors do not apply under a {'penalty' if solution.ridge else 'halflife'}.",
+                f"Effective degrees of freedom: {self.df_model:.4g} of {solution.predictors}",
+                "Standard errors do not apply under a penalty.",
             ]
-            if solution.ridge:
-                notes.insert(1, f"Effective degrees of freedom: {self.df_model:.4g} of {solution.predictors}")
             return Section(title, coefficient_table(self.names, self.params), notes)
         notes = [
             "Significance: *** 0.001, ** 0.01, * 0.05, . 0.1",
-            f"Residual standard error: {self.rmse:.4g} on {self.df_resid:,} degrees of freedom",
+            f"Residual standard error: {self.rmse:.4g} on {_rounded(self.df_resid):,} degrees of freedom",
             *self._fit_notes(),
-            f"F statistic: {format_number(self.fvalue)} on {self.df_model} and {self._df_tests:,} "
+            f"F statistic: {format_number(self.fvalue)} on {self.df_model} and {_rounded(self._df_tests):,} "
             f"degrees of freedom, p-value: {format_p_value(self.f_pvalue)}",
         ]
         if self._sandwich:
@@ -134,3 +133,7 @@ class Quality(Quantities):
         return (
             f"R-squared{'' if is_centred else ' (uncentred, as there is no intercept)'}: {self.rsquared:.4f}"
         )
+
+
+def _rounded(count: float) -> float:
+    return count if isinstance(count, int) else round(count, 2)

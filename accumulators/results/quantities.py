@@ -1,5 +1,7 @@
 """The counts and arrays that a least squares fit's statistics are made from."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -64,7 +66,7 @@ class Quantities(Estimates):
     @property
     def _parameter_cost(self) -> float:
         """How many of those a parameter uses up: sum d^2 / sum d, as leverage is in proportion to d."""
-        return faded.squares / faded.rows if (faded := self._solution.faded) else 1
+        return faded.squares / faded.rows if (faded := self._solution.faded) and faded.squares else 1
 
     @property
     def _df_fit(self) -> float:
@@ -76,8 +78,17 @@ class Quantities(Estimates):
 
     @property
     def _classical_scales(self) -> Floats:
-        """What turns (X'WX)^-1 into a covariance. No such number exists under a penalty or a halflife."""
-        return self._scales * np.nan if self._solution.ridge or self._solution.forgets else self._scales
+        """What turns (X'WX)^-1 into a covariance. No such number exists under a penalty."""
+        return self._scales * np.nan if self._solution.ridge else self._scales
+
+    @np.errstate(all="ignore")
+    def _faded_sandwich(self) -> Sandwich:
+        """Fading says nothing about a row's noise: the covariance is scale (X'WDX)^-1 X'WD^2X (X'WDX)^-1."""
+        solution = self._solution
+        assert solution.twin is not None
+        root = solution.whitened(solution.moments_of(solution.twin, solution.origin))
+        roots: Any = np.sqrt(self._scales)[:, None, None] * root
+        return Sandwich("those of rows that fade", self.df_resid / self._parameter_cost, roots, "nonrobust")
 
     @statistic
     def _errors(self) -> Matrix:

@@ -3,14 +3,20 @@
 from chanford.accumulators.saving.fields import Fields
 from chanford.kernels.states.views import States
 
+_NO_NOTES: Fields = {"entries": []}
+
 
 def migrated(fields: Fields, version: int) -> Fields:
     if fields["kind"] == "Window":
         stacks = {name: [migrated(update, version) for update in fields[name]] for name in ("old", "new")}
-        return {**fields, **stacks, "blank": migrated(fields["blank"], version)}
-    for migrate in (_from_1, _from_2)[version - 1 :]:
+        return {"metadata": _NO_NOTES, **fields, **stacks, "blank": migrated(fields["blank"], version)}
+    for migrate in (_from_1, _from_2, _from_3)[version - 1 :]:
         fields = migrate(fields)
     return fields
+
+
+def _from_3(fields: Fields) -> Fields:
+    return {**fields, "metadata": _NO_NOTES, "dated": False, "times": None, "twin": None}
 
 
 def _from_2(fields: Fields) -> Fields:

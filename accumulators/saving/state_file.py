@@ -17,7 +17,7 @@ from chanford.accumulators.saving.values import BUILDERS, take_apart
 from chanford.sources.files.formats import format_of
 from chanford.sources.system.atomic_write import Path, replacing
 
-VERSION = 3
+VERSION = 4
 
 _MAGIC = b"CHANFORD"
 _PREFIX = struct.Struct("<8sIQ")  # the magic, the version and the header's length

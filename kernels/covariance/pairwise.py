@@ -38,6 +38,9 @@ from chanford.kernels.target import LANES, SMALL_TILE
 
 _XX, _XY, _YY = range(MEAN + 4, MEAN + 7)  # a pair's scatter; the remainders follow
 PAIR_SIZE = _YY + 4
+# Where the fields of a pair (y, x) are in the state of (x, y), and those of (x, x) in the state of x alone.
+FLIPPED = [*range(MEAN), *(MEAN + k for k in (1, 0, 3, 2, 6, 5, 4, 9, 8, 7))]
+DOUBLED = [*range(MEAN), *(MEAN + k for k in (0, 0, 1, 1, 2, 2, 2, 3, 3, 3))]
 _MOST_CANCELLED = 8.0  # a sum may exceed the difference that it yields by this factor
 
 # A block holds these matrices side by side. Without weights it ends with wZZ, since wZ = Z and wM = M.

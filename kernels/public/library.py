@@ -11,7 +11,8 @@ from chanford.kernels.least_squares.solve import PARAMS, RESIDUAL, solution_shap
 from chanford.kernels.public.type_checks import Frozen, Real, Row, epsilon_of, exposed, pair_of
 from chanford.kernels.simd.memory import address, location, scratch
 from chanford.kernels.simd.primitive import Pointer
-from chanford.kernels.states.chan import COUNT, MEAN, OMITTED, SPLIT, WIDTH, all_finite, translate
+from chanford.kernels.states.chan import COUNT, MEAN, OMITTED, SPLIT, WEIGHT, WIDTH, all_finite, translate
+from chanford.kernels.states.forgetting import RESTING_WEIGHT, age_scatter, age_triangle
 from chanford.kernels.states.scatter import (
     divisor_for,
     merge_scatter,
@@ -128,6 +129,30 @@ def clear_state(state: Floats) -> bool:
         return False
     for k in range(OMITTED, state.size + _KIND):
         state[k] = 0.0
+    return True
+
+
+@exposed
+def age_state(state: Floats, factor: float) -> bool:
+    """Forget: multiply the `aweight` of every row in a state of either kind by a factor in (0, 1].
+
+    For a halflife of h rows, call it with `0.5 ** (1 / h)` before each row. Ageing stops at a weight of
+    1e-120, so a state that gets no rows keeps its statistics.
+
+    >>> from chanford import kernels
+    >>> state = kernels.new_covariance(1)
+    >>> kernels.update_covariance(state, [5]), kernels.age_state(state, 0.5), kernels.age_state(state, 2.0)
+    (True, True, False)
+    """
+    width = _any_width(state)
+    if not (width and 0.0 < factor <= 1.0):
+        return False
+    if state[WEIGHT] > RESTING_WEIGHT:
+        decay = max(float(factor), RESTING_WEIGHT / state[WEIGHT])
+        if state[_KIND] == _REGRESSION:
+            age_triangle(address(state), width, decay)
+        else:
+            age_scatter(address(state), width, decay)
     return True
 
 

@@ -35,9 +35,13 @@ ArraysType = Annotated[
 
 
 class Schedule(NamedTuple):
-    """What the lanes want at each step of their panes. Entry (i, m) is at i * lanes + m."""
+    """What the lanes want at each step of their panes. Entry (i, m) is at i * lanes + m.
 
-    places: Pointer  # of the results, less the lane's `base`; or -1
+    If all lanes have the same pane, the schedule has only one.
+    """
+
+    # Less the lane's `base`, or -1. Entry 2 i is for the row's results, and 2 i + 1 for the next's.
+    places: Pointer
     suffixes: Pointer  # which of the kept ones completes the window
     common: Pointer  # for each step: the suffix that all want, or else UNWANTED or MIXED
     kept: Pointer  # for each depth before the edge, the number of its suffix, or -1
@@ -152,16 +156,16 @@ def fill_schedule(
     for m in range(lanes):
         pane = address(arrays.panes) + own[m] * arrays.panes.shape[1]
         first, count, base = pane[FIRST], pane[STOP] - pane[FIRST], base_of(pane, rows, arrays)
-        for i in range(longest + 1):
-            is_inside = i < count + (plan.ahead > 0) and first + i < pane[END]
-            place = place_of(first + i, rows, arrays.places) if is_inside else -1
-            places[i * lanes + m] = (place - base) * plan.out_pitch if place >= 0 else -1
         for i in range(longest):
-            k, depth = i * lanes + m, -1
-            if i < count and (places[k] >= 0 or (plan.ahead and places[k + lanes] >= 0)):
+            for later in range(2):
+                is_inside = i < count and later <= plan.ahead and first + i + later < pane[END]
+                place = place_of(first + i + later, rows, arrays.places) if is_inside else -1
+                places[(2 * i + later) * lanes + m] = (place - base) * plan.out_pitch if place >= 0 else -1
+            depth = -1
+            if max(places[2 * i * lanes + m], places[(2 * i + 1) * lanes + m]) >= 0:
                 depth = pane[EDGE] - start_of(first + i, plan, rows, arrays.starts) if plan.window else 0
                 kept[depth], steps, deepest = 0, max(steps, i + 1), max(deepest, depth)
-            suffixes[k] = depth
+            suffixes[i * lanes + m] = depth
     count = 0
     for depth in range(deepest + 1):
         if kept[depth] == 0:
@@ -187,15 +191,20 @@ def mix_suffixes(target: Pointer, kept: Pointer, size: int, wanted: Pointer) -> 
 
 
 @inner
-def write_results(results: Pointer, plan: Plan, out: Pointer, bases: Pointer, places: Pointer) -> None:
-    """Put each lane's results at their place, if they have one. `places` goes on with the next row's."""
+def write_results(
+    results: Pointer, plan: Plan, out: Pointer, bases: Pointer, places: Pointer, apart: int
+) -> None:
+    """Put each lane's results at their place, if they have one. The next row's places follow.
+
+    `apart` is 0 if all lanes share a place, and otherwise 1.
+    """
     lanes, own = lanes_of(results), plan.results - plan.ahead
     starts, spread = as_integers(scratch(out, lanes)), own if plan.stride == 1 else 0
     for m in range(lanes):
-        starts[m] = bases[m] + places[m] if places[m] >= 0 and bases[m] >= 0 else -1
+        starts[m] = bases[m] + places[m * apart] if (places[m * apart] | bases[m]) >= 0 else -1
     spread_lanes(results, out, starts, spread)
     for k in range(spread, plan.results):
         for m in range(lanes):
-            place = places[m] if k < own else places[lanes + m]
-            if place >= 0 and bases[m] >= 0:
+            place = places[m * apart] if k < own else places[(lanes - 1 + m) * apart + 1]
+            if (place | bases[m]) >= 0:
                 out[bases[m] + place + k * plan.stride] = flattened(results)[k * lanes + m]

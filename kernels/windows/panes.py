@@ -20,6 +20,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from chanford.kernels.jit import Floats, Integers, entry, inline
+from chanford.kernels.simd.memory import address
 from chanford.kernels.states.forgetting import LEAST_DECAY
 
 Table = Annotated[NDArray[np.int64], types.int64[:, ::1]]
@@ -89,7 +90,9 @@ def find_starts(
         start = bounds[k] if k else reach
         for row in range(bounds[k], bounds[k + 1]):
             if len(ticks):
-                while np.uint64(ticks[row] - ticks[start]) >= np.uint64(span):
+                for _ in range(2):  # which spares most rows a branch that cannot be predicted
+                    start += np.uint64(ticks[row] - address(ticks)[start]) >= np.uint64(span)
+                while np.uint64(ticks[row] - address(ticks)[start]) >= np.uint64(span):
                     start += 1
             elif len(times):
                 while start < row and times[start] <= times[row] - length:

@@ -78,7 +78,7 @@ class Kind(NamedTuple):
 def room_for(plan: Plan) -> int:
     """The elements that `run_panes` needs: states, their results and work, rows, and a schedule."""
     states = (3 + plan.suffixes) * plan.size + plan.results + 2 * plan.ahead + plan.work
-    return states + (lines_of(plan) + 3) * span_of(plan)
+    return states + (lines_of(plan) + 4) * span_of(plan)
 
 
 @inline
@@ -146,13 +146,12 @@ def pane_runner(kind: Kind) -> Callable[..., bool]:
         spare, results = room + 2 * size, room + 3 * size
         work = results + (plan.results + 2 * plan.ahead)  # a fit may write two rows that are not kept
         lines = work + plan.work
-        tables, kept = lines + lines_of(plan) * span, lines + (lines_of(plan) + 3) * span
-        numbers = as_integers(tables)
+        tables, kept = lines + lines_of(plan) * span, lines + (lines_of(plan) + 4) * span
         schedule = Schedule(
-            numbers,
-            numbers + (plan.pane + 1) * lanes,
+            as_integers(tables),
             as_integers(tables + span),
             as_integers(tables + 2 * span),
+            as_integers(tables + 3 * span),
         )
         states, out, settings = address(arrays.states), address(arrays.out), address(arrays.settings)
         own = as_integers(scratch(out, 7 * lanes))
@@ -166,7 +165,8 @@ def pane_runner(kind: Kind) -> Callable[..., bool]:
         lengths, check = scratch(state, 1), in_lanes(state, 0.0)
         fades, least = not counted and (decay < 1.0 or plan.decays > 0), max(plan.min_periods, 1) - 0.5
         across = task.right - task.left
-        padded = across if len(arrays.tracks) < lanes else -(-across // lanes) * lanes
+        apart = int(len(arrays.tracks) < lanes)  # 0 if the lanes are tracks of one pane
+        padded, distinct = (across, lanes) if apart else (-(-across // lanes) * lanes, 1)
         items, steps, deepest = (task.stop - task.first) * padded, 0, 0
         for item in range(0, items, lanes):
             longest, is_known = 0, item > 0
@@ -189,7 +189,7 @@ def pane_runner(kind: Kind) -> Callable[..., bool]:
                 )
             if task.mode != SUMMARISE:
                 if not is_known:
-                    steps, deepest = fill_schedule(schedule, lanes, own, plan, rows, arrays)
+                    steps, deepest = fill_schedule(schedule, distinct, own, plan, rows, arrays)
                 _gather_interiors(spare, width, size, states, slots)
                 keep(spare, width, kept)
                 restore(state, width, kept)
@@ -238,13 +238,13 @@ def pane_runner(kind: Kind) -> Callable[..., bool]:
                     restore(window, width, suffix)
                     merge(window, width, state, counted)
                     check += read(window, width, window[PRESENT] > least, context, work, results)
-                places = schedule.places + i * lanes
+                places = schedule.places + 2 * i * distinct
                 if plan.results == 1:
                     for m in range(lanes):
-                        if (places[m] | bases[m]) >= 0:
-                            out[bases[m] + places[m]] = flattened(results)[m]
+                        if (places[m * apart] | bases[m]) >= 0:
+                            out[bases[m] + places[m * apart]] = flattened(results)[m]
                 else:
-                    write_results(results, plan, out, bases, places)
+                    write_results(results, plan, out, bases, places, apart)
 
             if task.mode != READ:
                 for m in range(lanes):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from chanford.accumulators.core.checks import check_halflife
 from chanford.sources import Data, Expected, Options, Source, open_source
 from chanford.sources.arguments.options import TABLE
-from chanford.sources.columns.times import Duration, is_duration
+from chanford.sources.columns.times import Duration, is_duration, times_for
 
 _LONGEST = 1 << 60  # no series has more rows
 
@@ -24,7 +24,7 @@ class Extent(NamedTuple):
         cls, X: Data, window: Any, min_periods: int | None, step: int, on: Data, by: Data
     ) -> "Extent":
         least = None if min_periods is None else _check_rows(min_periods, "min_periods", 0)
-        if window is not None and (on := _times_of(X, on, window, "window")) is not None:
+        if window is not None and (on := times_for(X, on, is_duration(window), "window")) is not None:
             if not (window := Duration.of(window, "window")).length:
                 raise ValueError("window must be positive; got 0")
         elif window is not None:
@@ -38,7 +38,7 @@ class Extent(NamedTuple):
         cls, X: Data, halflife: Any, min_periods: int | None, step: int, on: Data, by: Data
     ) -> "Extent":
         least = None if min_periods is None else _check_rows(min_periods, "min_periods", 0)
-        if (on := _times_of(X, on, halflife, "halflife")) is None:
+        if (on := times_for(X, on, is_duration(halflife), "halflife")) is None:
             halflife = check_halflife(halflife)
         elif not (halflife := Duration.of(halflife, "halflife")).length:
             raise ValueError("halflife must be positive; got 0")
@@ -50,19 +50,6 @@ class Extent(NamedTuple):
     def needing(self, rows: int) -> "Extent":
         """With so many rows as the default of `min_periods`."""
         return self if self.min_periods is not None else self._replace(min_periods=rows)
-
-
-def _times_of(X: Data, on: Data, length: Any, argument: str) -> Data:
-    """`on` or, for a duration, the index of a pandas object that has dates there."""
-    if on is not None or not is_duration(length):
-        return on
-    if type(index := getattr(X, "index", None)).__name__ in (
-        "DatetimeIndex",
-        "TimedeltaIndex",
-        "PeriodIndex",
-    ):
-        return index
-    raise TypeError(f"{argument} is a duration, so it needs each row's time: pass on=")
 
 
 def _check_rows(value: Any, argument: str, least: int = 1) -> int:

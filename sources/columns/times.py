@@ -66,11 +66,7 @@ def common_dtype(earlier: np.dtype[Any], later: np.dtype[Any]) -> np.dtype[Any]:
 def going_backwards(place: str, time: Any, before: Any, keyed: bool = False) -> ValueError:
     return ValueError(
         f"times go backwards at {place}: {time} comes after {before}{' with the same key' * keyed}. "
-        + (
-            "Sort the rows by time."
-            if keyed
-            else "Sort the rows by time, or give each series its key with by=."
-        )
+        "Sort the rows by time."
     )
 
 
@@ -136,3 +132,16 @@ def between(earlier: Any, later: Any) -> Any:
 
 def _seconds(unit: Any, count: int = 1) -> Fraction:
     return Fraction(count * int(np.timedelta64(1, unit) // np.timedelta64(1, "ns")), 10**9)
+
+
+def times_for(X: Any, on: Any, has_unit: bool, argument: str) -> Any:
+    """`on` or, if the argument `has_unit`, the index of a pandas object that has dates there."""
+    if on is not None or not has_unit:
+        return on
+    if type(index := getattr(X, "index", None)).__name__ in (
+        "DatetimeIndex",
+        "TimedeltaIndex",
+        "PeriodIndex",
+    ):
+        return index
+    raise TypeError(f"{argument} is a duration, so it needs each row's time: pass on=")

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import chanford as cf
 
-NOT_STATISTICS = {"csv", "load", "table", "warmup", "Window"}
+NOT_STATISTICS = {"csv", "load", "nearest_psd", "table", "warmup", "Window"}
 CHANGE_STATE = {"update", "update_one", "merge", "remove", "save", "copy", "from_summary"}
 REFUSED = "refused"
 
