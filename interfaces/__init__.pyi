@@ -18,6 +18,7 @@ from .accumulators.least_squares.solution import CollinearityWarning as Collinea
 from .accumulators.loading import load as load
 from .accumulators.panels.fit import PanelFit as PanelFit
 from .accumulators.panels.instrumented import IVFit as IVFit
+from .accumulators.regression.lasso_path import LassoPath as LassoPath
 from .accumulators.regression.leverage import Leverage as Leverage
 from .accumulators.regression.regression import Regression as Regression
 from .accumulators.results.fit import Fit as Fit
@@ -30,11 +31,15 @@ from .columns import mean as mean
 from .columns import skew as skew
 from .columns import std as std
 from .columns import var as var
+from .models.glm.fit import GLMFit as GLMFit
+from .models.glm.glm import glm as glm
+from .models.glm.newton import SeparationError as SeparationError
 from .models.least_squares.cross_validation import CrossValidation as CrossValidation
 from .models.least_squares.cross_validation import cross_validate as cross_validate
 from .models.least_squares.each import Scan as Scan
 from .models.least_squares.each import ols_each as ols_each
 from .models.least_squares.instruments import iv as iv
+from .models.least_squares.lasso import lasso as lasso
 from .models.least_squares.ols import leverage as leverage
 from .models.least_squares.ols import ols as ols
 from .models.nearest import nearest_psd as nearest_psd

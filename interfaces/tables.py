@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from chanford.accumulators.panels.fit import PanelFit
 from chanford.accumulators.results.estimates import Estimates
 from chanford.sources import Name
 from chanford.sources.system.optional import require
@@ -42,10 +41,13 @@ def _cells(fit: Estimates, digits: int) -> dict[tuple[int, Name, bool], str]:
             sum(p < level for level in (0.05, 0.01, 0.001))
         )
         cells[0, name, True] = f"({error:.{digits}f})"
-    if isinstance(fit, PanelFit):
-        cells |= {(1, f"{name} effects", False): "yes" for name in fit._effect_names()}
+    cells |= {(1, f"{name} effects", False): "yes" for name in fit._effect_names()}
     cells[2, "Rows", False] = f"{np.ravel(getattr(fit, 'nobs', np.nan))[0]:,}"
-    for label, field in (("R-squared", "rsquared"), ("Within R-squared", "rsquared_within")):
+    for label, field in (
+        ("R-squared", "rsquared"),
+        ("Within R-squared", "rsquared_within"),
+        ("Deviance", "deviance"),
+    ):
         if hasattr(fit, field):
             cells[2, label, False] = f"{np.ravel(getattr(fit, field))[0]:.{digits}f}"
     return cells

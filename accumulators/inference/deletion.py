@@ -77,6 +77,8 @@ class Deletions:
     def _scale_ratio(self) -> Floats:
         """The error variance without the row, over that with it."""
         df = self._model.df_resid
+        if df == np.inf:  # the variance is known
+            return np.ones(len(self.leverage))
         return np.maximum(df - self.standardized**2, 0) / (df - 1 if df > 1 else np.nan)
 
     @cached_property

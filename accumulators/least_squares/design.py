@@ -31,7 +31,7 @@ def summarise_design(source: Source, intercept: bool) -> tuple[Triangle, Source,
 def summarise_regression(source: Source, fades: bool = False) -> Triangle:
     """`summarise_triangle`, or a trapezoid if the targets are many."""
     if source.categorical_names or not _has_many(source):
-        return summarise_triangle(source, fades)
+        return summarise_triangle(source, reflects=fades)
     summary = reduce_targets(source, chunk_trapezoid, Trapezoid.absorb)
     summary.weighted_by = weights_of(source)
     return summary

@@ -29,8 +29,8 @@ from chanford.sources.system.threads import share
 _MOST_STEP_COLUMNS = 1 << 16  # the kernels of `Steps` keep a few rows on the stack
 
 
-def summarise_triangle(source: Source, fades: bool = False) -> Triangle:
-    """The triangle of [X y], by the fastest route that is accurate. If it `fades`, only Householder's can.
+def summarise_triangle(source: Source, reflects: bool = False) -> Triangle:
+    """The triangle of [X y], by the fastest route that is accurate, or if it `reflects` by Householder's.
 
     The scatter takes under half the time, but whether it serves shows only afterwards. So it is tried
     only on data that can be read again.
@@ -39,11 +39,11 @@ def summarise_triangle(source: Source, fades: bool = False) -> Triangle:
         return summarise_categoricals(source)
     width, rows = source.width, source.rows
     summary: Triangle | None = None
-    if not fades and rows is not None and is_wide(rows, width) and width <= _MOST_STEP_COLUMNS:
+    if not reflects and rows is not None and is_wide(rows, width) and width <= _MOST_STEP_COLUMNS:
         summary = source.reduce(Steps.of_chunk, Steps.absorb)
     else:
         require_room(width)
-        if source.repeatable and not fades:
+        if source.repeatable and not reflects:
             summary = _by_cholesky(
                 rows,
                 width,

@@ -5,87 +5,28 @@ One pass finds the levels, and one sums each column by level. Later passes subtr
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chanford.accumulators.arithmetic.dense import with_gaps_marked
-from chanford.accumulators.columns.numbering import Numbering, number_labels
 from chanford.accumulators.covariance.moments import Moments, relative_noise
 from chanford.accumulators.covariance.passes import column_moments, reduce_columns
 from chanford.accumulators.least_squares.triangle import Triangle
 from chanford.accumulators.panels.cells import Cells, GatheredCells
+from chanford.accumulators.panels.coding import Coding
 from chanford.accumulators.panels.links import EffectLeverages, Links
 from chanford.accumulators.panels.tally import Tally
 from chanford.kernels.jit import Floats, Matrix
 from chanford.kernels.panels.effects import add_level_sums, subtract_effects
 from chanford.sources import Chunk, Source
-from chanford.sources.arguments.inputs import is_dask
 from chanford.sources.chunks.chunk import as_floats
 from chanford.sources.chunks.long_numbers import about, resolution_of
-from chanford.sources.chunks.selection import present_rows
-from chanford.sources.columns.label_identity import as_level
 
 _CHUNK_ROWS = 1 << 18  # each chunk may hold every level, and its sums have to be merged
 _EXPLAINED = 1e-9  # of a column's spread: what the effects leave below this is rounding
-
-
-def effect_roles(absorb: Any) -> tuple[list[tuple[str, ...]], dict[str, Any]]:
-    """The roles that make up each effect, and what was given for each."""
-    is_list = isinstance(absorb, list) and len(absorb) <= 16
-    several = is_list and all(
-        isinstance(each, (str, tuple)) or np.ndim(each) or is_dask(each) for each in absorb
-    )
-    groups, roles = [], dict[str, Any]()
-    for k, effect in enumerate(absorb if several else [absorb]):
-        is_crossed = isinstance(effect, tuple) and len(effect) <= 16
-        own = (
-            {f"absorb[{k}][{m}]": each for m, each in enumerate(effect)}
-            if is_crossed
-            else {f"absorb[{k}]": effect}
-        )
-        groups.append(tuple(own))
-        roles |= own
-    if not groups or not all(groups):
-        raise ValueError("absorb lists no effect: give a column's name, or leave it out")
-    return groups, roles
-
-
-class Coding(NamedTuple):
-    """The effects, the largest first, and then any clusters."""
-
-    numberings: list[Numbering]
-    effects: int  # how many of those are effects
-
-    @property
-    def sizes(self) -> list[int]:
-        return [each.size for each in self.numberings[: self.effects]]
-
-    def without_clusters(self) -> "Coding":
-        return self._replace(numberings=self.numberings[: self.effects])
-
-    def coded(self, chunk: Chunk) -> Iterator[Chunk]:
-        """The chunk with the role "levels", which numbers them in turn. A row that is absent has any."""
-        chunk, codes, start = (
-            with_gaps_marked(chunk),
-            np.empty((chunk.rows, len(self.numberings)), np.int32),
-            0,
-        )
-        for k, numbering in enumerate(self.numberings):
-            own = numbering.codes(chunk)
-            if own.min(initial=0) < 0:
-                if (unseen := (own < 0) & present_rows(chunk)).any():
-                    row = int(unseen.argmax())
-                    level = ", ".join(repr(as_level(chunk.roles[role][row])) for role in numbering.roles)
-                    raise ValueError(
-                        f"absorb has the level {level} at {chunk.place(row)}, which no row of the fit had"
-                    )
-                own = own.clip(0)
-            np.add(own, start, out=codes[:, k], casting="unsafe")
-            start += numbering.size
-        yield chunk.with_roles(levels=codes)
 
 
 class Effects(NamedTuple):
@@ -97,18 +38,28 @@ class Effects(NamedTuple):
     cells: Cells
 
     @classmethod
-    def of(cls, source: Source, groups: list[tuple[str, ...]], clusters: Sequence[str] = ()) -> "Effects":
-        source.watch()
-        numberings = number_labels(source, [*groups, *((role,) for role in clusters)])
-        numberings[: len(groups)] = sorted(numberings[: len(groups)], key=lambda each: -each.size)
-        coding = Coding(numberings, len(groups))
-        moments = reduce_columns(source, _row_moments, Moments.absorb).require_rows()
-        summarise = functools.partial(_Sums.of_chunk, coding, _origin(moments))
-        found = source.transformed(coding.coded).reduce(summarise, _Sums.absorb, _CHUNK_ROWS)
+    def of(cls, coded: Source, coding: Coding, moments: Moments | None = None) -> "Effects":
+        """Those of a coded source. The `moments` of much the same rows spare a pass."""
+        moments = moments or reduce_columns(coded, _row_moments, Moments.absorb).require_rows()
+        found = coded.reduce(
+            functools.partial(_Sums.of_chunk, coding, _origin(moments)), _Sums.absorb, _CHUNK_ROWS
+        )
         cells, sums = found.cells.cells(), np.vstack([tally.table() for tally in found.tallies])
         del found
-        links = Links(cells, coding.sizes, source.options.threads)
+        links = Links(cells, coding.sizes, coded.options.threads)
         return cls(coding, moments, links.solve(sums, moments.squares()), cells)
+
+    def counted(self, kept: NDArray[np.bool_]) -> tuple[list[int], int]:
+        """The `kept` levels of each effect, and the parameters of those that are nested in a cluster."""
+        coding, levels = (
+            self.coding,
+            [int(part.sum()) for part in np.split(kept, np.cumsum(self.coding.sizes[:-1]))],
+        )
+        return levels, sum(
+            size - 1
+            for k, size in enumerate(levels)
+            if any(self.cells.is_nested(k, way, coding.effects, kept) for way in coding.ways)
+        )
 
     @property
     def origin(self) -> Matrix:
@@ -121,7 +72,9 @@ class Effects(NamedTuple):
         self, source: Source, kept: NDArray[np.bool_] | None = None, leverages: EffectLeverages | None = None
     ) -> Source:
         """A coded source less the effects. Rows outside the `kept` levels get a weight of zero."""
-        return source.transformed(functools.partial(_absorb, self.origin, self.values, kept, leverages))
+        return source.transformed(
+            functools.partial(_absorb, self.coding.effects, self.origin, self.values, kept, leverages)
+        )
 
     def take(self, columns: list[int]) -> "Effects":
         (moments := self.moments.take(columns)).resolution = self.resolution[columns]
@@ -159,42 +112,55 @@ class _Sums(NamedTuple):
 
     @classmethod
     def of_chunk(cls, coding: Coding, origin: Matrix, chunk: Chunk) -> "_Sums":
-        (moved, origin), tallies, start = about(chunk, origin), [], 0
-        for codes, size in zip(chunk.roles["levels"].T, coding.sizes, strict=False):
-            slots = np.subtract(codes, start, dtype=np.int64)
-            low, high = (int(slots.min()), int(slots.max())) if chunk.rows else (0, 0)
-            if high - low < chunk.rows:
-                keys, slots = np.arange(low, high + 1), slots - low if low else slots
-            else:  # there is little to gain by joining the rows of a level
-                keys, slots = slots, np.arange(chunk.rows)
-            sums = np.zeros((len(keys), chunk.width))
-            if not add_level_sums(moved.layout(), origin.copy(), slots, sums):
-                chunk.refuse()
-            tallies.append(Tally(size, chunk.width).add(keys, sums))
-            start += size
-        return cls(GatheredCells(Cells.of_chunk(chunk), [each.size for each in coding.numberings]), tallies)
+        cells = GatheredCells(Cells.of_chunk(chunk), [each.size for each in coding.numberings])
+        return cls(cells, level_sums(coding, origin, chunk))
 
     def absorb(self, other: "_Sums") -> "_Sums":
         return _Sums(self.cells.absorb(other.cells), list(map(Tally.absorb, self.tallies, other.tallies)))
 
 
-def without_levels(kept: NDArray[np.bool_] | None, chunk: Chunk) -> Chunk:
+def level_sums(coding: Coding, origin: Matrix, chunk: Chunk) -> list[Tally]:
+    """For each effect, the weighted sums of the rows less the origin, by level."""
+    (moved, origin), tallies, start = about(chunk, origin), [], 0
+    for codes, size in zip(chunk.roles["levels"].T, coding.sizes, strict=False):
+        slots = np.subtract(codes, start, dtype=np.int64)
+        low, high = (int(slots.min()), int(slots.max())) if chunk.rows else (0, 0)
+        if high - low < chunk.rows:
+            keys, slots = np.arange(low, high + 1), slots - low if low else slots
+        else:  # there is little to gain by joining the rows of a level
+            keys, slots = slots, np.arange(chunk.rows)
+        sums = np.zeros((len(keys), chunk.width))
+        if not add_level_sums(moved.layout(), origin.copy(), slots, sums):
+            chunk.refuse()
+        tallies.append(Tally(size, chunk.width).add(keys, sums))
+        start += size
+    return tallies
+
+
+def without_levels(kept: NDArray[np.bool_] | None, effects: int, chunk: Chunk) -> Chunk:
     """The chunk with a weight of zero for the rows that have a level which is not `kept`."""
     if kept is None:
         return chunk
     f = np.ones((chunk.rows, 1)) if chunk.fweights is None else as_floats(chunk.fweights)
-    return chunk.with_roles(fweights=f * kept[chunk.roles["levels"]].all(axis=1, keepdims=True))
+    for codes in chunk.roles["levels"].T[:effects]:
+        f = f * kept.take(codes)[:, None]
+    return chunk.with_roles(fweights=f)
 
 
 def _absorb(
+    count: int,
     origin: Matrix,
     values: Matrix,
     kept: NDArray[np.bool_] | None,
     leverages: EffectLeverages | None,
     chunk: Chunk,
 ) -> Iterator[Chunk]:
-    chunk, origin = about(without_levels(kept, chunk), origin)
+    chunk, origin = about(without_levels(kept, count, chunk), origin)
     codes, within = chunk.roles["levels"], np.empty((chunk.width, chunk.rows))
-    subtract_effects(chunk.layout(), origin.copy(), codes, np.require(values, None, "W"), within)
+    subtract_effects(chunk.layout(), origin.copy(), codes, count, np.require(values, None, "W"), within)
     chunk = dataclasses.replace(chunk, arrays=[within.T])
-    yield chunk.with_roles(leverage=leverages.of(chunk, codes)) if leverages else chunk
+    yield (
+        chunk.with_roles(leverage=leverages.of(chunk, np.ascontiguousarray(codes[:, :count])))
+        if leverages
+        else chunk
+    )

@@ -10,7 +10,8 @@ from chanford.accumulators.columns.fitted import FittedColumns
 from chanford.accumulators.inference.influence import Influence
 from chanford.accumulators.inference.sandwich import Sandwich
 from chanford.accumulators.least_squares.solution import Solution
-from chanford.accumulators.panels.effects import Effects, effect_roles
+from chanford.accumulators.panels.coding import effect_roles
+from chanford.accumulators.panels.effects import Effects
 from chanford.accumulators.results.estimates import statistic
 from chanford.accumulators.results.fit import Fit
 from chanford.accumulators.results.quantities import as_count
@@ -198,12 +199,13 @@ class PanelFit(Fit):
             return int(roles[0].removeprefix("absorb[").partition("]")[0])
         return names if len(names) > 1 else names[0]
 
+    def _effect_list(self) -> str:
+        sizes = zip(self._absorbed.effects.coding.numberings, self._absorbed.levels, strict=True)
+        return ", ".join(f"{self._name_of(each.roles)} ({size:,} levels)" for each, size in sizes)
+
     def _fit_notes(self) -> list[str]:
-        absorbed = self._absorbed
-        sizes = zip(absorbed.effects.coding.numberings, absorbed.levels, strict=True)
-        listed = ", ".join(f"{self._name_of(each.roles)} ({size:,} levels)" for each, size in sizes)
         return [
-            f"Absorbed: {listed}; {self.n_singletons:,} singletons dropped",
+            f"Absorbed: {self._effect_list()}; {self.n_singletons:,} singletons dropped",
             f"R-squared: {self.rsquared:.4f}, adjusted: {self.rsquared_adj:.4f}, within: "
             f"{self.rsquared_within:.4f}",
         ]

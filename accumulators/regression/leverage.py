@@ -8,7 +8,7 @@ from chanford.accumulators.core.checks import require_table
 from chanford.accumulators.least_squares.categorical_triangle import CategoricalTriangle
 from chanford.accumulators.least_squares.solution import Solution
 from chanford.accumulators.least_squares.triangle import Triangle
-from chanford.accumulators.regression.regression import TriangleAccumulator
+from chanford.accumulators.regression.updates import TriangleAccumulator
 from chanford.sources import REGRESSION, Data, Expected, Name, Options, Source
 
 

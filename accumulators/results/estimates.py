@@ -143,6 +143,10 @@ class Estimates(Hinted):
         names = "estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"
         return pandas.DataFrame({name: each.ravel() for name, each in zip(names, fields, strict=True)}, index)
 
+    def _effect_names(self) -> list[Name]:
+        """Those of any absorbed effects."""
+        return []
+
     def _each_target(self) -> Iterator[tuple[int, "Estimates"]]:
         """The position of each target that has a fit, and that fit."""
         yield 0, self

@@ -75,7 +75,7 @@ class Fit(Quality):
         >>> round(test.fvalue, 3), round(test.pvalue, 3)
         (4.481, 0.168)
         """
-        from scipy.special import fdtrc
+        from scipy.special import chdtrc, fdtrc
 
         require_room(self._solution.predictors)
         encoding = self._columns.encoding
@@ -86,7 +86,8 @@ class Fit(Quality):
         matrix = restriction_matrix(restrictions, self.names, encoding.predictors() if encoding else {})
         count, values = len(matrix), restriction_values(values, restrictions, matrix, self.names)
         statistics = self._f_along(*whiten_restrictions(self._solution, matrix, values))
-        pvalues = fdtrc(count, self._df_tests, statistics)
+        is_normal = self._df_tests == np.inf
+        pvalues = chdtrc(count, count * statistics) if is_normal else fdtrc(count, self._df_tests, statistics)
         return FTest(self._per_target(statistics), self._per_target(pvalues), count, self._df_tests)
 
     def with_cov(

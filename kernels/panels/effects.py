@@ -25,14 +25,16 @@ def add_level_sums(chunk: Integers, origin: Matrix, slots: Integers, sums: Matri
 
 
 @entry
-def subtract_effects(chunk: Integers, origin: Matrix, codes: Codes, effects: Matrix, out: Matrix) -> None:
-    """out[j, i] = (row i - origin)[j], less that column's effects at the row's levels."""
-    layout, (width, rows), count = address(chunk), out.shape, codes.shape[1]
+def subtract_effects(
+    chunk: Integers, origin: Matrix, codes: Codes, count: int, effects: Matrix, out: Matrix
+) -> None:
+    """out[j, i] = (row i - origin)[j], less that column's effects at the row's first `count` codes."""
+    layout, (width, rows), step = address(chunk), out.shape, codes.shape[1]
     block_rows = rows_per_small_block(layout[COLUMNS], rows)
     block = new_block(width, block_rows)
     for first in range(0, rows, block_rows):
         load_block(block, layout, first, 0)
-        live, own = min(block_rows, rows - first), address(codes) + first * count
+        live, own = min(block_rows, rows - first), address(codes) + first * step
         for j in range(width):
             column, target, values = (
                 block.values + j * block.pitch,
@@ -43,5 +45,5 @@ def subtract_effects(chunk: Integers, origin: Matrix, codes: Codes, effects: Mat
                 target[i] = (column[i] - origin[0, j]) - origin[1, j]
             for k in range(count):
                 for i in range(live):
-                    target[i] -= values[own[i * count + k] * width]
+                    target[i] -= values[own[i * step + k] * width]
     release(block.values)

@@ -10,7 +10,7 @@ from chanford.accumulators.core.checks import check_intercept, check_ridge, requ
 from chanford.accumulators.inference.scores import check_cov_type, cluster_roles, estimate_sandwich
 from chanford.accumulators.least_squares.design import summarise_design
 from chanford.accumulators.least_squares.solution import Solution
-from chanford.accumulators.panels.effects import effect_roles
+from chanford.accumulators.panels.coding import effect_roles
 from chanford.accumulators.panels.fit import PanelFit
 from chanford.accumulators.regression.leverage import hat_diagonal
 from chanford.accumulators.results.fit import Fit

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from chanford.accumulators.columns.formula_text import Parsed, is_formula
 from chanford.accumulators.columns.formulas import Formula
-from chanford.accumulators.panels.effects import effect_roles
+from chanford.accumulators.panels.coding import effect_roles
 from chanford.sources import REGRESSION, Data, Options, Source, open_source
 
 

@@ -14,6 +14,7 @@ from chanford.accumulators.covariance.passes import column_moments, reduce_colum
 from chanford.accumulators.inference.scores import cluster_roles, estimate_sandwich
 from chanford.accumulators.least_squares.passes import summarise_triangle
 from chanford.accumulators.least_squares.solution import Solution
+from chanford.accumulators.panels.coding import Coding
 from chanford.accumulators.panels.effects import Effects, without_levels
 from chanford.accumulators.panels.fit import Absorbed
 from chanford.kernels.jit import Floats
@@ -28,37 +29,24 @@ class Panel:
     ) -> None:
         """`source` has its categoricals as dummies, and the roles in `groups`."""
         self._omissions, self._errors = Omissions(source), (cov_type, maxlags)
-        named = {source.references.get(group[0]): group for group in groups if len(group) == 1} | {None: None}
-        twins = {
-            role: named.get(source.references.get(role)) for role in cluster_roles(source)
-        }  # among the effects
-        self._effects = effects = Effects.of(
-            source, groups, [role for role, twin in twins.items() if twin is None]
-        )
-        coding = effects.coding.without_clusters()
+        coding = Coding.of(source, groups, cluster_roles(source))
+        self._effects = effects = Effects.of(source.transformed(coding.coded), coding)
+        coding = coding.without_clusters()
         counts = effects.cells.counts_without_singletons(coding.effects, np.ones(len(effects.values), bool))
         if not (kept := counts > 0).any():
             raise ValueError(
                 "no rows are left: each is alone in a level of the effects, which fit it perfectly"
             )
-        levels = [int(part.sum()) for part in np.split(kept, np.cumsum(coding.sizes[:-1]))]
-        ways = [
-            k
-            for k, each in enumerate(effects.coding.numberings)
-            if k >= coding.effects or each.roles in twins.values()
-        ]
-        self._nested = sum(
-            size - 1
-            for k, size in enumerate(levels)
-            if any(effects.cells.is_nested(k, way, coding.effects, kept) for way in ways)
-        )
+        levels, self._nested = effects.counted(kept)
         coded, moments = self._omissions.source.transformed(coding.coded), effects.moments
         leverages = effects.leverages(source.options.threads) if cov_type in ("HC2", "HC3") else None
         self.rows = effects.absorbed(coded, None if kept.all() else kept, leverages)
         singletons = 0.0
         if not kept.all():
             singletons = float(round(effects.cells.counts.sum() - counts[: coding.sizes[0]].sum()))
-            moments = reduce_columns(coded, functools.partial(_kept_moments, kept), Moments.absorb)
+            moments = reduce_columns(
+                coded, functools.partial(_kept_moments, kept, coding.effects), Moments.absorb
+            )
         references = {role: name for role, name in source.references.items() if role.startswith("absorb")}
         effects = effects._replace(coding=coding)
         self._absorbed = Absorbed(effects, references, levels, singletons, moments.squares())
@@ -85,13 +73,13 @@ class Panel:
         return solution, fitted, rows.options.nan_policy, sandwich, absorbed
 
 
-def _kept_moments(kept: NDArray[np.bool_], chunk: Chunk) -> Moments:
-    return column_moments(without_levels(kept, chunk))
+def _kept_moments(kept: NDArray[np.bool_], effects: int, chunk: Chunk) -> Moments:
+    return column_moments(without_levels(kept, effects, chunk))
 
 
 def panel_leverage(source: Source, groups: list[tuple[str, ...]], out: Any) -> Any:
-    effects = Effects.of(source, groups)
-    coded, leverages = source.transformed(effects.coding.coded), effects.leverages(source.options.threads)
+    coded = source.transformed((coding := Coding.of(source, groups)).coded)
+    leverages = (effects := Effects.of(coded, coding)).leverages(source.options.threads)
     triangle = effects.with_resolution(summarise_triangle(effects.absorbed(coded)), source.width)
     fill = functools.partial(
         _fill_leverages, Solution.of(triangle, triangle.width, intercept=False).leverages()

@@ -14,11 +14,27 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
-from chanford.sklearn import PCA, EmpiricalCovariance, LinearRegression, Ridge
+from chanford.sklearn import (
+    PCA,
+    ElasticNet,
+    EmpiricalCovariance,
+    Lasso,
+    LinearRegression,
+    LogisticRegression,
+    Ridge,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::chanford.CollinearityWarning")
 
-ESTIMATORS = [LinearRegression(), Ridge(), EmpiricalCovariance(), PCA()]
+ESTIMATORS = [
+    LinearRegression(),
+    Ridge(),
+    EmpiricalCovariance(),
+    PCA(),
+    Lasso(),
+    ElasticNet(),
+    LogisticRegression(),
+]
 PAIRS = [
     (LinearRegression, linear_model, {}),
     (LinearRegression, linear_model, {"fit_intercept": False}),
@@ -136,3 +152,18 @@ def test_missing_extra_is_named():
         'pip install "chanford[sklearn]"'
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )
+
+
+@pytest.mark.parametrize("name", ["Lasso", "ElasticNet", "LogisticRegression"])
+def test_iterative_estimators_agree(rng, name):
+    (X, y), weights = problem(rng), rng.uniform(0.5, 2, 80)
+    y = np.where(y > np.median(y), "yes", "no") if name == "LogisticRegression" else y
+    exact = {"solver": "newton-cholesky"} if name == "LogisticRegression" else {"max_iter": 10**6}
+    ours, theirs = (
+        globals()[name]().fit(X, y, weights),
+        getattr(linear_model, name)(tol=1e-14, **exact).fit(X, y, weights),
+    )
+    for field in ("coef_", "intercept_"):
+        assert np.shape(getattr(ours, field)) == np.shape(getattr(theirs, field))
+        assert_allclose(getattr(ours, field), getattr(theirs, field), atol=1e-8)
+    assert_allclose(ours.score(X, y), theirs.score(X, y))

@@ -11,7 +11,7 @@ import xarray as xr
 
 import chanford as cf
 
-FOLDER = Path(__file__).parent / "format-3"
+FOLDER = Path(__file__).parent / "format-4"
 
 X = np.array([[(3 * i * i + i) % 7, (5 * i) % 11 / 4] for i in range(12)]) + np.array([1e9, 0])
 y = np.arange(12) % 5 / 8
@@ -52,6 +52,8 @@ EXAMPLES = {
     "regression-categorical": _categorical,
     "regression-named": lambda: cf.Regression().update(FRAME, "y", columns=["a"], aweights="w"),
     "regression-halflife": lambda: cf.Regression(halflife=3).update(X, y),
+    "regression-timed": lambda: cf.Regression(halflife="3D").update(X, y, on=np.arange(12).astype("M8[D]")),
+    "covariance-pairwise": lambda: cf.Covariance("pairwise", halflife=3).update(FRAME[["a"]]).update(FRAME),
     "regression-targets": lambda: cf.Regression().update(X, Y),
     "higher-moments": lambda: cf.HigherMoments().update(X),
     "variance-grid": lambda: cf.Variance().update(xr.DataArray(X, {"t": range(12), "v": [5, 7]}), dim="t"),

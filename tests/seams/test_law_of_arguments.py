@@ -40,6 +40,11 @@ OTHER = {
     "cluster": "firm",
     "alpha": 0.2,
     "absorb": "firm",
+    "alphas": [0.3],
+    "family": "binomial",
+    "l1_ratio": 0.5,
+    "offset": "w",
+    "on": "t",
     "amount": 0.7,
     "endog": "z",
     "instruments": "i",
@@ -126,7 +131,7 @@ def results_within(result, found):
     return found
 
 
-@pytest.mark.parametrize("name", ["ols", "huber", "rolling_ols", *ACCUMULATORS])
+@pytest.mark.parametrize("name", ["ols", "huber", "glm", "lasso", "rolling_ols", *ACCUMULATORS])
 def test_the_methods_of_results(name):
     for kind, result in results_within(run(name, USUAL), {}).items():
         for method_name, method in members_of(result).items():

@@ -25,11 +25,12 @@ from public_calls import (
 
 pytestmark = pytest.mark.filterwarnings("ignore::chanford.CollinearityWarning")
 
-ROLES = ("y", "Y", "fweights", "aweights", "by", "cluster", "endog", "instruments")
+ROLES = ("y", "Y", "fweights", "aweights", "by", "cluster", "endog", "instruments", "on")
 SETTINGS = {
     "plain": {},
     "weights and gaps": {"fweights": "f", "aweights": "w", "nan_policy": "omit", "cluster": "firm"},
     "ridge and halflife": {"ridge": 20.0, "halflife": 40.0, "aweights": "w"},
+    "times": {"on": "t", "halflife": 90.0, "nan_policy": "omit"},
     "effects": {"absorb": ["firm", "key"], "cluster": ["firm", "level"], "aweights": "w"},
     "levels": {"columns": ["a", "b", "level"], "categorical": ["level"], "fweights": "f"},
 }
@@ -41,14 +42,15 @@ def cases(names):
         (name, setting)
         for name in names
         for setting in SETTINGS
-        if {"levels": "categorical", "effects": "absorb"}.get(setting, "X") in parameters_of_call(name)
+        if {"levels": "categorical", "effects": "absorb", "times": "on"}.get(setting, "X")
+        in parameters_of_call(name)
     ]
 
 
 def rows_for(setting):
     frame = table()
     if "gaps" in setting:
-        frame.loc[[0, 31, 32, 119], "b"] = frame.loc[[7, 31], "y"] = np.nan
+        frame.loc[[0, 31, 32, 119], "b"] = frame.loc[[7, 31], "y"] = frame.loc[[7, 31], "n"] = np.nan
     return frame
 
 
@@ -159,12 +161,13 @@ def test_one_row_at_a_time(name, setting):
     assert_same_fields(read(accumulator, arguments), expected(name, setting))
 
 
-@pytest.mark.parametrize("setting", [setting for setting in SETTINGS if setting != "effects"])
+@pytest.mark.parametrize("setting", [setting for setting in SETTINGS if setting not in ("effects", "times")])
 def test_many_fits_agree_with_each_fit_alone(setting):
     frame = rows_for(setting)
     arguments = usual_arguments(frame) | SETTINGS[setting] | {"window": 60, "min_periods": 10}
     arguments.pop("cluster", None)
-    groups, windows = call(run("GroupedRegression", arguments).fit, arguments), run("rolling_ols", arguments)
+    groups = call(run("GroupedRegression", arguments).fit, arguments)
+    windows = run("rolling_ols", arguments | {"by": None})
     alone = [(groups, k, frame[frame.key == key]) for k, key in enumerate(groups.keys)]
     for many, position, rows in [*alone, (windows, 100, frame[41:101])]:
         fit = run("ols", arguments | {"X": rows})

@@ -36,6 +36,8 @@ def table(rows=120, seed=0):
             "i": (i := rng.normal(size=rows)),
             "j": rng.normal(size=rows),
             "e": i + rng.normal(size=rows),
+            "n": rng.poisson(np.exp(1 + a / 2)),
+            "t": rng.integers(0, 5, rows).cumsum(),
         }
     )
 
@@ -49,6 +51,7 @@ def usual_arguments(data):
         "columns": ["a", "b", "c"],
         "by": "key",
         "window": 30,
+        "family": "poisson",
         "restrictions": [[0, 1, -1, 0]],
         "measure": "leverage",
         "which": 0,
@@ -58,6 +61,11 @@ def usual_arguments(data):
     }
 
 
+def as_counts(y):
+    """What stands for a target in a Poisson fit, with the same gaps."""
+    return {"y": "n", "z": "f"}[y] if isinstance(y, str) else table().n.to_numpy() + 0 * y
+
+
 def parameters_of(function):
     return inspect.signature(function).parameters
 
@@ -65,6 +73,10 @@ def parameters_of(function):
 def call(function, arguments):
     """Call with those of the arguments that the function takes."""
     taken = {name: value for name, value in arguments.items() if name in parameters_of(function)}
+    if function.__name__ == "glm" or isinstance(getattr(function, "__self__", None), cf.GLMFit):
+        taken |= {"y": as_counts(taken["y"])} if "y" in taken else {}
+    if isinstance(getattr(function, "__self__", None), cf.LassoPath):
+        taken.setdefault("alpha", 0.05)
     if function.__name__ == "top" and taken.get("by") == "key":  # its `by` is a measure
         del taken["by"]
     if function.__name__.startswith("ewm"):

@@ -1,0 +1,1 @@
+"""The inner loops of generalised linear models and of the lasso."""

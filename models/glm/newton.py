@@ -1,0 +1,145 @@
+"""Newton's method, as reweighted least squares. It stops when no row's linear predictor moves."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+
+from chanford.accumulators.core.checks import ConvergenceError
+from chanford.accumulators.least_squares.passes import summarise_triangle
+from chanford.accumulators.least_squares.solution import Solution
+from chanford.accumulators.least_squares.triangle import Inverted
+from chanford.accumulators.panels.coding import Coding
+from chanford.accumulators.panels.effects import Effects
+from chanford.kernels.jit import Floats
+from chanford.kernels.models.links import ASTRAY, COUNT, DEVIANCE, OUTCOMES, TOWARDS
+from chanford.models.glm.working import Point, Working
+from chanford.sources import Chunk, Source
+from chanford.sources.chunks.selection import select_rows
+from chanford.sources.columns.schema import listing
+
+_SETTLED, _ROUGHLY = 2e-5, 0.05  # a step this small leaves an error of about its square
+_PLAIN_STEPS = 7  # after which every step is examined for separation
+_SAMPLE_ROWS, _SAMPLE_SHARE = 1 << 15, 8
+
+
+class SeparationError(ConvergenceError):
+    """Some columns predict some outcomes perfectly, so the likelihood has no maximum."""
+
+
+class Iterate(NamedTuple):
+    """The least squares fit at one point."""
+
+    point: Point | None
+    solution: Solution
+    effects: Effects | None
+    totals: Floats
+    number: int
+
+
+class Problem(NamedTuple):
+    source: Source  # coded, if there are effects
+    family: int
+    intercept: bool
+    ridge: float
+    coding: Coding | None
+
+    def solve(self, max_iter: int) -> Iterate:
+        """A sample of a large table gives a start that saves passes. If that fails, all rows start anew."""
+        source = self.source
+        every = (source.rows or 0) // max(_SAMPLE_ROWS, 200 * source.width)
+        if source.in_memory and every >= _SAMPLE_SHARE and not self.coding:
+            sample = self._replace(
+                source=source.transformed(functools.partial(_every, every)), ridge=self.ridge / every
+            )
+            with contextlib.suppress(ValueError):
+                rough = sample._iterate(None, 12, _ROUGHLY)
+                return self._iterate(Point.of(rough.solution, None, None), max_iter, _SETTLED)
+        return self._iterate(None, max_iter, _SETTLED)
+
+    def _iterate(self, start: Point | None, max_iter: int, tolerance: float) -> Iterate:
+        best = first = self._fit_at(start, None, None, 1)
+        point, share = Point.of(best.solution, best.effects, start), 1.0
+        base = start or point.plus(
+            point, -1.0
+        )  # with no start, a first step that overflows is halved to zero
+        for number in range(2, max_iter + 1):
+            step = point.plus(base, -1.0)
+            is_examined = best.point is not None and (
+                number > _PLAIN_STEPS or _typical_move(best, step) < tolerance
+            )
+            found = self._fit_at(point, step if is_examined else None, best, number)
+            if not self._loss(found) <= (self._loss(best) + _slack(best) if best.point else 1e100):
+                point, share = base.plus(step, 0.5), share / 2
+                continue
+            towards, astray = found.totals[[TOWARDS, ASTRAY]]
+            if not self.ridge and (
+                found.solution.rank < first.solution.rank
+                or (towards > 0.01 and astray < 1e-9 * min(towards, 1.0))
+            ):
+                self._refuse(step, first)
+            if is_examined and share == 1.0 and max(towards, astray) < tolerance:
+                return found
+            best, base, point, share = found, point, Point.of(found.solution, found.effects, point), 1.0
+        raise ConvergenceError(f"glm did not converge in {max_iter} iterations; a larger max_iter= may help")
+
+    def _fit_at(
+        self, point: Point | None, step: Point | None, before: Iterate | None, number: int
+    ) -> Iterate:
+        working, reports, effects = Working(self.family, point, step), list[Floats](), None
+        rows = working.apply(self.source, reports.append)
+        if self.coding:
+            plain = working._replace(step=None).apply(self.source, _ignore)
+            effects = Effects.of(
+                plain, self.coding, before.effects.moments if before and before.effects else None
+            )
+            rows = effects.absorbed(rows)
+        triangle = summarise_triangle(
+            rows, reflects=bool(before and not isinstance(before.solution.triangle, Inverted))
+        ).require_rows()
+        triangle = effects.with_resolution(triangle, rows.schema.width) if effects else triangle
+        solution = Solution.of(triangle, rows.schema.width, self.intercept and not effects, self.ridge)
+        return Iterate(point, solution, effects, reports[-1], number)
+
+    def _loss(self, iterate: Iterate) -> float:
+        coef = iterate.point.coef if iterate.point else np.zeros(0)
+        return float(iterate.totals[DEVIANCE] + self.ridge * coef @ coef)
+
+    def _refuse(self, step: Point, first: Iterate) -> NoReturn:
+        """The step points along the columns that separate."""
+        solution, schema = first.solution, self.source.schema
+        moves = abs(step.coef) * np.sqrt(solution.squares()[:-1] / solution.triangle.weight)
+        names = [
+            (schema.names or [f"x{j}" for j in range(schema.width)])[j]
+            for j in np.flatnonzero(moves > 1e-4 * max(moves.max(initial=0), 1e-2))
+        ]
+        if not names and not self.coding:
+            raise SeparationError("y has only one value, at the end of its range, so there is nothing to fit")
+        raise SeparationError(
+            f"the outcomes are separated by {listing(names, 20) or 'the effects together'}: some are "
+            "predicted "
+            "perfectly, so there is no finite estimate. Leave out those columns or rows"
+            + ("." if self.coding else ", or pass ridge=.")
+        )
+
+
+def _every(count: int, chunk: Chunk) -> Iterator[Chunk]:
+    yield select_rows(chunk, np.arange(0, chunk.rows, count))
+
+
+def _ignore(totals: Floats) -> None:
+    pass
+
+
+def _slack(iterate: Iterate) -> float:
+    """What rounding can add to a deviance."""
+    return 1e-11 * iterate.totals[DEVIANCE] + 1e-13 * (iterate.totals[COUNT] + iterate.totals[OUTCOMES])
+
+
+def _typical_move(iterate: Iterate, step: Point) -> float:
+    """The weighted spread of what the step's coefficients add to the rows, which is less than their most."""
+    solution = iterate.solution
+    moves = np.einsum("ij,j->i", solution.predictor_factor(), step.coef)
+    return float(np.sqrt(np.square(moves).sum() / solution.triangle.weight))
