@@ -16,7 +16,7 @@ from chanford.sources import Data, NanPolicy
 
 
 class LogisticRegression(base.ClassifierMixin, Adapter):
-    """With the penalty `|coef_|^2 / (2 C)`, or none if C is infinite. `fit_` is the `cf.GLMFit`.
+    """With the penalty `alpha * |coef_|^2 / 2`, which may be 0. `fit_` is the `cf.GLMFit`.
 
     >>> from chanford.sklearn import LogisticRegression
     >>> LogisticRegression().fit([[0], [1], [2], [3]], list("aabb")).predict([[0], [9]]).tolist()
@@ -26,13 +26,13 @@ class LogisticRegression(base.ClassifierMixin, Adapter):
     def __init__(
         self,
         *,
-        C: float = 1.0,
+        alpha: float = 1.0,
         fit_intercept: bool = True,
         max_iter: int = 100,
         nan_policy: NanPolicy = "raise",
         threads: int | None = None,
     ) -> None:
-        self.C, self.fit_intercept, self.max_iter = C, fit_intercept, max_iter
+        self.alpha, self.fit_intercept, self.max_iter = alpha, fit_intercept, max_iter
         self.nan_policy, self.threads = nan_policy, threads
 
     def __sklearn_tags__(self) -> Any:
@@ -41,9 +41,7 @@ class LogisticRegression(base.ClassifierMixin, Adapter):
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the labels y, (n,), to X, (n, d). A row counts `sample_weight` times."""
-        ridge = 1 / check_scalar(
-            self.C, "C", numbers.Real, min_val=0, include_boundaries="right", max_val=np.inf
-        )
+        ridge = check_scalar(self.alpha, "alpha", numbers.Real, min_val=0)
         X, y = self._checked(X, True, y), column_or_1d(y, warn=True)
         check_classification_targets(y)
         if len(classes := np.unique(y)) != 2:

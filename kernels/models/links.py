@@ -5,6 +5,11 @@ import math
 import numpy as np
 
 from chanford.kernels.jit import Floats, GivenFloats, entry, inline
+from chanford.kernels.simd.exponentials import exp, log
+from chanford.kernels.simd.memory import address, scratch
+from chanford.kernels.simd.primitive import Vector
+from chanford.kernels.simd.vectors import all_true, load, magnitude, multiply_add, splat, store, total, where
+from chanford.kernels.target import LANES
 
 BINOMIAL, POISSON = range(2)
 
@@ -13,38 +18,40 @@ DEVIANCE, SATURATED, COUNT, WEIGHT, OUTCOMES, TOWARDS, ASTRAY, TOTALS = range(8)
 
 # A weight is at least this much of its row's error, so that a far outlier's working residual stays moderate.
 _LEAST_WEIGHT = 1e-10
-_RANGE = 1e100  # of weights, beyond which squares could overflow or rows vanish
+_KNOWN_COUNTS = 64
+RANGE = 1e100  # of weights, beyond which squares could overflow or rows vanish
 
 
 @inline
-def _log_ratio(y: float, log_mean: float) -> float:
-    return y * (math.log(y) - log_mean) if y > 0.0 and y != 1.0 else -y * log_mean if y else 0.0
+def _y_log_y(y: Vector) -> Vector:
+    return y * log(where(y > 1e-300, y, 1.0))
 
 
 @inline
-def _moments(family: int, y: float, eta: float) -> tuple[float, float, float]:
+def _moments(family: int, y: Vector, eta: Vector) -> tuple[Vector, Vector, Vector]:
     """y less its mean, its variance, and half its deviance."""
     if family == POISSON:
-        mean = math.exp(eta)
-        return y - mean, mean, _log_ratio(y, eta) - (y - mean)
-    odds = math.exp(-abs(eta))  # of the less likely outcome, which cannot overflow
-    likely, is_up = 1.0 / (1.0 + odds), 1.0 if eta > 0.0 else 0.0
-    other = abs(is_up - y)  # the share of that outcome
-    loss = math.log1p(odds) + other * abs(eta)
-    if y * (1.0 - y):
-        loss += _log_ratio(y, 0.0) + _log_ratio(1.0 - y, 0.0)
-    return (1.0 - 2.0 * is_up) * (other - odds * likely), odds * likely * likely, loss
+        mean = exp(eta)
+        return y - mean, mean, (_y_log_y(y) - y * eta) - (y - mean)
+    odds = exp(0.0 - magnitude(eta))  # of the less likely outcome, which cannot overflow
+    likely, other = 1.0 / (1.0 + odds), where(eta > 0.0, 1.0 - y, y)  # and that outcome's share
+    loss = multiply_add(other, magnitude(eta), log(1.0 + odds))
+    if not all_true(y * (1.0 - y) == 0.0):
+        loss += _y_log_y(y) + _y_log_y(1.0 - y)
+    return where(eta > 0.0, -1.0, 1.0) * (other - odds * likely), odds * likely * likely, loss
 
 
 @inline
-def _saturated(family: int, y: float, a: float) -> float:
-    """The log-likelihood of a mean that is y itself. A proportion has `a` trials."""
-    if family == POISSON:
-        return a * (_log_ratio(y, 0.0) - y - (math.lgamma(y + 1.0) if y * (y - 1.0) else 0.0))
-    if y * (1.0 - y) == 0.0:
-        return 0.0
-    ways = math.lgamma(a + 1.0) - math.lgamma(a * y + 1.0) - math.lgamma(a * (1.0 - y) + 1.0)
-    return ways + a * (_log_ratio(y, 0.0) + _log_ratio(1.0 - y, 0.0))
+def _read(values: GivenFloats, i: int, default: float) -> Vector:
+    """LANES values from i on, with a default for those past the end."""
+    if i + LANES <= len(values):
+        return load(address(values) + i)
+    if not len(values):
+        return splat(default)
+    padded = scratch(address(values), LANES)
+    for m in range(LANES):
+        padded[m] = values[i + m] if i + m < len(values) else default
+    return load(padded)
 
 
 @entry
@@ -55,44 +62,70 @@ def reweigh(
     offsets: GivenFloats,
     f: GivenFloats,
     a: GivenFloats,
-    moves: GivenFloats,
     eta: Floats,
     weights: Floats,
     totals: Floats,
-) -> int:
+) -> bool:
     """Turn `eta`, which lacks the offsets, into the working response, and fill in the precisions.
 
-    The arrays after y may be empty. At the start, each mean is near its y. `moves` are those of the last
-    step, and also ask for the saturated likelihood. A row with a NaN gets one as its weight. Returns the
-    first row that is not sound, apart from those, or -1.
+    Both have room for whole vectors. The three arrays after y may be empty. At the start, each mean is near
+    its y. A row with a NaN gets one as its precision. Returns whether the others are sound.
     """
-    deviance = count = total = outcomes = 0.0
-    for i in range(len(y)):
-        frequency, precision = f[i] if len(f) else 1.0, a[i] if len(a) else 1.0
-        offset, weight = offsets[i] if len(offsets) else 0.0, frequency * precision
-        if frequency == 0.0 or precision == 0.0 or math.isnan(weight + y[i] + eta[i]):
-            weights[i], eta[i] = (
-                precision if frequency == 0.0 or precision == 0.0 else np.nan,
-                np.nan if weight else 0.0,
-            )
-            continue
-        top = 1.0 if family == BINOMIAL else _RANGE
-        if not (0.0 <= y[i] <= top and min(frequency, precision) > 0.0 and weight + abs(offset) < np.inf):
-            return i
+    deviance = count = weight = outcomes = faults = splat(0.0)
+    top = 1.0 if family == BINOMIAL else RANGE
+    for i in range(0, len(y), LANES):
+        frequency, precision, offset = _read(f, i, 1.0), _read(a, i, 1.0), _read(offsets, i, 0.0)
+        outcome, own, prior = _read(y, i, np.nan), load(address(eta) + i), frequency * precision
+        is_absent, probe = (frequency == 0.0) | (precision == 0.0), prior + outcome + own
+        is_idle = is_absent | (probe != probe)
+        is_bad = (outcome < 0.0) | (outcome > top) | (frequency < 0.0) | (precision < 0.0)
+        faults += where(is_idle, 0.0, where(is_bad, 1.0, 0.0 * (prior + offset)))
+        outcome, prior = where(is_idle, 0.0, outcome), where(is_idle, 0.0, prior)
         if is_start:
-            eta[i] = (
-                math.log(y[i] + 0.1) if family == POISSON else math.log((y[i] + 0.5) / (1.5 - y[i]))
-            ) - offset
-        error, variance, loss = _moments(family, y[i], eta[i] + offset)
-        variance = max(variance, _LEAST_WEIGHT * abs(error), 1.0 / _RANGE)
-        eta[i] += error / variance if variance < _RANGE else 0.0
-        weights[i] = precision * min(variance, _RANGE)
-        deviance, count = deviance + 2.0 * weight * loss, count + frequency
-        total, outcomes = total + weight, outcomes + weight * y[i]
-        if len(moves):
-            side = int(family == BINOMIAL and y[i] == 1.0) - int(y[i] == 0.0)
-            totals[TOWARDS] = max(totals[TOWARDS], side * moves[i])
-            totals[ASTRAY] = max(totals[ASTRAY], -side * moves[i] if side else abs(moves[i]))
-            totals[SATURATED] += frequency * _saturated(family, y[i], precision)
-    totals[DEVIANCE], totals[COUNT], totals[WEIGHT], totals[OUTCOMES] = deviance, count, total, outcomes
-    return -1
+            own = log(outcome + 0.1 if family == POISSON else (outcome + 0.5) / (1.5 - outcome)) - offset
+        error, variance, loss = _moments(family, outcome, where(is_idle, 0.0, own + offset))
+        least = multiply_add(magnitude(error), _LEAST_WEIGHT, 1.0 / RANGE)
+        variance = where(variance < least, least, variance)
+        store(address(eta) + i, where(is_idle, where(is_absent, 0.0, np.nan), own + error / variance))
+        variance = precision * where(variance < RANGE, variance, RANGE)
+        store(address(weights) + i, where(is_idle, where(is_absent, 0.0, np.nan), variance))
+        deviance, count = multiply_add(prior, loss, deviance), count + where(is_idle, 0.0, frequency)
+        weight, outcomes = weight + prior, multiply_add(prior, outcome, outcomes)
+    totals[DEVIANCE], totals[COUNT] = 2.0 * total(deviance), total(count)
+    totals[WEIGHT], totals[OUTCOMES] = total(weight), total(outcomes)
+    return all_true(faults == 0.0)
+
+
+@entry
+def measure_moves(family: int, y: GivenFloats, weights: Floats, moves: Floats, totals: Floats) -> None:
+    towards = astray = 0.0
+    for i in range(len(y)):
+        side = int(family == BINOMIAL and y[i] == 1.0) - int(y[i] == 0.0)
+        move = moves[i] if weights[i] > 0.0 else 0.0
+        towards, astray = max(towards, side * move), max(astray, -side * move, abs(move) * (side == 0))
+    totals[TOWARDS], totals[ASTRAY] = towards, astray
+
+
+@inline
+def _poisson_peak(y: float) -> float:
+    return y * math.log(y) - y - math.lgamma(y + 1.0) if y else 0.0
+
+
+@entry
+def saturated_likelihood(
+    family: int, y: GivenFloats, f: GivenFloats, a: GivenFloats, weights: Floats
+) -> float:
+    """The log-likelihood of means that are y itself. A proportion has `a` trials."""
+    result, known = 0.0, scratch(address(weights), _KNOWN_COUNTS)
+    for k in range(_KNOWN_COUNTS):
+        known[k] = _poisson_peak(float(k))
+    for i in range(len(y)):
+        if weights[i] > 0.0 and (family == POISSON or y[i] * (1.0 - y[i])):
+            frequency, precision = f[i] if len(f) else 1.0, a[i] if len(a) else 1.0
+            if family == POISSON:
+                is_known = y[i] < _KNOWN_COUNTS and y[i] == int(y[i])
+                result += frequency * precision * (known[int(y[i])] if is_known else _poisson_peak(y[i]))
+            else:  # two Poisson counts, given their sum
+                both = _poisson_peak(precision * y[i]) + _poisson_peak(precision * (1.0 - y[i]))
+                result += frequency * (both - _poisson_peak(precision))
+    return result

@@ -2,7 +2,7 @@
 
 from chanford.kernels.blocks.block import load_block, new_block, rows_per_small_block, weigh
 from chanford.kernels.blocks.layout import COLUMNS, ROWS
-from chanford.kernels.jit import Integers, Matrix, entry
+from chanford.kernels.jit import Floats, Integers, Matrix, entry
 from chanford.kernels.panels.cells import Codes
 from chanford.kernels.simd.memory import address, release
 from chanford.kernels.states.chan import all_finite
@@ -47,3 +47,11 @@ def subtract_effects(
                 for i in range(live):
                     target[i] -= values[own[i * step + k] * width]
     release(block.values)
+
+
+@entry
+def add_effects(codes: Codes, count: int, values: Floats, out: Floats) -> None:
+    """out[i] += the values of row i's first `count` codes."""
+    for k in range(count):
+        for i in range(len(out)):
+            out[i] += address(values)[address(codes)[i * codes.shape[1] + k]]

@@ -14,7 +14,16 @@ from chanford.accumulators.least_squares.triangle import Inverted
 from chanford.accumulators.panels.coding import Coding
 from chanford.accumulators.panels.effects import Effects
 from chanford.kernels.jit import Floats
-from chanford.kernels.models.links import ASTRAY, COUNT, DEVIANCE, OUTCOMES, TOWARDS
+from chanford.kernels.models.links import (
+    ASTRAY,
+    BINOMIAL,
+    COUNT,
+    DEVIANCE,
+    OUTCOMES,
+    SATURATED,
+    TOWARDS,
+    WEIGHT,
+)
 from chanford.models.glm.working import Point, Working
 from chanford.sources import Chunk, Source
 from chanford.sources.chunks.selection import select_rows
@@ -61,6 +70,11 @@ class Problem(NamedTuple):
 
     def _iterate(self, start: Point | None, max_iter: int, tolerance: float) -> Iterate:
         best = first = self._fit_at(start, None, None, 1)
+        ends = (0.0, first.totals[WEIGHT]) if self.family == BINOMIAL else (0.0,)
+        if self.intercept and first.totals[OUTCOMES] in ends:
+            raise SeparationError(
+                "y has only one value or class, at the end of its range, so there is nothing to fit"
+            )
         point, share = Point.of(best.solution, best.effects, start), 1.0
         base = start or point.plus(
             point, -1.0
@@ -81,6 +95,7 @@ class Problem(NamedTuple):
             ):
                 self._refuse(step, first)
             if is_examined and share == 1.0 and max(towards, astray) < tolerance:
+                found.totals[SATURATED] = first.totals[SATURATED]
                 return found
             best, base, point, share = found, point, Point.of(found.solution, found.effects, point), 1.0
         raise ConvergenceError(f"glm did not converge in {max_iter} iterations; a larger max_iter= may help")
@@ -88,10 +103,10 @@ class Problem(NamedTuple):
     def _fit_at(
         self, point: Point | None, step: Point | None, before: Iterate | None, number: int
     ) -> Iterate:
-        working, reports, effects = Working(self.family, point, step), list[Floats](), None
+        working, reports, effects = Working(self.family, point, step, before is None), list[Floats](), None
         rows = working.apply(self.source, reports.append)
         if self.coding:
-            plain = working._replace(step=None).apply(self.source, _ignore)
+            plain = Working(self.family, point).apply(self.source, _ignore)
             effects = Effects.of(
                 plain, self.coding, before.effects.moments if before and before.effects else None
             )
@@ -115,8 +130,6 @@ class Problem(NamedTuple):
             (schema.names or [f"x{j}" for j in range(schema.width)])[j]
             for j in np.flatnonzero(moves > 1e-4 * max(moves.max(initial=0), 1e-2))
         ]
-        if not names and not self.coding:
-            raise SeparationError("y has only one value, at the end of its range, so there is nothing to fit")
         raise SeparationError(
             f"the outcomes are separated by {listing(names, 20) or 'the effects together'}: some are "
             "predicted "

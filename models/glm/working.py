@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -11,10 +11,23 @@ from chanford.accumulators.arithmetic.projection import Projection
 from chanford.accumulators.least_squares.solution import Solution
 from chanford.accumulators.panels.effects import Effects
 from chanford.kernels.jit import Floats, Matrix
-from chanford.kernels.models.links import BINOMIAL, POISSON, TOTALS, TOWARDS, reweigh
+from chanford.kernels.models.links import (
+    BINOMIAL,
+    POISSON,
+    RANGE,
+    SATURATED,
+    TOTALS,
+    TOWARDS,
+    measure_moves,
+    reweigh,
+    saturated_likelihood,
+)
+from chanford.kernels.panels.effects import add_effects
+from chanford.kernels.target import LANES
 from chanford.sources import Chunk, Source
 from chanford.sources.chunks.chunk import as_floats
-from chanford.sources.chunks.selection import select_columns, with_columns
+from chanford.sources.chunks.roles import WEIGHTS
+from chanford.sources.chunks.selection import present_rows, select_columns, with_columns
 
 FAMILIES = {"binomial": BINOMIAL, "poisson": POISSON}
 _NONE = np.empty(0)
@@ -49,25 +62,27 @@ class Point(NamedTuple):
         )
 
     def at(self, chunk: Chunk) -> Floats:
-        """For each row; NaN for one that is omitted."""
-        result, projection = (
-            np.full(chunk.rows, self.level),
-            Projection(self.origin, matrix=self.coef[:, None], offsets=np.array([self.level])),
-        )
-        try:
-            if len(self.coef):
-                projection.products(with_columns(chunk, 0, len(self.coef)), result)
-        except ValueError:
-            chunk.refuse()  # which knows the names of the columns
-        for codes in chunk.roles["levels"].T[: self.effects] if self.effects else ():
-            result += self.values.take(codes)
-        return result
+        """For each row, and then padding to whole vectors. NaN for a row that is omitted."""
+        padded = np.full(chunk.rows + -chunk.rows % LANES, self.level)
+        own, columns = padded[: chunk.rows], with_columns(chunk, 0, len(self.coef))
+        if len(self.coef):
+            # Without weights it is faster. A row that they make absent may hold anything, so it can fail.
+            projection = Projection(self.origin, matrix=self.coef[:, None], offsets=np.array([self.level]))
+            try:
+                projection.products(columns.with_roles(fweights=None, aweights=None), own)
+            except ValueError:
+                chunk.check()
+                projection.products(columns, own)
+        if self.effects:
+            add_effects(chunk.roles["levels"], self.effects, np.require(self.values, None, "W"), own)
+        return padded
 
 
 class Working(NamedTuple):
     family: int
     point: Point | None  # None to start from the outcomes themselves
     step: Point | None = None  # that led there, if the totals are to describe it
+    is_first: bool = False  # whether they are to have the saturated likelihood
 
     def apply(self, source: Source, report: Callable[[Floats], object] | None = None) -> Source:
         """The source with the working response as y, and its precisions. Each pass may `report` its totals.
@@ -78,32 +93,51 @@ class Working(NamedTuple):
         return source.observed(_totals_in, _add_totals, report) if report else source
 
     def _chunks(self, joins: bool, chunk: Chunk) -> Iterator[Chunk]:
-        p, weights, totals = chunk.schema.width, np.empty((chunk.rows, 1)), np.zeros(TOTALS)
-        y = np.ascontiguousarray(as_floats(select_columns(chunk.arrays, p, p + 1)[0])[:, 0])
-        given = (
-            np.ascontiguousarray(as_floats(chunk.roles[role])[:, 0]) if role in chunk.roles else _NONE
-            for role in ("offset", "fweights", "aweights")
+        p, totals = chunk.schema.width, np.zeros(TOTALS)
+        y = _flat(select_columns(chunk.arrays, p, p + 1)[0])
+        offsets, f, a = (
+            _flat(chunk.roles[role]) if role in chunk.roles else _NONE for role in ("offset", *WEIGHTS)
         )
         eta = (self.point or Point(np.zeros((2, p)), 0.0, np.zeros(p))).at(chunk)
-        moves = self.step.at(chunk) if self.step else _NONE
-        row = reweigh(self.family, self.point is None, y, *given, moves, eta, weights.ravel(), totals)
-        if row >= 0 or (not chunk.omit and np.isnan(weights.sum())):
-            chunk.check()
-            if not np.isfinite(chunk.roles["offset"][row, 0] if "offset" in chunk.roles else 0.0):
-                raise ValueError(f"offset has infinity at {chunk.place(row)}. Leave out rows of no exposure.")
-            wanted = "0 or 1, or a proportion" if self.family == BINOMIAL else "a count, at least 0"
-            raise ValueError(f"y must be {wanted}, but has {y[row]:g} at {chunk.place(row)}")
-        chunk = dataclasses.replace(chunk, arrays=[*select_columns(chunk.arrays, 0, p), eta[:, None]])
+        is_sound = reweigh(
+            self.family, self.point is None, y, offsets, f, a, eta, padded := np.empty(len(eta)), totals
+        )
+        weights = padded[: chunk.rows, None]
+        if not is_sound or (not chunk.omit and np.isnan(weights.sum())):
+            self._refuse(chunk, y, offsets)
+        if self.step:
+            measure_moves(self.family, y, padded, self.step.at(chunk), totals)
+        if self.is_first:
+            totals[SATURATED] = saturated_likelihood(self.family, y, f, a, padded)
+        chunk = dataclasses.replace(
+            chunk, arrays=[*select_columns(chunk.arrays, 0, p), eta[: chunk.rows, None]]
+        )
         if not joins:
             yield chunk.with_roles(aweights=weights)
             return
-        weights = weights if chunk.fweights is None else _joined(as_floats(chunk.fweights), weights)
+        weights = np.multiply(weights, f[:, None], out=weights, where=weights > 0) if len(f) else weights
         yield chunk.with_roles(fweights=weights, aweights=None, totals=totals)
 
+    def _refuse(self, chunk: Chunk, y: Floats, offsets: Floats) -> NoReturn:
+        chunk.check()
+        present = present_rows(chunk)
+        if len(offsets) and (infinite := present & np.isinf(offsets)).any():
+            raise ValueError(
+                f"offset has infinity at {chunk.place(int(infinite.argmax()))}. Leave out rows of no "
+                "exposure."
+            )
+        top, wanted = (
+            (1, "0 or 1, or a proportion") if self.family == BINOMIAL else (RANGE, "a count, at least 0")
+        )
+        if (outside := present & ((y < 0) | (y > top))).any():
+            raise ValueError(
+                f"y must be {wanted}, but has {y[outside][0]:g} at {chunk.place(int(outside.argmax()))}"
+            )
+        raise chunk.overflow()
 
-@np.errstate(invalid="ignore")
-def _joined(f: Matrix, a: Matrix) -> Matrix:
-    return np.where((f == 0) | (a == 0), 0.0, f * a)
+
+def _flat(column: Any) -> Floats:
+    return np.require(as_floats(column)[:, 0], None, ["C", "A"])
 
 
 def _totals_in(chunk: Chunk) -> Floats:
@@ -117,6 +151,6 @@ def _add_totals(ours: Floats, theirs: Floats) -> Floats:
 def means_at(family: int, point: Point, chunk: Chunk) -> Floats:
     from scipy.special import expit
 
-    eta = point.at(chunk) + (chunk.roles["offset"][:, 0] if "offset" in chunk.roles else 0.0)
+    eta = point.at(chunk)[: chunk.rows] + (chunk.roles["offset"][:, 0] if "offset" in chunk.roles else 0.0)
     with np.errstate(over="ignore"):
         return np.exp(eta) if family == POISSON else expit(eta)

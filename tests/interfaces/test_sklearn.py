@@ -109,6 +109,7 @@ def test_pipeline_in_a_grid_search(rng):
 @pytest.mark.parametrize("library", ["numpy", "pandas", "polars"])
 def test_the_data_is_not_copied(rng, estimator, library):
     X, y = problem(rng, 200_000)
+    y = y > 0 if isinstance(estimator, LogisticRegression) else y
     columns = dict(zip("abcd", X.T.copy(), strict=True))
     data = {"numpy": X, "pandas": pd.DataFrame(columns, copy=False), "polars": pl.DataFrame(columns)}[library]
     expected = clone(estimator).fit(data, y)

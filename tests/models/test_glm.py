@@ -77,6 +77,30 @@ FROM_R = [
         {"aweights": "w", "offset": "o"},
         [600, 0.625533086944, 0.0218008907017, 4.66435917346e-181, 3007.87667621, -2588.78434633],
     ),
+    (
+        "poisson ~ a + b | worker + year",
+        "poisson",
+        {},
+        [547, 0.649430386823, 0.0570092129474, 4.60063345582e-30, 460.025405937, -573.968619299],
+    ),
+    (
+        "poisson ~ a + b | worker + year",
+        "poisson",
+        {"cluster": "worker", "offset": "o"},
+        [547, 0.650784071657, 0.0577013358123, 1.67593622483e-29, 494.505746463, -591.208789562],
+    ),
+    (
+        "binomial ~ a + b | worker + year",
+        "binomial",
+        {"cov_type": "HC1"},
+        [490, 0.855149166021, 0.156186979259, 4.37109132207e-08, 492.351137259, -246.17556863],
+    ),
+    (
+        "binomial ~ a + b | worker + region",
+        "binomial",
+        {"cluster": ["worker", "region"]},
+        [490, 0.916151567058, 0.192948803129, 2.05276785571e-06, 481.139400762, -240.569700381],
+    ),
 ]
 
 
@@ -95,7 +119,7 @@ def test_influence_as_in_r():
     found = cf.glm(ROWS, "share", "binomial", **AB, aweights="w").influence(ROWS)
     assert_allclose(
         [found.leverage[0], found.standardized[0], found.cooks_distance[0]],
-        [600, 0.625533086944, 0.0218008907017, 4.66435917346e-181, 3007.87667621, -2588.78434633],
+        [0.0060087935138, 1.28206984061, 0.0033121260089],
         rtol=1e-8,
     )
 
@@ -169,7 +193,7 @@ def test_steps_are_halved():
 
 
 def test_ridge_and_dependent_columns():
-    theirs = LogisticRegression(C=0.2, solver="newton-cholesky", tol=1e-13).fit(
+    theirs = LogisticRegression(alpha=5, solver="newton-cholesky", tol=1e-13).fit(
         X := ROWS[["a", "binomial"]], ROWS.binomial
     )
     assert_allclose(cf.glm(X, ROWS.binomial, "binomial", ridge=5).coef, theirs.coef_[0], rtol=1e-8)
