@@ -27,8 +27,10 @@ nav:
       - influence.md
       - ridge.md
       - robust.md
+      - glm.md
   - Windows and groups:
       - windows.md
+      - live.md
       - groups.md
   - Input:
       - data.md

@@ -35,6 +35,8 @@ _KEYWORDS = {
     "span": ("halflife", "pass halflife=, which is -log(2) / log(1 - 2 / (span + 1))"),
     "com": ("halflife", "pass halflife=, which is -log(2) / log(1 - 1 / (com + 1))"),
     "min_count min_nobs": ("min_periods", "pass min_periods="),
+    "times": ("on", "pass on="),
+    "exposure": ("offset", "pass its log as offset="),
     "n_components": ("k", "pass k="),
 }
 
@@ -57,6 +59,8 @@ _ATTRIBUTES = {
         "add_constant": "X as it is: cf.ols adds the intercept",
         "RLM HuberRegressor": "cf.huber(X, y)",
         "QuantReg QuantileRegressor": "cf.quantreg(X, y, q=0.5)",
+        "Logit GLM Poisson fepois feglm": 'cf.glm(X, y, "binomial") or cf.glm(X, y, "poisson")',
+        "LassoCV ElasticNetCV": "cf.lasso(X, y, folds=5)",
         "RollingOLS": "cf.rolling_ols(X, y, window)",
         "LedoitWolf": "cf.ledoit_wolf(X)",
         "LinearRegression Ridge EmpiricalCovariance PCA": "the class of that name in chanford.sklearn",

@@ -18,7 +18,7 @@ EFFECTS = {"one": "worker", "two": "worker + year"}
 _FIXEST = """
 d <- as.data.frame(matrix(readBin("{path}", "double", {values}), ncol = {width}, byrow = TRUE))
 names(d) <- c({names})
-fit <- function() fixest::feols({formula}, d, cluster = ~worker, nthreads = {threads}, notes = FALSE)
+fit <- function() fixest::{call}, data = d, nthreads = {threads}, notes = FALSE)
 first <- system.time(fit())[[3]]
 cat(if (first > 3) first else min(replicate(3, system.time(fit())[[3]])))
 """
@@ -33,6 +33,19 @@ def panel(kind):
     return frame.assign(
         y=frame.sum(axis=1) + rng.standard_normal(ROWS), worker=rows // 10, year=rows % 10, firm=firm
     )
+
+
+def fixest_seconds(call, frame):
+    """The least time of a call in R, which lacks its data and its closing bracket."""
+    if not shutil.which("Rscript") or subprocess.run(["Rscript", "-e", "library(fixest)"]).returncode:
+        raise SkipNotImplemented("R's fixest is not installed")
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_numpy(float).tofile(path := Path(folder, "panel"))
+        script = _FIXEST.format(
+            path=path.as_posix(), values=frame.size, width=frame.shape[1], names=", ".join(map(repr, frame.columns)),
+            call=call, threads=peer("joblib").cpu_count(),
+        )
+        return float(subprocess.check_output(["Rscript", "-"], input=script, text=True))
 
 
 class Effects:
@@ -55,18 +68,22 @@ class Effects:
 
     @tracks("`ols` with absorbed effects against R's fixest")
     def track_against_fixest(self, kind):
-        if not shutil.which("Rscript") or subprocess.run(["Rscript", "-e", "library(fixest)"]).returncode:
-            raise SkipNotImplemented("R's fixest is not installed")
-        with tempfile.TemporaryDirectory() as folder:
-            self.frame.to_numpy(float).tofile(path := Path(folder, "panel"))
-            script = _FIXEST.format(
-                path=path.as_posix(),
-                values=self.frame.size,
-                width=self.frame.shape[1],
-                names=", ".join(map(repr, self.frame.columns)),
-                formula=self.formula,
-                threads=peer("joblib").cpu_count(),
-            )
-            theirs = float(subprocess.check_output(["Rscript", "-"], input=script, text=True))
+        theirs = fixest_seconds(f"feols({self.formula}, cluster = ~worker", self.frame)
         self.ours()
         return theirs / best_seconds(self.ours)[0]
+
+
+class Counts:
+    timeout = 600
+
+    @tracks("Poisson `glm` with effects of 200,000 and 10 levels, against fixest's `fepois`")
+    def track_against_fixest(self):
+        frame = panel("two")
+        frame["y"] = np.random.default_rng(1).poisson(np.exp(frame[COLUMNS].sum(axis=1) / 4 + np.sin(frame.worker) / 2 + frame.year / 10))
+        theirs = fixest_seconds(f"fepois(y ~ {' + '.join(COLUMNS)} | worker + year", frame)
+
+        def ours():
+            return cf.glm(frame, "y", "poisson", columns=COLUMNS, absorb=["worker", "year"]).bse
+
+        ours()
+        return theirs / best_seconds(ours)[0]
