@@ -45,7 +45,8 @@ def load(path: Path) -> Any:
     name = os.fspath(path)
     try:
         fields = migrated(*read_tree(name))
-        (loaded := _from_fields(fields)).metadata = dict(from_entries(fields["metadata"]))
+        loaded = _from_fields(fields)
+        loaded.metadata = dict(from_entries(fields["metadata"]))
         return loaded
     except UnreadableError as error:
         raise ValueError(f"{name} {error}") from None

@@ -53,7 +53,7 @@ class Accumulator[S: Summary](Mergeable):
 
     def __init__(self, nan_policy: NanPolicy = "raise", *, halflife: Length | None = None) -> None:
         check_nan_policy(nan_policy)
-        self.nan_policy: str = nan_policy
+        self.nan_policy: Any = nan_policy
         self._has_unit = is_duration(halflife)  # then `halflife` is in seconds
         halflife = float(Duration.of(halflife, "halflife").length) if self._has_unit else halflife
         self.halflife = None if halflife is None else check_halflife(halflife)
@@ -191,6 +191,9 @@ class Accumulator[S: Summary](Mergeable):
             latest = times[1] if (times := self._clock.times) else None
             fading = Fading(Duration(Fraction(self.halflife), self._has_unit), targets is not None, latest)
             summary, clock = self._summarise(fading.apply(omissions.source)), fading.clock
+            if clock.twin:  # a pass labels only its result
+                (twin := summary.copy()).states = clock.twin.states
+                clock = clock._replace(twin=twin)
         if self._omits_rows and not self._has_warned:  # first, since a warning may be set to raise
             self._has_warned = omissions.warn_if_most(summary)
         references = {role: name for role, name in source.references.items() if ROLES[role].is_remembered}

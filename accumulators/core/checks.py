@@ -19,7 +19,7 @@ def as_number(value: Any, argument: str) -> float:
     return float(value)
 
 
-def check_halflife(halflife: float) -> float:
+def check_halflife(halflife: Any) -> float:
     if not 0 < (value := as_number(halflife, "halflife")) < math.inf:
         raise ValueError(f"halflife must be a positive, finite number; got {halflife}")
     return value

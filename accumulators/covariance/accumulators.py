@@ -137,7 +137,15 @@ class Variance(_Removable, ColumnAccumulator):
         return Moments.from_fields(fields, 1, count=width)
 
 
-class Covariance(_Removable, Geometry, Buffered[Moments]):
+class _ByPolicy:
+    """Apart from `Covariance`, so that its signature is that of its `__init__`."""
+
+    def __new__(cls, nan_policy: Any = "raise", *more: Any, **options: Any) -> Self:
+        kind: Any = PairwiseCovariance if cls is Covariance and nan_policy == "pairwise" else cls
+        return super().__new__(kind)
+
+
+class Covariance(_ByPolicy, _Removable, Geometry, Buffered[Moments]):
     """The mean and covariance matrix of d columns, in O(d^2) memory.
 
     With a `halflife`, a row's weight halves over that many later rows. `arithmetic` is as for `cov`.
@@ -154,12 +162,6 @@ class Covariance(_Removable, Geometry, Buffered[Moments]):
     """
 
     _saved_settings = ("nan_policy", "halflife", "arithmetic")
-
-    def __new__(
-        cls, nan_policy: NanPolicy | Literal["pairwise"] = "raise", *more: Any, **options: Any
-    ) -> Self:
-        kind: Any = PairwiseCovariance if cls is Covariance and nan_policy == "pairwise" else cls
-        return super().__new__(kind)
 
     def __init__(
         self,

@@ -51,7 +51,7 @@ class Cells(NamedTuple):
 
     def in_order(self, levels: int) -> "Cells":
         """Sorted by the first effect, which has so many levels, as the kernels need them."""
-        codes, weights, counts = (np.require(each, None, ["C", "W"]) for each in self)
+        codes, weights, counts = Cells._make(np.require(each, None, ["C", "W"]) for each in self)
         if not kernels.is_sorted(codes):
             order, bounds = np.empty(len(codes), np.int64), np.zeros(levels + 1, np.int64)
             sort_slots(codes[:, 0].astype(np.int64), bounds, order)

@@ -143,7 +143,7 @@ def without_levels(kept: NDArray[np.bool_] | None, effects: int, chunk: Chunk) -
         return chunk
     f = np.ones((chunk.rows, 1)) if chunk.fweights is None else as_floats(chunk.fweights)
     for codes in chunk.roles["levels"].T[:effects]:
-        f = f * kept.take(codes)[:, None]
+        f = f * np.where(kept.take(codes[:, None]), 1.0, 0.0)
     return chunk.with_roles(fweights=f)
 
 

@@ -11,12 +11,18 @@ from chanford.accumulators.core.hints import Hinted
 from chanford.accumulators.results.estimates import critical_value
 from chanford.kernels.least_squares.many_fits import DF_RESID, NOBS, RANK, RSQUARED, SCALE, result_rows
 from chanford.sources import Name, Schema
+from chanford.sources.arguments.inputs import is_dask
 from chanford.sources.columns.pandas_results import label_matrices, with_index
 
 
 def table_shape(schema: Schema, targets: Schema, intercept: bool, ridge: float) -> tuple[int, ...]:
     """The shape of one fit's results."""
     return result_rows(schema.width + intercept, check_ridge(ridge)), *targets.shape
+
+
+@np.errstate(all="ignore")
+def _divide(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
+    return a / b
 
 
 class Fits(Hinted):
@@ -65,16 +71,14 @@ class Fits(Hinted):
     @functools.cached_property
     def tvalues(self) -> Any:
         """`params / bse`."""
-        with np.errstate(all="ignore"):
-            return self._per_parameter(self._params / self._errors)
+        return self._per_parameter(self._ratios)
 
     @functools.cached_property
     def pvalues(self) -> Any:
         """The two-sided p-value of each of `params` being zero, from Student's t."""
         from scipy.special import stdtr
 
-        with np.errstate(all="ignore"):
-            return self._per_parameter(2 * stdtr(self._df_tests, -abs(self._params / self._errors)))
+        return self._per_parameter(2 * stdtr(self._df_tests, -abs(self._ratios)))
 
     def conf_int(self, alpha: float = 0.05) -> NDArray[Any]:
         """The lower and upper confidence limits of `params`, along a last axis: shape (m, p, 2)."""
@@ -107,6 +111,16 @@ class Fits(Hinted):
         if self._after.shape[1] > DF_RESID:
             return self._per_fit(self._after[:, DF_RESID])
         return self.nobs - self.rank
+
+    @property
+    def _ratios(self) -> NDArray[Any]:
+        """Dask divides later, beyond the reach of an `errstate` here."""
+        params: Any = self._params
+        return (
+            params.map_blocks(_divide, self._errors, dtype=float)
+            if is_dask(params)
+            else _divide(params, self._errors)
+        )
 
     @property
     def _params(self) -> NDArray[Any]:

@@ -20,7 +20,10 @@ class Logit:
 
     @tracks("Logistic `glm` of 1M x 32 with errors, against the fastest of scikit-learn's solvers and glum")
     def track_against_fastest(self, columns):
-        logistic, glum = peer("sklearn.linear_model").LogisticRegression, peer("glum").GeneralizedLinearRegressor
+        logistic, glum = (
+            peer("sklearn.linear_model").LogisticRegression,
+            peer("glum").GeneralizedLinearRegressor,
+        )
         models = [logistic(alpha=0, solver=solver) for solver in ("lbfgs", "newton-cholesky")]
         return against_fastest(
             lambda: cf.glm(self.X, self.y, "binomial").bse,
@@ -36,5 +39,8 @@ class Lasso:
     def track_against_sklearn(self, shape):
         rng = np.random.default_rng(0)
         X = rng.standard_normal((1_000_000, 32) if shape == "1M x 32" else (20_000, 1000))
-        y, theirs = X[:, :20].sum(axis=1) + 3 * rng.standard_normal(len(X)), peer("sklearn.linear_model").LassoCV()
+        y, theirs = (
+            X[:, :20].sum(axis=1) + 3 * rng.standard_normal(len(X)),
+            peer("sklearn.linear_model").LassoCV(),
+        )
         return times_faster(lambda: cf.lasso(X, y, folds=5), lambda: theirs.fit(X, y))

@@ -42,8 +42,12 @@ def fixest_seconds(call, frame):
     with tempfile.TemporaryDirectory() as folder:
         frame.to_numpy(float).tofile(path := Path(folder, "panel"))
         script = _FIXEST.format(
-            path=path.as_posix(), values=frame.size, width=frame.shape[1], names=", ".join(map(repr, frame.columns)),
-            call=call, threads=peer("joblib").cpu_count(),
+            path=path.as_posix(),
+            values=frame.size,
+            width=frame.shape[1],
+            names=", ".join(map(repr, frame.columns)),
+            call=call,
+            threads=peer("joblib").cpu_count(),
         )
         return float(subprocess.check_output(["Rscript", "-"], input=script, text=True))
 
@@ -79,7 +83,9 @@ class Counts:
     @tracks("Poisson `glm` with effects of 200,000 and 10 levels, against fixest's `fepois`")
     def track_against_fixest(self):
         frame = panel("two")
-        frame["y"] = np.random.default_rng(1).poisson(np.exp(frame[COLUMNS].sum(axis=1) / 4 + np.sin(frame.worker) / 2 + frame.year / 10))
+        frame["y"] = np.random.default_rng(1).poisson(
+            np.exp(frame[COLUMNS].sum(axis=1) / 4 + np.sin(frame.worker) / 2 + frame.year / 10)
+        )
         theirs = fixest_seconds(f"fepois(y ~ {' + '.join(COLUMNS)} | worker + year", frame)
 
         def ours():

@@ -31,18 +31,26 @@ class Columns:
     @tracks("`ewm_var` against numbagg")
     def track_ewm_var(self, shape):
         theirs = peer("numbagg").move_exp_nanvar
-        return against_fastest(lambda: cf.ewm_var(self.X, HALFLIFE), lambda: theirs(self.X, alpha=ALPHA, axis=0))
+        return against_fastest(
+            lambda: cf.ewm_var(self.X, HALFLIFE), lambda: theirs(self.X, alpha=ALPHA, axis=0)
+        )
 
 
 class Clock:
     def setup(self):
         self.X, rng = normal(1_000_000, 4), np.random.default_rng(1)
-        self.times, self.keys = rng.integers(1, 2000, len(self.X)).cumsum().astype("M8[ms]"), rng.integers(0, 3000, len(self.X))
+        self.times, self.keys = (
+            rng.integers(1, 2000, len(self.X)).cumsum().astype("M8[ms]"),
+            rng.integers(0, 3000, len(self.X)),
+        )
 
     @tracks("`rolling_var` of 1M x 4 by time, against Polars")
     def track_var(self):
         pl = peer("polars")
-        frame, theirs = pl.DataFrame(self.X).with_columns(t=self.times), pl.exclude("t").rolling_var_by("t", "5m")
+        frame, theirs = (
+            pl.DataFrame(self.X).with_columns(t=self.times),
+            pl.exclude("t").rolling_var_by("t", "5m"),
+        )
         return times_faster(lambda: cf.rolling_var(frame, "5m", on="t"), lambda: frame.select(theirs))
 
     @tracks("`rolling_cov` of 1M x 4 by time, against pandas")
@@ -53,7 +61,10 @@ class Clock:
     @tracks("`rolling_var` of 1M x 4 with 3,000 keys, against Polars")
     def track_keys(self):
         pl = peer("polars")
-        frame, theirs = pl.DataFrame(self.X).with_columns(key=self.keys), pl.exclude("key").rolling_var(20).over("key")
+        frame, theirs = (
+            pl.DataFrame(self.X).with_columns(key=self.keys),
+            pl.exclude("key").rolling_var(20).over("key"),
+        )
         return times_faster(lambda: cf.rolling_var(frame, 20, by="key"), lambda: frame.select(theirs))
 
 
@@ -66,7 +77,9 @@ class Listings:
     @tracks("Pairwise `ewm_cov` of 2,500 x 200 with listings, against numbagg")
     def track_ewm_cov(self):
         theirs = peer("numbagg").move_exp_nancovmatrix
-        return against_fastest(lambda: cf.ewm_cov(self.X, HALFLIFE, nan_policy="pairwise"), lambda: theirs(self.X, alpha=ALPHA))
+        return against_fastest(
+            lambda: cf.ewm_cov(self.X, HALFLIFE, nan_policy="pairwise"), lambda: theirs(self.X, alpha=ALPHA)
+        )
 
     @tracks("`nearest_psd` of 50 columns, against statsmodels' `corr_nearest`")
     def track_nearest_psd(self):
@@ -90,8 +103,16 @@ class FadingFits:
     @tracks("`ewm_ols` of 500,000 rows, with errors, against polars-ols' `rls`")
     def track_against_polars_ols(self, columns):
         pl, _ = peer("polars"), peer("polars_ols")
-        theirs = pl.col(self.y).least_squares.rls(*self.names, half_life=250.0, mode="coefficients", add_intercept=True)
+        theirs = pl.col(self.y).least_squares.rls(
+            *self.names, half_life=250.0, mode="coefficients", add_intercept=True
+        )
         return times_faster(self.ours, lambda: self.frame.select(theirs))
+
+    @tracks("The same against polars-online's `rls`")
+    def track_against_polars_online(self, columns):
+        rls = peer("polars_online").spec.rls
+        spec = rls("fit", targets=[self.y], features=self.names, half_life=250.0, max_rows_between_coefs=1)
+        return times_faster(self.ours, lambda: self.frame.online.fit_predict([spec]))
 
 
 class OneRow:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn import base
+from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_scalar, column_or_1d
 
@@ -43,6 +44,7 @@ class LogisticRegression(base.ClassifierMixin, Adapter):
         """Fit the labels y, (n,), to X, (n, d). A row counts `sample_weight` times."""
         ridge = check_scalar(self.alpha, "alpha", numbers.Real, min_val=0)
         X, y = self._checked(X, True, y), column_or_1d(y, warn=True)
+        assert_all_finite(y, input_name="y")
         check_classification_targets(y)
         if len(classes := np.unique(y)) != 2:
             count = "one class" if len(classes) == 1 else f"{len(classes)} classes"

@@ -7,6 +7,7 @@ import numpy as np
 from chanford.accumulators.columns.fitted import FittedColumns
 from chanford.accumulators.core.checks import check_intercept, targets_of
 from chanford.accumulators.least_squares.design import summarise_design
+from chanford.accumulators.least_squares.triangle import Triangle
 from chanford.accumulators.regression.lasso_path import (
     Alphas,
     ElasticNet,
@@ -48,7 +49,8 @@ def lasso(
     """
     intercept, (penalties, ratio) = check_intercept(intercept), check_penalties(alphas, l1_ratio)
     options = Options(nan_policy, threads, progress, columns, categorical)
-    roles, tests, trainings = {"y": y, "fweights": fweights, "aweights": aweights}, [], []
+    roles = {"y": y, "fweights": fweights, "aweights": aweights}
+    tests, trainings = list[Triangle](), list[Triangle]()
     if folds is None:
         if seed:
             raise ValueError("seed= assigns the rows to folds, so it needs folds=")

@@ -48,7 +48,7 @@ class Buffer(NamedTuple):
         lines, values, moved = self.lines, self.values, 0
         if not lines.remainders and has_long_numbers(chunk):
             lines = lines._replace(remainders=lines.total, total=lines.total + chunk.width)
-        dtype = chunk.roles["on"].dtype if lines.times else None
+        dtype: Any = chunk.roles["on"].dtype if lines.times else None
         if lines.times and self.stop:
             dtype = common_dtype(self.time_dtype, dtype)
         is_alike = lines is self.lines and dtype == self.time_dtype and values.flags.carray

@@ -32,7 +32,7 @@ def slide_columns(
     if out is not None or source.index is None:
         return values
     names = list(schema.names) if schema.names else None
-    return with_index(values, source.index[:: extent.step], names, names and names[0])
+    return with_index(values, source.index[:: extent.step], names, names[0] if names else None)
 
 
 def slide_matrices(

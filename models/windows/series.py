@@ -88,9 +88,10 @@ class Series(NamedTuple):
         """The first row of each window, or none if that is plain."""
         if window is None or (isinstance(window, int) and self.positions is None):
             return _NONE
-        ticks, times, length = _NONE, np.empty(0), window
+        length: Any = window
+        ticks, times = _NONE, np.empty(0)
         if isinstance(window, Duration):
-            length = window.in_unit_of(self.buffer.time_dtype, "window")  # type: ignore[assignment]
+            length = window.in_unit_of(self.buffer.time_dtype, "window")
             if self.buffer.time_dtype.kind == "f":
                 times = self.buffer.times
             else:
@@ -98,8 +99,8 @@ class Series(NamedTuple):
         starts, span = (
             np.empty(self.rows.stop - self.rows.opened, np.int64),
             min(math.ceil(length), 2**63 - 1),
-        )  # type: ignore[arg-type]
-        find_starts(self.bounds, self.buffer.first, ticks, times, span, float(length), starts)  # type: ignore[arg-type]
+        )
+        find_starts(self.bounds, self.buffer.first, ticks, times, span, float(length), starts)
         return starts
 
     def fill_decays(self, halflife: Duration) -> None:

@@ -103,6 +103,7 @@ def test_every_call_gives_the_fields_of_dense_rows(rng, name, form, setting):
         "Y": y,
         "by": np.arange(700) % 2,
         "window": 600,
+        "family": "poisson",
         "step": 300,
         "restrictions": ["x1"],
         "measure": "dffits",

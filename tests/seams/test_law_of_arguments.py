@@ -24,7 +24,7 @@ from public_calls import (
 )
 
 FRAME = table()
-USUAL = usual_arguments(FRAME)
+USUAL = usual_arguments(FRAME) | {"row": FRAME.iloc[2].to_dict()}
 # `arithmetic` changes only those of wide data, and tests/kernels/test_narrow.py holds each call to that.
 NEVER_CHANGE_A_RESULT = {"threads", "progress", "arithmetic"}
 OTHER = {
@@ -94,9 +94,9 @@ def assert_is_used(parameter, perform):
     if str(before.get("")) == REFUSED:
         pytest.fail("the usual arguments are refused")
     if parameter == "out":
-        out = np.full(np.shape(before[""]) if "" in before else (len(FRAME), 12), -7.0)
+        out = np.full(np.shape(before[""]) if "" in before else (len(FRAME), 12), -7.25)
         perform({"out": out})
-        assert not (out == -7).any()
+        assert not (out == -7.25).any()
         return
     if parameter == "nan_policy":
         gaps = {"X": FRAME.assign(a=FRAME.a.mask(FRAME.index == 5))}

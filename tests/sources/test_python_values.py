@@ -45,8 +45,8 @@ def test_pandas_null_is_missing_in_rows_and_object_arrays():
 
 @pytest.mark.parametrize("span", [np.timedelta64(60 * 10**9, "ns"), datetime.timedelta(60), pd.Timedelta(60)])
 def test_durations_are_not_taken_as_counts_of_their_unit(span):
-    with pytest.raises(TypeError, match="halflife must be a plain number"):
-        cf.Variance(halflife=span)
+    with pytest.raises(TypeError, match="halflife is a duration"):
+        cf.Variance(halflife=span).update([1])
     with pytest.raises(TypeError, match="elapsed must be a plain number"):
         cf.Variance(halflife=60).update([1], elapsed=span)
 

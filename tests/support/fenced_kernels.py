@@ -3,6 +3,8 @@
 A stray read or write ends the process. 32 * len(WIDTHS) cases pair every tail length with every width.
 """
 
+from unittest import mock
+
 import numpy as np
 import seeded
 from fences import Fences
@@ -10,7 +12,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import chanford as cf
+from chanford.accumulators.panels import cells, links
 from chanford.kernels.target import LANES
+from chanford.sources.arguments import aligned
 from oracles import covariance_error
 
 WIDTHS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 25, 33, 65, 170)
@@ -116,6 +120,25 @@ def windows(X, A, y, w, weights, rng):
     )
 
 
+def clocks_and_keys(X, A, y, w, weights, rng):
+    rows, few = len(X), FENCES.copy(X[:, :13])
+    times, keys = FENCES.copy(rng.integers(0, 3, rows).cumsum()), FENCES.copy(rng.permutation(rows) % 2)
+    ages, own = times[-1] - times, keys == keys[-1]
+    last, decay = own & (ages < 25), own * w * 0.5 ** (ages / 40)
+    options = {"on": times, "by": keys, **weights}
+    agree(cf.rolling_var(X, 25, out=output(*X.shape), **options)[-1], cov(X[last], w[last]).diagonal())
+    agree(cf.ewm_cov(few, 40, nan_policy="pairwise", **options)[-1], cov(few, decay))
+    agree(cf.ewm_ols(few, y, 40, on=times, **weights).params[-1], lstsq(A[:, :14], y, w * 0.5 ** (ages / 40)))
+    agree(cf.Regression().update(X, y, **weights).predict_one(X[0]), A[0] @ lstsq(A, y, w))
+
+
+def other_models(X, A, y, w, weights, rng):
+    few, counts, groups = FENCES.copy(X[:, :3]), FENCES.copy(abs(y) + 1), FENCES.copy(np.arange(len(X)) % 3)
+    errors = cf.glm(few, counts, "poisson", absorb=groups, **weights).residuals(few, counts, absorb=groups)
+    agree((w * errors) @ few, 0)
+    agree(cf.lasso(X, y, [0.1, 0.0], **weights).coef[1], lstsq(A, y, w)[1:])
+
+
 def large_shapes(X, A, y, w, weights, rng):
     """Tall data goes through Cholesky, and wide data through panels."""
     tall = FENCES.copy(rng.normal(size=(len(X) + 32 * (40 + X.shape[1] // 2), X.shape[1])))
@@ -173,10 +196,21 @@ def columns_and_targets(X, A, y, w, weights, rng):
     agree(fits.params[:, -1], lstsq(A[1:], Y[1:, -1], w[1:]))
 
 
+def halves(self, *arguments):
+    return [(0, self.data.rows // 2), (self.data.rows // 2, self.data.rows)]
+
+
 def panels(X, A, y, w, weights, rng):
     first, second = FENCES.copy(rng.permutation(len(X)) % 4), FENCES.copy(rng.permutation(len(X)) % 3)
     dummies = np.c_[X, np.eye(4)[first], np.eye(3)[second][:, 1:]]
     agree(cf.ols(X, y, absorb=[first, second], **weights).coef, lstsq(dummies, y, w)[: X.shape[1]])
+    with (
+        mock.patch.object(links, "_MOST_STEPS", 0),
+        mock.patch.object(cells, "_LOOSE_ROWS", 0),
+        mock.patch.object(aligned.Aligned, "bounds", halves),
+    ):
+        fit = cf.ols(X, y, absorb=[first, second], cluster=first % 2, **weights)
+    agree(fit.coef, lstsq(dummies, y, w)[: X.shape[1]])
     agree(cf.leverage(X, absorb=[first, second]), (np.linalg.qr(dummies)[0] ** 2).sum(axis=1))
 
 
@@ -201,6 +235,8 @@ def check(seed):
         sandwiches,
         groups,
         windows,
+        clocks_and_keys,
+        other_models,
         large_shapes,
         narrow_products,
         sparse_rows,

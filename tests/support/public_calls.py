@@ -63,7 +63,7 @@ def usual_arguments(data):
 
 def as_counts(y):
     """What stands for a target in a Poisson fit, with the same gaps."""
-    return {"y": "n", "z": "f"}[y] if isinstance(y, str) else table().n.to_numpy() + 0 * y
+    return {"y": "n", "z": "f"}[y] if isinstance(y, str) else np.resize(table().n, len(y)) + 0 * y
 
 
 def parameters_of(function):

@@ -88,7 +88,7 @@ def test_regression_laws():
     )
 
 
-def test_regression_is_weighted_least_squares_without_errors(rng):
+def test_regression_is_weighted_least_squares(rng):
     X, y = rng.normal(size=(900, 3)), rng.normal(size=900)
     roots, stepped = np.sqrt(decays(900, 2.5)), cf.Regression(halflife=2.5)
     expected = np.linalg.lstsq(np.c_[np.ones(900), X] * roots[:, None], y * roots)[0]
@@ -96,7 +96,8 @@ def test_regression_is_weighted_least_squares_without_errors(rng):
         stepped.update_one(row, target)
     for fit in (stepped.fit(), cf.Regression(halflife=2.5).update(X, y).fit()):
         np.testing.assert_allclose(fit.params, expected, atol=1e-13)
-        assert np.isnan(fit.bse).all()
+        spread = np.linalg.pinv(np.c_[np.ones(900), X] * roots[:, None]) * roots
+        np.testing.assert_allclose(fit.bse, fit.rmse * np.linalg.norm(spread, axis=1), rtol=1e-12)
 
 
 @pytest.mark.parametrize("batch", [100_000, 100, 1])
@@ -130,7 +131,7 @@ def test_refusals_change_nothing():
     for call, message in [
         (lambda: v.remove([4]), "cannot remove"),
         (lambda: v - v, "cannot remove"),
-        (lambda: v.merge(cf.Variance()), "halflife=1.0 with halflife=None"),
+        (lambda: v.merge(cf.Variance()), "halflife=1 with halflife=None"),
         (lambda: v.update([1], elapsed=-1), "elapsed must"),
         (lambda: v.update_one(np.inf), "infinity"),
         (lambda: cf.Variance().update_one(1, elapsed=1), "needs a halflife"),

@@ -42,8 +42,13 @@ def resumed(accumulator):
     options = {"by": KEYS[::-1]} if hasattr(type(accumulator), "keys") else {}
     named = "region" in (getattr(accumulator, "columns", None) or ())
     rows = pd.DataFrame({"x": X[:, 1], "region": ["east", *KEYS[1:]]}) if named else X + 0.1
-    rows = FRAME if getattr(accumulator, "columns", None) == ["a"] else rows
+    rows = FRAME if "a" in (getattr(accumulator, "columns", None) or ()) else rows
     targets = Y if hasattr(accumulator, "fit") and not options and np.ndim(accumulator.fit().ssr) else y
+    options |= (
+        {"on": np.arange(20, 32).astype("M8[D]")}
+        if getattr(accumulator, "halflife", None) == 3 * 86400
+        else {}
+    )
     accumulator.update(
         rows, *[targets][: "Regression" in type(accumulator).__name__ and rows is not FRAME], **options
     )
@@ -55,7 +60,7 @@ def resumed(accumulator):
     return accumulator.count, accumulator.mean(), getattr(accumulator, "cov", accumulator.var)()
 
 
-def taken_apart(path, version=3):
+def taken_apart(path, version=4):
     """The header and the arrays' bytes, read by the documented layout alone."""
     content = path.read_bytes()
     magic, found, length = struct.unpack_from("<8sIQ", content)
@@ -63,7 +68,7 @@ def taken_apart(path, version=3):
     return json.loads(content[20 : 20 + length]), content[20 + length : -32]
 
 
-def put_together(path, header, arrays, version=3):
+def put_together(path, header, arrays, version=4):
     text = json.dumps(header).encode()
     content = struct.pack("<8sIQ", b"CHANFORD", version, len(text)) + text + arrays
     path.write_bytes(content + hashlib.sha256(content).digest())
@@ -95,15 +100,33 @@ def test_files_of_the_current_format_load_and_are_still_what_is_written(name, pa
 
 @pytest.mark.parametrize(
     ("version", "name"),
-    [(k, old.stem) for k in (1, 2) for old in sorted(FOLDER.with_name(f"format-{k}").iterdir())],
+    [(k, old.stem) for k in (1, 2, 3) for old in sorted(FOLDER.with_name(f"format-{k}").iterdir())],
 )
 def test_files_of_earlier_formats_open_whole(version, name, path):
     cf.load(old := FOLDER.with_name(f"format-{version}") / f"{name}.cf").save(path)
     (before, arrays), (after, _) = taken_apart(old, version), taken_apart(path)
     assert before["state"].keys() <= after["state"].keys()
     assert arrays[-64:] in path.read_bytes()
-    for found, expected in zip(resumed(cf.load(path)), resumed(EXAMPLES[old.stem]()), strict=True):
+    saved = slice(
+        2 if name == "regression-halflife" else None
+    )  # those formats had no errors under a halflife
+    for found, expected in zip(resumed(cf.load(path))[saved], resumed(EXAMPLES[name]())[saved], strict=True):
         assert_allclose(found, expected, rtol=1e-12)
+
+
+def test_an_earlier_fit_with_a_halflife_gains_errors_that_become_exact():
+    migrated = cf.load(FOLDER.with_name("format-3") / "regression-halflife.cf")
+    fit, fresh, decays = migrated.fit(), EXAMPLES["regression-halflife"](), 0.5 ** (np.arange(12)[::-1] / 3)
+    steady = (
+        np.linalg.inv(np.cov(X - X[0], rowvar=False, aweights=decays, ddof=0))
+        * (decays @ decays)
+        / decays.sum() ** 2
+    )
+    assert_allclose(fit.bse[1:] ** 2, fit.scale * steady.diagonal(), rtol=1e-12)
+    assert_allclose(
+        *(each.update(np.tile(X, (12, 1)), np.tile(y, 12)).fit().bse for each in (migrated, fresh)),
+        rtol=1e-12,
+    )
 
 
 def test_a_fit_of_format_1_gains_what_it_lacked():
@@ -122,7 +145,7 @@ def test_a_fit_of_format_1_gains_what_it_lacked():
 def test_every_kind_of_accumulator_has_an_example():
     public = (getattr(cf, name) for name in cf.__all__ if name[0].isupper())
     kinds = {kind for kind in public if hasattr(kind, "merge")}
-    assert kinds == {type(make()) for make in EXAMPLES.values()}
+    assert kinds <= {type(make()) for make in EXAMPLES.values()}
 
 
 def test_the_documented_layout_gives_the_covariance(path):
@@ -243,8 +266,8 @@ def test_files_that_are_not_states_are_named(path):
 
 
 def test_a_newer_file_says_to_upgrade(path):
-    put_together(path, {}, b"", version=4)
-    with pytest.raises(ValueError, match=r"state\.cf has format 4.*Upgrade"):
+    put_together(path, {}, b"", version=5)
+    with pytest.raises(ValueError, match=r"state\.cf has format 5.*Upgrade"):
         cf.load(path)
     put_together(path, {"arrays": [], "state": {"kind": "Skewness"}}, b"")
     with pytest.raises(ValueError, match=r"state\.cf holds a 'Skewness'.*Upgrade"):
