@@ -68,7 +68,7 @@ def report():
     machine = run["params"]
     yield f"Commit {run['commit_hash'][:8]} on {machine['cpu']}, {machine['num_cpu']} cores."
     tracked = sorted(name for name in benchmarks if "track_" in name)
-    for module, names in itertools.groupby(tracked, key=lambda name: name.split(".")[0]):
+    for module, names in itertools.groupby(tracked, key=lambda name: name.split(".")[1]):
         yield f"\n### {module.replace('_', ' ').capitalize()}"
         yield from section(names, benchmarks, run)
 

@@ -32,6 +32,9 @@ class KernelCache(NullCache):
     def __init__(self, name: str) -> None:
         self._paths = [folder / f"{name}.kernel" for folder in _folders()]
 
+    def exists(self) -> bool:
+        return any(map(os.path.exists, self._paths))
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         for path in self._paths:
             with contextlib.suppress(OSError):

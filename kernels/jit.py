@@ -8,7 +8,7 @@ import functools
 import os
 from collections.abc import Callable
 from types import FunctionType
-from typing import Annotated, Any, cast, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, cast, get_args, get_origin
 
 import numpy as np
 from numba import config, njit, types
@@ -33,7 +33,14 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, None: t
 # Without the runtime (_nrt) kernels neither count references nor create arrays.
 OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False}
 
-ENTRIES: list[Callable[[], object]] = []  # for each entry defined so far, what compiles it
+
+class Entry(NamedTuple):
+    name: str
+    compiled: Callable[[], Callable[..., Any]]
+    is_cached: Callable[[], bool]
+
+
+ENTRIES: list[Entry] = []  # those defined so far
 
 if hasattr(os, "register_at_fork"):  # a child must not inherit the lock of a thread that is compiling
     os.register_at_fork(
@@ -75,7 +82,8 @@ def entry[Function: Callable[..., Any]](function: Function) -> Function:
         kernel.disable_compile()
         return kernel
 
-    ENTRIES.append(compiled)
+    name = f"{function.__module__}.{function.__name__}"
+    ENTRIES.append(Entry(name, compiled, lambda: KernelCache(_build_of(function).__qualname__).exists()))
     return cast(Function, functools.wraps(function)(lambda *arguments: compiled()(*arguments)))
 
 

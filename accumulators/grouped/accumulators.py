@@ -12,7 +12,8 @@ from chanford.accumulators.covariance.accumulators import Covariance, Variance
 from chanford.accumulators.covariance.moments import Moments
 from chanford.accumulators.grouped.by_key import GroupedAccumulator, per_key
 from chanford.accumulators.grouped.fits import GroupedFit, require_keys
-from chanford.accumulators.grouped.summaries import MomentGroups, TriangleGroups, key_index
+from chanford.accumulators.grouped.summaries import MomentGroups, key_index
+from chanford.accumulators.grouped.triangles import TriangleGroups
 from chanford.accumulators.grouped.variances import VarianceGroups
 from chanford.accumulators.least_squares.categorical_triangle import CategoricalTriangle
 from chanford.accumulators.least_squares.passes import summarise_triangle, weights_of

@@ -10,8 +10,8 @@ import functools
 import itertools
 import math
 import numbers
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,17 +19,17 @@ from chanford.accumulators.arithmetic.projection import Projection
 from chanford.accumulators.columns.numbering import Numbering, crossed, labels_in, number_labels
 from chanford.accumulators.core.keyed import Keyed, Keys, Pile, add_at
 from chanford.accumulators.inference.deletion import Deletions, Model
+from chanford.accumulators.inference.lags import lagged_middle
+from chanford.accumulators.inference.middle import Middle, sum_scores, triangle_of
 from chanford.accumulators.inference.one_target import only_target
 from chanford.accumulators.inference.sandwich import Sandwich
 from chanford.accumulators.least_squares.passes import quick_triangle
 from chanford.accumulators.least_squares.solution import Solution
 from chanford.accumulators.least_squares.triangle import Triangle, require_room
-from chanford.kernels.jit import Floats, Integers, Matrix
-from chanford.kernels.least_squares import scores as kernels
+from chanford.kernels.jit import Integers, Matrix
 from chanford.kernels.least_squares.scores import SCORE, WEIGHT
-from chanford.sources import Chunk, Schema, Source
+from chanford.sources import Chunk, Source
 from chanford.sources.chunks.chunk import as_floats
-from chanford.sources.chunks.long_numbers import about
 from chanford.sources.chunks.selection import pieces, select_rows
 from chanford.sources.columns.labels import number_keys
 from chanford.sources.system.messages import option
@@ -93,7 +93,7 @@ def estimate_sandwich(
                 else _cluster_middle(target, source, functools.partial(labels_in, ways[0]))
             )
         elif cov_type == "HAC":
-            middle = _lagged_middle(target, lags, source)
+            middle = lagged_middle(target, lags, source)
         else:
             middle = _row_middle(solution, target, _LEVERAGE_POWERS[cov_type], source)
         correction = count / df if cov_type == "HC1" and df > 0 else 1.0 if df > 0 else math.nan
@@ -128,29 +128,8 @@ def _by_target(
     )
 
 
-class _Middle(NamedTuple):
-    root: Matrix  # of the Gram matrix, with 1 + p columns
-    clusters: int = 0
-    blind: Matrix | None = None
-    is_whitened: bool = False
-
-
 def _piece_rows(width: int) -> int:
     return max(32768, 32 * width)
-
-
-def _triangle_of(rows: Matrix, repeats: Floats | None = None) -> Triangle:
-    weights = {} if repeats is None else {"fweights": repeats[:, None]}
-    return quick_triangle(Chunk([rows], Schema(rows.shape[1:]), roles=weights))
-
-
-def _sum_scores(residuals: Projection, chunk: Chunk, slots: Integers, count: int) -> Matrix:
-    """For each of `count` slots, the weight of its rows and then the sum of their scores."""
-    p, (chunk, origin) = chunk.schema.width, about(chunk, residuals.origin)
-    sums = np.zeros((count, kernels.sums_width(p)))
-    if not kernels.add_scores(chunk.layout(), origin.flatten(), residuals.matrix.flatten(), slots, sums):
-        chunk.refuse()
-    return np.ascontiguousarray(sums[:, : SCORE + 1 + p])
 
 
 # Independent rows: the Gram matrix of the scores is that of [1, x - mean] with the weights f (a e)^2.
@@ -166,12 +145,12 @@ class _Rows(NamedTuple):
         return _Rows(self.triangle.absorb(other.triangle), blind)
 
 
-def _row_middle(solution: Solution, residuals: Projection, power: int, source: Source) -> _Middle:
+def _row_middle(solution: Solution, residuals: Projection, power: int, source: Source) -> Middle:
     model = Model.of(solution, math.nan, math.nan, dfbetas=False)
     model = model._replace(projection=residuals if power else residuals._replace(whitener=np.empty((0, 0))))
     summarise = functools.partial(_weigh_rows, model, solution.whitening(), power)
     triangle, blind = source.reduce(summarise, _Rows.absorb, max(4096, 32 * solution.triangle.width))
-    return _Middle(solution.moments_of(triangle, residuals.origin), blind=blind if len(blind) else None)
+    return Middle(solution.moments_of(triangle, residuals.origin), blind=blind if len(blind) else None)
 
 
 def _weigh_rows(model: Model, whitening: Projection, power: int, chunk: Chunk) -> _Rows:
@@ -210,7 +189,7 @@ def cluster_roles(source: Source) -> list[str]:
 
 def _multiway_middle(
     solution: Solution, residuals: Projection, source: Source, numberings: list[Numbering]
-) -> _Middle:
+) -> Middle:
     """Inclusion and exclusion over the ways of clustering (Cameron, Gelbach and Miller, 2011).
 
     Negative eigenvalues become zero, in whitened coordinates, so that the repair does not depend on units.
@@ -224,10 +203,10 @@ def _multiway_middle(
             middle -= (-1) ** count * whitened.T @ whitened
             counts.append(own.clusters)
     variances, axes = np.linalg.eigh(middle)
-    return _Middle((axes * np.sqrt(variances.clip(0))).T, min(counts), is_whitened=True)
+    return Middle((axes * np.sqrt(variances.clip(0))).T, min(counts), is_whitened=True)
 
 
-def _cluster_middle(residuals: Projection, source: Source, read: Callable[[Chunk], Keys]) -> _Middle:
+def _cluster_middle(residuals: Projection, source: Source, read: Callable[[Chunk], Keys]) -> Middle:
     pile = source.reduce(
         functools.partial(_sum_clusters, residuals, read),
         functools.partial(Pile.plus, merge_at=add_at),
@@ -236,85 +215,11 @@ def _cluster_middle(residuals: Projection, source: Source, read: Callable[[Chunk
     sums = pile.merged(add_at).states
     if (clusters := int(np.count_nonzero(sums[:, WEIGHT]))) < 2:
         raise OneCluster("clustered errors need at least two clusters, but all rows are in one")
-    return _Middle(_triangle_of(sums[:, SCORE:]).factor(centred=False), clusters)
+    return Middle(triangle_of(sums[:, SCORE:]).factor(centred=False), clusters)
 
 
 def _sum_clusters(residuals: Projection, read: Callable[[Chunk], Keys], chunk: Chunk) -> Pile:
     keys, slots = number_keys(read(chunk))
-    sums = _sum_scores(residuals, chunk, slots, len(keys))
+    sums = sum_scores(residuals, chunk, slots, len(keys))
     has_rows = sums[:, WEIGHT] > 0  # rows that lack a label have been given any
     return Pile((Keyed(keys, sums) if has_rows.all() else Keyed(keys[has_rows], sums[has_rows]),))
-
-
-# Newey and West (1987). Two scores j apart share L + 1 - j windows of length L + 1, which is Bartlett's
-# weight. So the middle is the Gram matrix of all moving sums, the series padded with zeros, over L + 1.
-
-
-class _Stretch(NamedTuple):
-    """Consecutive rows: the windows that lie within them, and the scores that others may reach."""
-
-    windows: Triangle
-    head: Matrix  # the first L scores, or all if there are fewer
-    tail: Matrix
-
-    @classmethod
-    def of(cls, scores: Matrix, lags: int, repeats: Floats | None = None) -> "_Stretch":
-        windows = np.empty((max(len(scores) - lags, 0), scores.shape[1]))
-        if len(windows):
-            kernels.sum_windows(scores, windows)
-        return cls(_triangle_of(windows, repeats), scores[:lags].copy(), scores[len(windows) :].copy())
-
-    def follow(self, later: "_Stretch", lags: int) -> "_Stretch":
-        seam = _Stretch.of(np.vstack([self.tail, later.head]), lags)
-        return _Stretch(
-            self.windows.absorb(seam.windows).absorb(later.windows),
-            self.head if len(self.head) == lags else seam.head,
-            later.tail if len(later.tail) == lags else seam.tail,
-        )
-
-
-def _lagged_middle(residuals: Projection, lags: int, source: Source) -> _Middle:
-    follow, width = functools.partial(_Stretch.follow, lags=lags), source.schema.width
-    series = source.reduce(
-        functools.partial(_sum_lags, residuals, lags), follow, max(4096, 32 * width, lags), ordered=True
-    )
-    before, after = (_Stretch.of(np.zeros((lags, SCORE + 1 + width)), lags) for _ in range(2))
-    root = follow(follow(before, series), after).windows.factor(centred=False)[:, SCORE:]
-    return _Middle(root / math.sqrt(lags + 1))
-
-
-def _sum_lags(residuals: Projection, lags: int, chunk: Chunk) -> _Stretch:
-    return functools.reduce(functools.partial(_Stretch.follow, lags=lags), _stretches(residuals, lags, chunk))
-
-
-def _stretches(residuals: Projection, lags: int, chunk: Chunk) -> Iterator[_Stretch]:
-    size = max((1 << 18) // chunk.width, 32 * chunk.width, lags)
-    for _, piece in pieces(chunk, size):
-        scores = _sum_scores(residuals, piece, np.arange(piece.rows), piece.rows)
-        present = scores[:, WEIGHT] > 0
-        scores = scores if present.all() else scores[present]
-        scores[:, WEIGHT] = 0.0
-        if piece.fweights is None:
-            yield _Stretch.of(scores, lags)
-            continue
-        # A row is repeated in place. Past L + 1 copies, each further one adds the same window again.
-        f = _whole_frequencies(piece, present)
-        copies = np.minimum(f, lags + 1).astype(np.int64)
-        for rows in np.split(
-            np.arange(len(f)), copies.cumsum().searchsorted(range(size, copies.sum(), size))
-        ):
-            repeats = np.ones(copies[rows].sum())
-            repeats[copies[rows].cumsum() - 1] += f[rows] - copies[rows]
-            repeated = np.repeat(scores[rows] / f[rows, None], copies[rows], axis=0)
-            yield _Stretch.of(repeated, lags, repeats[lags:])
-
-
-def _whole_frequencies(chunk: Chunk, present: Any) -> Floats:
-    assert chunk.fweights is not None
-    f = as_floats(chunk.fweights)[:, 0]
-    if (broken := present & (f != np.floor(f))).any():
-        row = int(broken.argmax())
-        raise ValueError(
-            f"HAC errors repeat rows in time, so fweights must be whole, but {chunk.place(row)} has {f[row]}"
-        )
-    return f[present]

@@ -7,6 +7,7 @@ import numpy as np
 
 from chanford.accumulators.arithmetic.dense import with_gaps_marked
 from chanford.accumulators.columns.numbering import Numbering, number_labels
+from chanford.accumulators.panels.links import require_few_links
 from chanford.sources import Chunk, Source
 from chanford.sources.arguments.inputs import is_dask
 from chanford.sources.chunks.selection import present_rows
@@ -54,6 +55,10 @@ class Coding(NamedTuple):
     @property
     def sizes(self) -> list[int]:
         return [each.size for each in self.numberings[: self.effects]]
+
+    def require_leverage(self) -> None:
+        """Refuse, before any further pass, effects whose exact leverage is out of reach."""
+        require_few_links(sum(self.sizes[1:]))
 
     def without_clusters(self) -> "Coding":
         return self._replace(numberings=self.numberings[: self.effects], ways=())

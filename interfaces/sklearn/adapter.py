@@ -1,5 +1,7 @@
 """What the estimators share: checking their input without copying it."""
 
+import copy
+import functools
 import numbers
 from typing import Any
 
@@ -7,6 +9,7 @@ import numpy as np
 from sklearn import base
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from chanford.accumulators.geometry.roots import is_wide
 from chanford.sources import Data, NanPolicy
 from chanford.sources.tables.sparse_arrays import is_sparse
 
@@ -58,6 +61,24 @@ class Adapter(base.BaseEstimator):
         check_is_fitted(self)
         return self._checked(X, reset=False)
 
+    @functools.cached_property
+    def accumulator_(self) -> Any:
+        """The state. A fit to far fewer rows than columns keeps those, until this is read."""
+        if "_rows" not in vars(self):
+            raise AttributeError(f"this {type(self).__name__} has no accumulator_")
+        empty, *columns = self._rows
+        accumulator = empty.copy().update(*columns, threads=self.threads)
+        del self._rows
+        return accumulator
+
+    def _keep_rows(self, empty: Any, X: Data, *columns: Data) -> None:
+        self.__dict__.pop("accumulator_", None)
+        self._rows = empty, *copy.deepcopy((X, *columns))
+
+    def _keep_state(self, accumulator: Any) -> None:
+        self.__dict__.pop("_rows", None)
+        self.accumulator_ = accumulator
+
     def _add(self, empty: Any, X: Data, *columns: Data, reset: bool) -> Any:
         """An accumulator with these rows too. Ours stays as it is, in case the fit then fails."""
         return (empty if reset else empty.merge(self.accumulator_)).update(X, *columns, threads=self.threads)
@@ -82,3 +103,8 @@ def _is_frame_of_numbers(X: Data) -> bool:
         return False
     numeric = (d.is_numeric() if hasattr(d, "is_numeric") else d.kind in "fiub" for d in X.dtypes)
     return all(isinstance(name, str) for name in X.columns) and all(numeric)
+
+
+def has_few_rows(X: Data) -> bool:
+    """Whether a fit can work in the space of the rows, without the d x d state."""
+    return not is_stored_sparse(X) and is_wide(*X.shape)

@@ -9,8 +9,17 @@ from sklearn import base
 from sklearn.utils.validation import check_scalar, column_or_1d
 
 from chanford.accumulators.regression.regression import Regression
-from chanford.sklearn.adapter import Adapter, as_numbers
+from chanford.models.least_squares.ols import ols
+from chanford.sklearn.adapter import Adapter, as_numbers, has_few_rows
 from chanford.sources import Data, NanPolicy
+
+type _Parts = tuple[
+    Any, NDArray[np.float64], NDArray[np.float64]
+]  # a fit, its coefficients and its intercept
+
+
+def _parts_of(fit: Any) -> _Parts:
+    return fit, np.array(fit.coef).T, np.array(fit.intercept)
 
 
 class _LinearModel(base.RegressorMixin, Adapter):
@@ -38,13 +47,27 @@ class _LinearModel(base.RegressorMixin, Adapter):
         penalty, X = self._penalty(), self._checked(X, reset, y)
         y = self._as_targets(y)
         weights = self._as_weights(weights, len(y))
-        accumulator = self._add(Regression(self.fit_intercept, self.nan_policy), X, y, weights, reset=reset)
-        self.fit_, coef, intercept = self._solve(accumulator, penalty)
-        self.accumulator_, self.n_samples_seen_, self._target_shape = (
-            accumulator,
-            accumulator.count,
-            np.shape(intercept),
-        )
+        empty = Regression(self.fit_intercept, self.nan_policy)
+        if reset and has_few_rows(X) and isinstance(self, (LinearRegression, Ridge)):
+            fit = ols(
+                X,
+                y,
+                self.fit_intercept,
+                penalty,
+                fweights=weights,
+                nan_policy=self.nan_policy,
+                threads=self.threads,
+            )
+            (self.fit_, coef, intercept), self.n_samples_seen_ = _parts_of(fit), fit.nobs
+            self._keep_rows(empty, X, y, weights)
+        else:
+            accumulator = self._add(empty, X, y, weights, reset=reset)
+            (self.fit_, coef, intercept), self.n_samples_seen_ = (
+                self._solve(accumulator, penalty),
+                accumulator.count,
+            )
+            self._keep_state(accumulator)
+        self._target_shape = np.shape(intercept)
         self.coef_, self.intercept_ = coef, intercept[()] if self.fit_intercept else 0.0
         self._fitted = self._attributes()
         return self
@@ -52,12 +75,8 @@ class _LinearModel(base.RegressorMixin, Adapter):
     def _as_targets(self, y: Data) -> Data:
         return self._as_array(y, "y", ensure_2d=False)
 
-    def _solve(
-        self, accumulator: Regression, penalty: float
-    ) -> tuple[Any, NDArray[np.float64], NDArray[np.float64]]:
-        """The fit, its coefficients and its intercept."""
-        fit = accumulator.fit(penalty)
-        return fit, np.array(fit.coef).T, np.array(fit.intercept)
+    def _solve(self, accumulator: Regression, penalty: float) -> _Parts:
+        return _parts_of(accumulator.fit(penalty))
 
     def _penalty(self) -> float:
         return 0.0
@@ -148,9 +167,7 @@ class ElasticNet(_LinearModel):
     def _as_targets(self, y: Data) -> Data:
         return column_or_1d(super()._as_targets(y), warn=True)
 
-    def _solve(
-        self, accumulator: Regression, penalty: float
-    ) -> tuple[Any, NDArray[np.float64], NDArray[np.float64]]:
+    def _solve(self, accumulator: Regression, penalty: float) -> _Parts:
         path = accumulator.lasso([penalty], self.l1_ratio)
         return path, np.array(path.coef)[0], np.array(path.intercept).reshape(())
 

@@ -1,5 +1,6 @@
 """The estimators on a `Covariance`."""
 
+import numbers
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -9,8 +10,10 @@ from sklearn import covariance, decomposition
 from sklearn.utils.validation import check_is_fitted
 
 from chanford.accumulators.covariance.accumulators import Covariance
+from chanford.accumulators.geometry.components import PrincipalComponents
 from chanford.accumulators.geometry.roots import dependent_columns
-from chanford.sklearn.adapter import Adapter, as_numbers, is_stored_sparse
+from chanford.models.pca import pca
+from chanford.sklearn.adapter import Adapter, as_numbers, has_few_rows, is_stored_sparse
 from chanford.sources import Data, NanPolicy
 from chanford.sources.tables.sparse_arrays import is_sparse
 
@@ -125,18 +128,22 @@ class PCA(Adapter, decomposition.PCA):
 
     def fit(self, X: Data, y: Data = None) -> Self:
         """Find the components of X, shape (n, d). `y` is ignored."""
-        accumulator = self._add(Covariance(self.nan_policy), self._checked(X, reset=True), reset=True)
-        if accumulator.count == 1:
+        X, empty = self._checked(X, reset=True), Covariance(self.nan_policy)
+        if has_few_rows(X) and self.nan_policy == "raise" and self._is_within(len(X)):
+            found = pca(X, self.n_components, threads=self.threads)
+            self._keep_rows(empty, X)
+            return self._publish(found, len(X))
+        if (accumulator := self._add(empty, X, reset=True)).count == 1:
             raise ValueError("PCA needs at least 2 rows, but got 1 sample")
-        return self._publish(accumulator)
+        return self._publish_state(accumulator)
 
     def partial_fit(self, X: Data, y: Data = None) -> Self:
         """Add rows. From the second row on, the result is that of `fit` on all the rows so far."""
         reset = not hasattr(self, "accumulator_")
         accumulator = self._add(Covariance(self.nan_policy), self._checked(X, reset), reset=reset)
         if accumulator.count > 1:
-            self._publish(accumulator)
-        self.accumulator_ = accumulator
+            self._publish_state(accumulator)
+        self._keep_state(accumulator)
         return self
 
     def transform(self, X: Data) -> NDArray[np.float64]:
@@ -157,16 +164,26 @@ class PCA(Adapter, decomposition.PCA):
         """The log-likelihood of each row of X under probabilistic PCA: shape (n,)."""
         return _by_dense_pieces(super().score_samples, X)
 
-    def _publish(self, accumulator: Covariance) -> Self:
-        rows, most = accumulator.count, min(accumulator.count, self.n_features_in_)
-        self._pca = pca = accumulator.pca(most if self.n_components is None else self.n_components)
-        self.accumulator_, self.n_samples_, self.n_samples_seen_ = accumulator, rows, rows
-        self.components_, self.mean_ = np.array(pca.components), np.array(pca.mean)
-        self.explained_variance_ = variances = np.array(pca.explained_variance)
-        self.explained_variance_ratio_ = np.array(pca.explained_variance_ratio)
+    def _is_within(self, rows: int) -> bool:
+        return rows > 1 and (
+            not isinstance(self.n_components, numbers.Real) or float(self.n_components) <= rows
+        )
+
+    def _publish_state(self, accumulator: Covariance) -> Self:
+        most = min(accumulator.count, self.n_features_in_)
+        found = accumulator.pca(most if self.n_components is None else self.n_components)
+        self._keep_state(accumulator)
+        return self._publish(found, accumulator.count)
+
+    def _publish(self, found: PrincipalComponents, rows: int) -> Self:
+        self._pca, self.n_samples_, self.n_samples_seen_ = found, rows, rows
+        self.components_, self.mean_ = np.array(found.components), np.array(found.mean)
+        self.explained_variance_ = variances = np.array(found.explained_variance)
+        self.explained_variance_ratio_ = shares = np.array(found.explained_variance_ratio)
         self.singular_values_, self.n_components_ = np.sqrt(variances * (rows - 1)), len(variances)
-        rest = max(np.sum(accumulator.var()) - variances.sum(), 0.0)
-        self.noise_variance_ = rest / (most - len(variances)) if most > len(variances) else 0.0
+        rest = max(variances[0] / shares[0] - variances.sum(), 0.0) if variances[0] else 0.0
+        others = min(rows, self.n_features_in_) - len(variances)
+        self.noise_variance_ = rest / others if others > 0 else 0.0
         self._fitted = self._attributes()
         return self
 

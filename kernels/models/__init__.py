@@ -1,1 +1,1 @@
-"""The inner loops of generalised linear models and of the lasso."""
+"""The inner loops of generalised linear models, the lasso and Huber's fit."""

@@ -23,9 +23,10 @@ from chanford.kernels.states.scatter import (
     to_correlation,
 )
 from chanford.kernels.target import LANES
+from chanford.kernels.windows.interiors import pane_merger
 from chanford.kernels.windows.lanes import ArraysType
 from chanford.kernels.windows.panes import PlanType, RowsType
-from chanford.kernels.windows.phases import PRESENT, Kind, TaskType, pane_merger, pane_runner, room_for
+from chanford.kernels.windows.phases import PRESENT, Kind, TaskType, pane_runner, room_for
 
 DDOF, READING = range(2)  # the settings
 MEANS, DEVIATIONS, COVARIANCES, CORRELATIONS = range(

@@ -1,13 +1,13 @@
-"""The three phases that `panes` describes, for any kind of state."""
+"""The first and third phases that `panes` describes, for any kind of state."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 from numba import types
 
-from chanford.kernels.jit import Matrix, inline, inner, shared
+from chanford.kernels.jit import inline, inner, shared
 from chanford.kernels.simd.lanes import flattened, gather_lanes, in_lanes, lanes_of, spread_lanes
-from chanford.kernels.simd.memory import address, allocate, as_integers, release, scratch
+from chanford.kernels.simd.memory import address, as_integers, scratch
 from chanford.kernels.simd.primitive import Number, Pointer
 from chanford.kernels.simd.vectors import all_true, where
 from chanford.kernels.states.chan import OMITTED, WEIGHT, WIDTH
@@ -30,12 +30,10 @@ from chanford.kernels.windows.panes import (
     EDGE,
     END,
     FIRST,
-    FRONT,
     INTERIOR,
     PANE_FIELDS,
     STOP,
     SUMMARY,
-    TURN,
     Plan,
     start_of,
 )
@@ -88,14 +86,14 @@ def copy_state(target: Pointer, source: Pointer, size: int) -> None:
 
 
 @inline
-def _empty(state: Pointer, width: int, size: int) -> None:
+def empty_state(state: Pointer, width: int, size: int) -> None:
     for k in range(size):
         state[k] = in_lanes(state, 0.0)
     state[WIDTH] = in_lanes(state, float(width))
 
 
 @inline
-def _unless_resting(decay: Number, state: Pointer, newcomer: Number) -> Number:
+def unless_resting(decay: Number, state: Pointer, newcomer: Number) -> Number:
     if all_true(newcomer > 0.0):
         return decay
     least = where(state[WEIGHT] > RESTING_WEIGHT, RESTING_WEIGHT / state[WEIGHT], 1.0)
@@ -103,7 +101,6 @@ def _unless_resting(decay: Number, state: Pointer, newcomer: Number) -> Number:
 
 
 def pane_runner(kind: Kind) -> Callable[..., bool]:
-    """The first and third phases."""
     size_of, kept_size_of, keep, restore, step, merge, age, translate, settle, read = kind
 
     @inline
@@ -121,7 +118,7 @@ def pane_runner(kind: Kind) -> Callable[..., bool]:
         frequency, precision = where(present, frequency, 0.0), where(present, precision, 0.0)
         state[PRESENT] += where(present, 1.0, 0.0)
         if fades:
-            age(state, width, _unless_resting(decay, state, frequency))
+            age(state, width, unless_resting(decay, state, frequency))
         for j in range(width):
             row[j] = where(present, line[j * span], 0.0)
         is_long, remainders = not counted and plan.remainders > 0, scratch(state, width)
@@ -209,7 +206,7 @@ def pane_runner(kind: Kind) -> Callable[..., bool]:
                     if schedule.kept[depth] >= 0:
                         keep(state, width, kept + schedule.kept[depth] * kept_size)
             if task.mode == SUMMARISE or plan.window:
-                _empty(state, width, size)
+                empty_state(state, width, size)
 
             count, is_ahead = (
                 steps if task.mode == READ else longest,
@@ -270,7 +267,7 @@ def _gather_interiors(target: Pointer, width: int, size: int, states: Pointer, s
     if least >= 0:
         gather_lanes(target, states, slots, size)
         return
-    _empty(target, width, size)
+    empty_state(target, width, size)
     for m in range(lanes):
         for k in range(size if slots[m] >= 0 else 0):
             flattened(target)[k * lanes + m] = states[slots[m] + k]
@@ -279,66 +276,3 @@ def _gather_interiors(target: Pointer, width: int, size: int, states: Pointer, s
 @inner
 def _spread_states(source: Pointer, size: int, states: Pointer, slots: Pointer) -> None:
     spread_lanes(source, states, slots, size)
-
-
-def pane_merger(merge: Any, age: Any) -> Callable[..., None]:
-    """The second phase, given a kind's kernels for long runs."""
-
-    @inner
-    def follow(plan: Plan, task: Task, decay: float, arrays: Arrays, total: Pointer) -> None:
-        """For windows that never end: each listed pane's summary becomes the next one's interior."""
-        for k in arrays.listed:
-            first, stop = arrays.panes[k, FIRST], arrays.panes[k, STOP]
-            passed = decay ** (stop - first)
-            for row in range(first, stop if plan.decays else first):
-                passed *= arrays.buffer[plan.decays, row]
-            for track in range(task.left, task.right):
-                summary = _state_at(arrays.states, k + 1, track, plan)
-                copy_state(total, _state_at(arrays.states, k, track, plan), plan.size)
-                if passed < 1.0:
-                    age(total, plan.width, _unless_resting(passed, total, summary[WEIGHT]))
-                merge(total, plan.width, summary)
-                copy_state(summary, total, plan.size)
-
-    @inner
-    def slide(plan: Plan, track: int, first: int, arrays: Arrays, total: Pointer) -> None:
-        """The interiors of the panes from `first` on, as with two stacks, in rounds that share a turn."""
-        panes, states, width, size = arrays.panes, arrays.states, plan.width, plan.size
-        while first < len(panes):
-            turn, stop = panes[first, TURN], first
-            while stop < len(panes) and panes[stop, TURN] == turn:
-                stop += 1
-            _empty(total, width, size)
-            reached = turn
-            for k in range(stop - 1, first - 1, -1):
-                if panes[k, INTERIOR] >= 0:
-                    while reached > panes[k, FRONT]:
-                        reached -= 1
-                        merge(total, width, _state_at(states, panes[reached, SUMMARY], track, plan))
-                    copy_state(_state_at(states, panes[k, INTERIOR], track, plan), total, size)
-            _empty(total, width, size)
-            reached = turn
-            for k in range(first, stop):
-                if panes[k, INTERIOR] >= 0 and k > turn:
-                    while reached < k:
-                        merge(total, width, _state_at(states, panes[reached, SUMMARY], track, plan))
-                        reached += 1
-                    merge(_state_at(states, panes[k, INTERIOR], track, plan), width, total)
-            first = stop
-
-    @inner
-    def merge_panes(plan: Plan, task: Task, decay: float, arrays: Arrays) -> None:
-        total = allocate(plan.size)
-        if plan.window:
-            for track in range(task.left, task.right):
-                slide(plan, track, task.first, arrays, total)
-        else:
-            follow(plan, task, decay, arrays, total)
-        release(total)
-
-    return merge_panes
-
-
-@inline
-def _state_at(states: Matrix, slot: int, track: int, plan: Plan) -> Pointer:
-    return address(states) + (slot * states.shape[1] + track * plan.size)

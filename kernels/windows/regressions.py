@@ -26,9 +26,10 @@ from chanford.kernels.states.chan import COUNT, MEAN, WEIGHT, translate
 from chanford.kernels.states.forgetting import age_triangle
 from chanford.kernels.states.triangle import merge_triangle, step_triangle, triangle_size, triangle_start
 from chanford.kernels.target import LANES
+from chanford.kernels.windows.interiors import pane_merger
 from chanford.kernels.windows.lanes import ArraysType, span_of
 from chanford.kernels.windows.panes import PlanType, RowsType
-from chanford.kernels.windows.phases import Kind, TaskType, copy_state, pane_merger, pane_runner, room_for
+from chanford.kernels.windows.phases import Kind, TaskType, copy_state, pane_runner, room_for
 
 _FADED, _FADED_SQUARES = -2, -1  # sum f d and sum f d^2, before the second triangle
 

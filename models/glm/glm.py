@@ -76,6 +76,8 @@ def glm(
     rows, coding, kept, dropped = source, None, None, 0.0
     if groups:
         rows = source.transformed((coding := Coding.of(source, groups, cluster_roles(source))).coded)
+        if cov_type in ("HC2", "HC3"):
+            coding.require_leverage()
         kept, dropped = informative_levels(rows, coding, code)
         rows = only_levels(rows, coding, kept)
     point, solution, effects, totals, n_iter = Problem(rows, code, intercept, ridge, coding).solve(max_iter)

@@ -15,8 +15,8 @@ from chanford.accumulators.columns.fitted import FittedColumns
 from chanford.accumulators.core.checks import targets_of
 from chanford.accumulators.core.omissions import Omissions
 from chanford.accumulators.core.summary import NO_ROWS
-from chanford.accumulators.grouped.summaries import TriangleGroups
 from chanford.accumulators.grouped.trapezoids import TrapezoidGroups
+from chanford.accumulators.grouped.triangles import TriangleGroups
 from chanford.accumulators.least_squares.passes import worth_cholesky
 from chanford.accumulators.least_squares.triangle import Triangle
 from chanford.kernels.grouped.folds import add_to_folds, assign_folds

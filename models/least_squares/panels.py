@@ -30,6 +30,8 @@ class Panel:
         """`source` has its categoricals as dummies, and the roles in `groups`."""
         self._omissions, self._errors = Omissions(source), (cov_type, maxlags)
         coding = Coding.of(source, groups, cluster_roles(source))
+        if cov_type in ("HC2", "HC3"):
+            coding.require_leverage()
         self._effects = effects = Effects.of(source.transformed(coding.coded), coding)
         coding = coding.without_clusters()
         counts = effects.cells.counts_without_singletons(coding.effects, np.ones(len(effects.values), bool))
@@ -79,6 +81,7 @@ def _kept_moments(kept: NDArray[np.bool_], effects: int, chunk: Chunk) -> Moment
 
 def panel_leverage(source: Source, groups: list[tuple[str, ...]], out: Any) -> Any:
     coded = source.transformed((coding := Coding.of(source, groups)).coded)
+    coding.require_leverage()
     leverages = (effects := Effects.of(coded, coding)).leverages(source.options.threads)
     triangle = effects.with_resolution(summarise_triangle(effects.absorbed(coded)), source.width)
     fill = functools.partial(

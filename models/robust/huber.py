@@ -9,6 +9,7 @@ import numpy as np
 
 from chanford.accumulators.core.checks import as_number
 from chanford.kernels.jit import Floats
+from chanford.kernels.models.huber import newton_rows, rate_of_fall
 from chanford.models.robust.design import Design
 from chanford.models.robust.fit import RobustFit, fit_design, not_converged
 from chanford.models.robust.vectors import dot, quantile, times, typical_size
@@ -71,6 +72,7 @@ class _Descent:
         self._roots = None if design.precisions is None else np.sqrt(design.precisions)
         self._count = design.count if design.frequencies is None else float(design.frequencies.sum())
         self._damping, self.iterations = 0.01, 0
+        self._room = np.empty((2, design.count))  # a new long vector costs more than filling it
         self._move_to(design.point_of(design.ols))
 
     def at_scale(self, scale: float) -> float:
@@ -112,7 +114,10 @@ class _Descent:
         )
 
     def _mad(self) -> float:
-        return quantile(np.abs(self.residuals), 0.5, self._design.frequencies) / _NORMAL_MAD
+        return (
+            quantile(np.abs(self.residuals, out=self._room[0]), 0.5, self._design.frequencies, in_place=True)
+            / _NORMAL_MAD
+        )
 
     def _slack(self, scale: float) -> float:
         return _TOLERANCE * min(self._delta, 1) * scale + self._noise
@@ -123,13 +128,17 @@ class _Descent:
             not_converged("huber", self._max_iter)
         self.iterations += 1
         design, residuals, bound = self._design, self.residuals, self._delta * scale
-
-        # The loss has curvature 1 within the bound and none beyond. There, a share of the weight that
-        # plain reweighting would give keeps the step finite, as in Levenberg's method.
-        sizes, farthest = np.abs(residuals), 1e3 * max(bound, typical_size(residuals))
-        curvatures = np.where(sizes <= bound, 1.0, self._damping * bound / np.clip(sizes, bound, farthest))
-        targets = np.clip(residuals, -bound, bound) / times(curvatures, self._roots)
-        weights = times(times(curvatures, design.frequencies), design.precisions)
+        (weights, targets), farthest = self._room, 1e3 * max(bound, typical_size(residuals))
+        newton_rows(
+            residuals,
+            _or_empty(self._roots),
+            _or_empty(design.frequencies),
+            bound,
+            self._damping,
+            farthest,
+            weights,
+            targets,
+        )
         step = design.point_of(design.solve(weights, targets))
         length, fall = _step_length(
             residuals, times(design.fitted(step), self._roots), bound, design.frequencies
@@ -141,13 +150,13 @@ class _Descent:
         return math.sqrt(fall / self._count)
 
 
+def _or_empty(weights: Floats | None) -> Floats:
+    return np.empty(0) if weights is None else weights
+
+
 def _step_length(residuals: Floats, change: Floats, bound: float, f: Floats | None) -> tuple[float, float]:
     """About the t that minimises the loss at residuals - t * change, and the loss's rate of fall at 0."""
-    weighted = times(change, f)
-
-    def fall(length: float) -> float:
-        return dot(np.clip(residuals - length * change, -bound, bound), weighted)
-
+    fall = functools.partial(rate_of_fall, residuals, change, _or_empty(f), bound)
     if (first := fall(0.0)) <= 0:
         return 1.0 if first == 0 else 0.0, 0.0
     low, high, length = 0.0, math.inf, 1.0

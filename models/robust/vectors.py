@@ -23,11 +23,12 @@ def typical_size(values: Floats) -> float:
     return float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2])
 
 
-def quantile(values: Floats, share: float, weights: Floats | None = None) -> float:
+def quantile(values: Floats, share: float, weights: Floats | None = None, in_place: bool = False) -> float:
     """The value with `share` of the weight below it, or the midpoint if that falls between two. O(n)."""
     if weights is None:
         position = share * len(values)
-        ordered = np.partition(values, above := min(int(position), len(values) - 1))
+        ordered = values if in_place else values.copy()
+        ordered.partition(above := min(int(position), len(values) - 1))
         low = ordered[:above].max() if position == above > 0 else ordered[above]
         return float(low / 2 + ordered[above] / 2)
     total = weights.sum()

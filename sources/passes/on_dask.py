@@ -8,8 +8,7 @@ import functools
 import operator
 import sys
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import dask
 import numpy as np
@@ -19,12 +18,23 @@ from chanford.sources.arguments.inputs import is_dask, open_table
 from chanford.sources.arguments.options import Options
 from chanford.sources.arguments.picking import Picker
 from chanford.sources.chunks.chunk import Chunk, can_read_sparse
-from chanford.sources.chunks.fingerprints import ROUNDING, Fingerprint, History
+from chanford.sources.chunks.fingerprints import ROUNDING, History
 from chanford.sources.chunks.roles import DATA
 from chanford.sources.columns.pandas_results import with_index
 from chanford.sources.columns.schema import Name
 from chanford.sources.output.destination import Inputs
 from chanford.sources.passes.dask_partitions import Partitions, in_memory, sample_of
+from chanford.sources.passes.dask_tasks import (
+    Chunks,
+    Partial,
+    list_partition,
+    map_partition,
+    merge_all,
+    reduce_partition,
+    scan_partition,
+    skip_partition,
+    work_on,
+)
 from chanford.sources.passes.source import Part, Parts, Reduction, Scanning, Source, nothing
 from chanford.sources.streams.dask_graphs import is_frame
 from chanford.sources.system.progress import Progress, is_watched
@@ -94,16 +104,16 @@ class DaskSource(Source):
             return self._reduce(reduction._replace(numbered=True))
         raise result.error
 
-    def _summarise(self, reduction: Reduction, watching: bool) -> "_Partial":
-        work = functools.partial(_summarise, reduction, watching)
+    def _summarise(self, reduction: Reduction, watching: bool) -> "Partial":
+        work = functools.partial(reduce_partition, reduction, watching)
         tasks = self._tasks(
             reduction.least_rows, reduction.ordered, sparse=can_read_sparse(reduction.summarise)
         )
         leaves = level = [task(work) for task in tasks]
-        merge_all = dask.delayed(functools.partial(_merge_all, reduction.merge), name="merge")
+        merged = dask.delayed(functools.partial(merge_all, reduction.merge), name="merge")
         while len(level) > 1:
-            level = [merge_all(*level[k : k + _FAN_IN]) for k in range(0, len(level), _FAN_IN)]
-        result: _Partial = self._compute(level[0], leaves)
+            level = [merged(*level[k : k + _FAN_IN]) for k in range(0, len(level), _FAN_IN)]
+        result: Partial = self._compute(level[0], leaves)
         if result.error is None:
             if watching:
                 self.history.record(result.fingerprints, reduction.ordered)
@@ -122,7 +132,10 @@ class DaskSource(Source):
     def _scan(self, scanning: Scanning, out: Any) -> Any:
         step, carry, shape, every, advice, _ = scanning
         self._count()
-        fill, skip = functools.partial(_fill, step, shape, every), functools.partial(_skip, step, shape)
+        fill, skip = (
+            functools.partial(scan_partition, step, shape, every),
+            functools.partial(skip_partition, step, shape),
+        )
 
         def blocks(carry: Any) -> Iterator[Part]:
             for task in self._tasks(checked=True):
@@ -148,7 +161,7 @@ class DaskSource(Source):
     def _each(self, task: Callable[[Chunk], Any], shape: tuple[int, ...]) -> Generator[Any, None, None]:
         self._count()
         for partition in self._tasks(checked=True):
-            yield from partition(functools.partial(_listed, task)).compute()
+            yield from partition(functools.partial(list_partition, task)).compute()
 
     def _count(self) -> None:
         """Learn each partition's length and, since later passes go by position, its fingerprint."""
@@ -169,14 +182,14 @@ class DaskSource(Source):
         for k, (offset, pieces) in enumerate(zip(partitions.offsets, partitions.tasks, strict=True)):
             rows = partitions.lengths[k] if sized and partitions.lengths else None
             chunks = functools.partial(
-                _Chunks, self._following, least_rows, offset, rows, known[k] if known else None, sparse
+                Chunks, self._following, least_rows, offset, rows, known[k] if known else None, sparse
             )
             yield functools.partial(_delay, chunks, pieces)
 
     def _blocks(self, function: Callable[[Chunk, Any], object], shape: tuple[int, ...]) -> list[Any]:
         self._count()
         tasks = self._tasks(checked=True, sparse=can_read_sparse(function))
-        return [task(functools.partial(_map, function, shape)) for task in tasks]
+        return [task(functools.partial(map_partition, function, shape)) for task in tasks]
 
     def _result_lengths(self, every: int) -> tuple[int, ...]:
         firsts = [-(-offset // every) for offset in (*self._partitions.offsets, self.rows or 0)]
@@ -216,103 +229,11 @@ def _client() -> Any:
     return client if hasattr(client, "nthreads") else None
 
 
-@dataclass
-class _Chunks:
-    """Those of one partition, whose first row is row `offset` of the source."""
-
-    picker: Picker
-    least_rows: int
-    offset: int
-    rows: int | None  # what an earlier pass found
-    fingerprint: Fingerprint | None
-    sparse: bool  # whether sparse rows may stay so
-    pieces: Mapping[str, Any]
-    seen: Fingerprint | None = None  # of the rows so far, if it is wanted
-
-    def __iter__(self) -> Iterator[Chunk]:
-        tables = {role: open_table(piece, role) for role, piece in self.pieces.items()}
-        aligned = self.picker.select(tables)
-        self.seen = Fingerprint() if self.fingerprint else self.seen
-        if self.rows not in (None, aligned.data.rows):
-            raise ValueError(
-                f"a partition should have {self.rows:,} rows, but gave {aligned.data.rows:,}. If the data "
-                "changes between passes, persist() it. If an array's chunks are wrong, compute_chunk_sizes()."
-            )
-        for start, stop in aligned.bounds(self.least_rows, sparse=self.sparse):
-            chunk = aligned.chunk(start, stop, self.offset + start, sparse=self.sparse)
-            self.seen = self.seen and self.seen.plus(aligned.fingerprint(chunk, start, start))
-            yield chunk
-        if self.fingerprint and self.seen:
-            self.seen.check_rows(self.fingerprint, ROUNDING)
-            self.seen.check_order(self.fingerprint, ROUNDING)
-
-
 def _delay(
-    chunks: Callable[..., _Chunks], pieces: dict[str, Any], work: Callable[..., Any], *more: Any
+    chunks: Callable[..., Chunks], pieces: dict[str, Any], work: Callable[..., Any], *more: Any
 ) -> Any:
     # In a partial, Dask neither searches the functions for collections nor takes them apart.
-    return dask.delayed(functools.partial(_work_on, work, chunks), name="chanford")(*more, **pieces)
-
-
-def _work_on(work: Callable[..., Any], chunks: Callable[..., _Chunks], *more: Any, **pieces: Any) -> Any:
-    return work(chunks(pieces), *more)
-
-
-class _Partial(NamedTuple):
-    """The summary of some partitions, or their first error. If raised, the quickest task's would win."""
-
-    summary: Any
-    lengths: list[int]
-    fingerprints: list[Fingerprint]
-    error: Exception | None = None
-
-
-def _summarise(reduction: Reduction, watching: bool, chunks: _Chunks) -> _Partial:
-    summary, rows, chunks.seen = None, 0, Fingerprint() if watching else None
-    try:
-        for k, chunk in enumerate(chunks):
-            part = reduction.summarise(chunk)
-            summary, rows = reduction.merge(summary, part) if k else part, rows + chunk.rows
-    except (TypeError, ValueError) as error:
-        return _Partial(None, [], [], error)
-    return _Partial(summary, [rows], [chunks.seen or Fingerprint()])
-
-
-def _merge_all(merge: Callable[[Any, Any], Any], *parts: _Partial) -> _Partial:
-    if failed := next((part for part in parts if part.error), None):
-        return failed
-    summary = functools.reduce(merge, (copy.deepcopy(part.summary) for part in parts))
-    lengths = [rows for part in parts for rows in part.lengths]
-    return _Partial(summary, lengths, [each for part in parts for each in part.fingerprints])
-
-
-def _fill(
-    step: Callable[[Any, Chunk, Part], Any], shape: tuple[int, ...], every: int, chunks: _Chunks, carry: Any
-) -> tuple[Any, Part]:
-    rows = len(range(-chunks.offset % every, chunks.pieces[DATA].shape[0], every))
-    carry, block, done = copy.deepcopy(carry), np.empty((rows, *shape)), 0
-    for chunk in chunks:
-        start, done = done, done + len(range(-chunk.offset % every, chunk.rows, every))
-        carry = step(carry, chunk, block[start:done])
-    return carry, block
-
-
-def _skip(
-    step: Callable[[Any, Chunk, Part], Any], shape: tuple[int, ...], chunks: _Chunks, carry: Any
-) -> Any:
-    """The carry after a partition, without its results."""
-    carry = copy.deepcopy(carry)
-    for chunk in chunks:
-        carry = step(carry, chunk, np.empty((0, *shape)))
-    return carry
-
-
-def _map(function: Callable[[Chunk, Any], object], shape: tuple[int, ...], chunks: _Chunks) -> Part:
-    return _fill(lambda _, chunk, part: function(chunk, part), shape, 1, chunks, None)[1]
-
-
-def _listed(task: Callable[[Chunk], Any], chunks: _Chunks) -> list[Any]:
-    return list(map(task, chunks))
+    return dask.delayed(functools.partial(work_on, work, chunks), name="chanford")(*more, **pieces)
 
 
 def _label(values: Part, frame: Any, columns: list[Name] | None, name: Name) -> Any:

@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 import tracemalloc
@@ -167,3 +168,22 @@ def test_iterative_estimators_agree(rng, name):
         assert np.shape(getattr(ours, field)) == np.shape(getattr(theirs, field))
         assert_allclose(getattr(ours, field), getattr(theirs, field), atol=1e-8)
     assert_allclose(ours.score(X, y), theirs.score(X, y))
+
+
+@pytest.mark.parametrize("kind", [LinearRegression, Ridge, PCA])
+def test_few_wide_rows_need_no_state_until_it_is_read(rng, kind):
+    X, y, options = (
+        rng.normal(size=(20, 1500)),
+        rng.normal(size=20),
+        {"n_components": 3} if kind is PCA else {},
+    )
+    theirs = (
+        decomposition.PCA(3, svd_solver="full") if kind is PCA else getattr(linear_model, kind.__name__)()
+    )
+    ours = kind(**options).fit(first := X[:12].copy(), y[:12])
+    assert len(pickle.dumps(ours)) < 1500**2
+    first[:] = 0
+    for rows in (12, 20):
+        for name in ("components_", "noise_variance_") if kind is PCA else ("coef_", "intercept_"):
+            assert_allclose(getattr(ours, name), getattr(theirs.fit(X[:rows], y[:rows]), name), atol=1e-10)
+        ours.partial_fit(X[12:], y[12:])

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import chanford as cf
+from chanford.sources.files.csv import parser as csv_parser
 from chanford.sources.files.csv import reading as csv_reading
 from collecting import collect, list_columns, open_source, values_of
 
@@ -165,7 +166,7 @@ def test_numeric_marks_compare_as_numbers(saved):
 )
 def test_errors_name_the_line(saved, monkeypatch, tail, message):
     monkeypatch.setattr(csv_reading, "_PASSAGE_BYTES", 4096)
-    monkeypatch.setattr(csv_reading, "_UNTIDY_BYTES", 256)
+    monkeypatch.setattr(csv_parser, "_UNTIDY_BYTES", 256)
     covariance = cf.Covariance().update(np.eye(2))
     with pytest.raises(ValueError, match=message):
         covariance.update(saved("a,b,c\n" + "1,2,x\n" * 5000 + tail), columns=["a", "b"])
@@ -245,7 +246,7 @@ def test_what_pandas_writes_is_read_back_exactly(tmp_path_factory, rows, marks, 
     frame.to_csv(path, sep=marks[0], decimal=marks[1], lineterminator=newline, index=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(csv_reading, "_MOST_PASSAGE_BYTES", 512)
-        patch.setattr(csv_reading, "_UNTIDY_BYTES", 128)
+        patch.setattr(csv_parser, "_UNTIDY_BYTES", 128)
         assert_array_equal(values_of(cf.csv(path, decimal=marks[1]), columns=["n", "x"]), frame[["n", "x"]])
 
 

@@ -165,3 +165,22 @@ def test_losing_a_worker_changes_no_bit(client, X, tmp_path):
     assert (tmp_path / "died").exists()
     with dask.config.set(scheduler="sync"):
         assert_array_equal(survived, cf.cov(data))
+
+
+def test_a_panel_fit_survives_the_loss_of_a_worker(client, frame, tmp_path):
+    def die_in_a_later_pass(part, folder, partition_info=None):
+        if partition_info["number"] == 3:
+            (folder / str(reads := len(list(folder.iterdir())))).touch()
+            if reads == 2:
+                os._exit(1)
+        return part
+
+    frame = frame.assign(worker=np.arange(200) // 4, firm=np.arange(200) % 7)
+    options = {"columns": ["a", "b"], "absorb": ["worker", "firm"], "cluster": "worker"}
+    survived = cf.ols(
+        dd.from_pandas(frame, 5).map_partitions(die_in_a_later_pass, tmp_path, meta=frame), "y", **options
+    )
+    assert (tmp_path / "3").exists()
+    assert_allclose(
+        [survived.coef, survived.bse], [(fit := cf.ols(frame, "y", **options)).coef, fit.bse], rtol=1e-12
+    )

@@ -99,6 +99,53 @@ def windows(rng):
     assert (error := covariance_error(cf.rolling_cov(X, window, **weights)[stop - 1], exact)) <= 1e-14, error
 
 
+def clocks(rng):
+    """A window or a halflife by time and by key, for columns and for pairs with gaps."""
+    rows, width = rng.integers(6, rng.choice([60, 900], p=[0.9, 0.1])), rng.integers(1, 6)
+    X, times, keys = (
+        values(rng, rows, width),
+        rng.integers(0, 4, rows).cumsum(),
+        rng.integers(0, rng.integers(1, 4), rows),
+    )
+    if X.dtype.kind == "f":
+        X[rng.random(X.shape) < 0.1] = np.nan
+    length, ages, is_rolling = int(rng.integers(2, 3 * rows)), times[-1] - times, rng.random() < 0.5
+    decays, pair = (
+        (keys == keys[-1]) * (ages < length if is_rolling else 0.5 ** (ages / length)),
+        X[:, [0, -1]],
+    )
+    if (kept := (decays > 0) & ~np.isnan(pair.astype(float)).any(axis=1)).sum() < 2:
+        return "empty"
+    options, chunks = {"on": times, "by": keys}, np.split(laid_out(rng, X), np.sort(rng.integers(0, rows, 2)))
+    exact = exact_moments(pair[kept], None, decays[kept])[1]
+    found = (cf.rolling_cov if is_rolling else cf.ewm_cov)(chunks, length, nan_policy="pairwise", **options)[
+        -1, 0, -1
+    ]
+    assert abs(found - exact[0, 1]) <= 1e-14 * np.sqrt(exact[0, 0]) * np.sqrt(exact[1, 1]), (found, exact)
+    kept = (decays > 0) & ~np.isnan(pair[:, 0].astype(float))
+    exact = exact_moments(pair[kept, 0], None, decays[kept])[1].item()
+    found = (cf.rolling_var if is_rolling else cf.ewm_var)(chunks, length, nan_policy="omit", **options)[
+        -1, 0
+    ]
+    assert abs(found - exact) <= 1e-14 * exact, (found, exact)
+    return None
+
+
+def effects(rng):
+    """Absorbed effects give the slopes of explicit dummies."""
+    rows = rng.integers(14, 30)
+    x, y, first, second = (
+        *rng.normal(size=(2, rows)) + 10.0 ** rng.integers(0, 10),
+        *rng.integers(0, 3, (2, rows)),
+    )
+    design = np.c_[x, np.eye(3)[first][:, 1:], np.eye(3)[second][:, 1:]]
+    if np.linalg.svd(design - design.mean(axis=0), compute_uv=False)[-1] < 0.1:
+        return "dependent"
+    exact = exact_fit(design, y, a := 10 ** rng.uniform(-2, 2, rows))[0][1]
+    assert abs(cf.ols(x, y, absorb=[first, second], aweights=a).coef[0] - exact) <= 1e-11 * (1 + abs(exact))
+    return None
+
+
 def regression(rng):
     """QR's error in standardised coefficients is of the order of epsilon times the condition, squared."""
     rows, width = rng.integers(12, 40), rng.integers(1, 4)
@@ -124,7 +171,7 @@ def regression(rng):
 def check(seed):
     """Errors are as documented, whatever the shape, dtype, strides, weights, scale or split."""
     rng = np.random.default_rng(seed)
-    feature = (moments, moments, moments, groups, windows, regression)[seed % 6]
+    feature = (moments, moments, clocks, clocks, effects, groups, windows, regression)[seed % 8]
     return feature(rng) or feature.__name__
 
 

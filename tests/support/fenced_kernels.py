@@ -12,9 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import chanford as cf
-from chanford.accumulators.panels import cells, links
 from chanford.kernels.target import LANES
-from chanford.sources.arguments import aligned
 from oracles import covariance_error
 
 WIDTHS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 25, 33, 65, 170)
@@ -136,6 +134,7 @@ def other_models(X, A, y, w, weights, rng):
     few, counts, groups = FENCES.copy(X[:, :3]), FENCES.copy(abs(y) + 1), FENCES.copy(np.arange(len(X)) % 3)
     errors = cf.glm(few, counts, "poisson", absorb=groups, **weights).residuals(few, counts, absorb=groups)
     agree((w * errors) @ few, 0)
+    agree(cf.huber(few, y, scale=1e9, **weights).params, lstsq(A[:, :4], y, w))
     agree(cf.lasso(X, y, [0.1, 0.0], **weights).coef[1], lstsq(A, y, w)[1:])
 
 
@@ -205,9 +204,9 @@ def panels(X, A, y, w, weights, rng):
     dummies = np.c_[X, np.eye(4)[first], np.eye(3)[second][:, 1:]]
     agree(cf.ols(X, y, absorb=[first, second], **weights).coef, lstsq(dummies, y, w)[: X.shape[1]])
     with (
-        mock.patch.object(links, "_MOST_STEPS", 0),
-        mock.patch.object(cells, "_LOOSE_ROWS", 0),
-        mock.patch.object(aligned.Aligned, "bounds", halves),
+        mock.patch("chanford.accumulators.panels.links._MOST_STEPS", 0),
+        mock.patch("chanford.accumulators.panels.cells._LOOSE_ROWS", 0),
+        mock.patch("chanford.sources.arguments.aligned.Aligned.bounds", halves),
     ):
         fit = cf.ols(X, y, absorb=[first, second], cluster=first % 2, **weights)
     agree(fit.coef, lstsq(dummies, y, w)[: X.shape[1]])

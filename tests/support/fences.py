@@ -65,10 +65,11 @@ class Fences:
         @functools.wraps(kernel)
         def call(*arguments):
             self.unreached.discard(name)
-            arrays = [a for a in arguments if isinstance(a, np.ndarray)]
+            flat = [each for a in arguments for each in (a if hasattr(a, "_make") else [a])]
+            arrays = [a for a in flat if isinstance(a, np.ndarray)]
             with self._copying:
                 copies = {id(a): (a, a.copy(), self.copy(a, "F" if np.isfortran(a) else "C")) for a in arrays}
-            result = kernel(*(copies[id(a)][2] if id(a) in copies else a for a in arguments))
+            result = kernel(*(_swapped(a, copies) for a in arguments))
             with self._copying:  # only what changed, since arguments may overlap or be read-only
                 for array, before, after in copies.values():
                     if (changed := before.view(bits := f"u{array.itemsize}") != after.view(bits)).any():
@@ -76,3 +77,9 @@ class Fences:
             return result
 
         return call
+
+
+def _swapped(argument, copies):
+    if hasattr(argument, "_make"):
+        return argument._make(_swapped(each, copies) for each in argument)
+    return copies[id(argument)][2] if id(argument) in copies else argument

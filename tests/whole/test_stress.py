@@ -17,7 +17,9 @@ needs_mprotect = pytest.mark.skipif(sys.platform == "win32", reason="needs mprot
 
 
 def test_random_problems_agree_with_exact_arithmetic():
-    assert {"moments", "groups", "windows", "regression"} <= set(map(exact_cases.check, range(300)))
+    assert {"moments", "groups", "windows", "clocks", "effects", "regression"} <= set(
+        map(exact_cases.check, range(300))
+    )
 
 
 def test_altered_state_files():

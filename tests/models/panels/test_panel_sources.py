@@ -75,7 +75,7 @@ def test_keys_of_any_type_are_kept(tmp_path):
 def test_on_a_cluster(tmp_path):
     PANEL.to_parquet(tmp_path / "panel", partition_cols=["year"])
     options = {"cluster": ["worker", "region"]}
-    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None):
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
         rows = dd.read_parquet(tmp_path / "panel")
         fit = cf.ols(rows, "y ~ a + b | worker + firm + year", **options)
         leverage = cf.leverage(rows, **AB, absorb=["worker", "firm"]).compute()

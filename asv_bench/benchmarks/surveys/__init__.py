@@ -1,0 +1,1 @@
+"""Every call, on many shapes and kinds of input."""

@@ -1,0 +1,1 @@
+"""Start-up, files, threads and hardware."""
