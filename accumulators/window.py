@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
 from chanford.accumulators.core.accumulator import Accumulator
+from chanford.accumulators.core.clock import check_order
 from chanford.accumulators.core.mergeable import Mergeable
 from chanford.accumulators.saving.fields import Fields, require_that
 
@@ -83,11 +84,11 @@ class Window[A: Accumulator[Any]](Mergeable):
 
     def update(self, *data: Any, **options: Any) -> Self:
         """Add one update, with the arguments of the accumulator's `update`. Returns this window."""
-        return self._push([self._queue.blank.copy().update(*data, **options)])
+        return self._push_later(self._queue.blank.copy().update(*data, **options))
 
     def update_one(self, *data: Any, **options: Any) -> Self:
         """Add one row as one update, with the arguments of the accumulator's `update_one`."""
-        return self._push([self._queue.blank.copy().update_one(*data, **options)])
+        return self._push_later(self._queue.blank.copy().update_one(*data, **options))
 
     def merge(self, other: Self) -> Self:
         """Add the updates of `other`, which is left as it is, after ours. Returns this window."""
@@ -141,6 +142,11 @@ class Window[A: Accumulator[Any]](Mergeable):
     def __repr__(self) -> str:
         *_, old, new = self._queue
         return f"<Window: {_depth(old) + _depth(new):,} of {self.updates:,} updates, {self.current!r}>"
+
+    def _push_later(self, update: A) -> Self:
+        if times := self._queue.whole._clock.times:
+            check_order(times[1], update._clock, "the first row of the update")
+        return self._push([update])
 
     def _push(self, updates: list[A]) -> Self:
         with self._lock:

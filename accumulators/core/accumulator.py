@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanford.accumulators.core.checks import as_number, check_halflife, targets_of
-from chanford.accumulators.core.forgetting import STOPPED, Clock, Faded, Fading, follow
+from chanford.accumulators.core.clock import STOPPED, Clock, Faded, follow
+from chanford.accumulators.core.forgetting import Fading
 from chanford.accumulators.core.mergeable import Mergeable
 from chanford.accumulators.core.omissions import Omissions
 from chanford.accumulators.core.saved_clock import clock_from_fields, clock_to_fields
@@ -279,10 +280,9 @@ class Accumulator[S: Summary](Mergeable):
                     and (ours if clock.times else theirs).counts.any()
                 ):
                     raise ValueError(_MIXED_CLOCKS)
-                span = clock.span[order] if order and len(clock.span) > 1 else clock.span
-                clock = clock._replace(
-                    span=span, twin=clock.twin.take(order) if order and clock.twin else clock.twin
-                )
+                if order:
+                    clock = clock.for_states(lambda each: each[order])
+                    clock = clock._replace(twin=clock.twin and clock.twin.take(order))
                 earlier = ours.copy(), self._clock.copy()
                 summary, clock = follow(lambda a, b: a.absorb(b), self.halflife, earlier, (theirs, clock))
             else:

@@ -2,96 +2,19 @@
 
 import functools
 import itertools
-import math
-import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from chanford.accumulators.core.clock import STOPPED, Clock, Faded, Stretch, check_order, follow
 from chanford.kernels.jit import Floats
 from chanford.kernels.states.forgetting import MOST_HALVINGS
 from chanford.sources import Chunk, Source
 from chanford.sources.chunks.chunk import as_floats, can_read_sparse, reads_sparse
 from chanford.sources.chunks.selection import dense_pieces, pieces, present_rows, select_rows
-from chanford.sources.columns.times import Duration, between, common_dtype, going_backwards
+from chanford.sources.columns.times import Duration, between, going_backwards
 from chanford.sources.passes.source import Reduction
-
-
-class Faded(NamedTuple):
-    """Sums over rows of frequency f and precision a, whose weights have faded by the factors d."""
-
-    rows: float = 0.0  # sum f d
-    squares: float = 0.0  # sum f d^2
-    log_precision: float = 0.0  # sum f d log a
-
-    @classmethod
-    def of_fresh(cls, triangle: Any) -> "Faded":
-        """Those of a triangle whose rows are all of one moment."""
-        return cls(triangle.count, triangle.count, triangle.log_precision)
-
-
-class Clock(NamedTuple):
-    """What a halflife adds to a summary. Only a fit needs `faded` and `twin`."""
-
-    span: Floats  # the time that the rows cover: for all states, or for each
-    faded: Faded = Faded()
-    twin: Any = None  # the same summary with the factors d squared, for standard errors
-    times: tuple[Any, Any] | None = None  # of the first row and the last, if rows have them
-
-    def copy(self) -> "Clock":
-        return self if self.twin is None else self._replace(twin=self.twin.copy())
-
-    def aged(self, passed: Floats, halflife: float) -> "Clock":
-        """The clock after so much time with no rows. The twin ages in place."""
-        if self.twin is None:
-            return self._replace(span=self.span + passed)
-        self.twin.age(passed, halflife / 2)
-        decay, (rows, squares, logs) = 0.5 ** (float(passed[0]) / halflife), self.faded
-        return Clock(
-            self.span + passed, Faded(decay * rows, decay**2 * squares, decay * logs), self.twin, self.times
-        )
-
-    def with_row(self, row: Floats, frequency: float, precision: float) -> "Clock":
-        """The twin takes it in place."""
-        if self.twin is None:
-            return self
-        self.twin.step(row, frequency, precision)
-        rows, squares, logs = self.faded
-        faded = Faded(rows + frequency, squares + frequency, logs + frequency * math.log(precision))
-        return Clock(self.span, faded, self.twin)
-
-
-STOPPED = Clock(np.zeros(1))
-
-type Stretch = tuple[Any, Clock]  # a summary as of its last row
-
-
-def follow(merge: Callable[[Any, Any], Any], halflife: float, earlier: Stretch, later: Stretch) -> Stretch:
-    """The stretch of both, which uses up the first. If they have times, those may overlap."""
-    (ours, clock), (theirs, after) = earlier, later
-    span, least, times = after.span, np.zeros(1), clock.times or after.times
-    if clock.times and after.times:
-        common_dtype(clock.times[1].dtype, after.times[0].dtype)
-        times = min(clock.times[0], after.times[0]), max(clock.times[1], after.times[1])
-        if (gap := between(clock.times[1], after.times[0])) >= 0:
-            span = span + min(gap, MOST_HALVINGS * halflife)
-        else:
-            span = between(clock.times[1], times[1])[None]
-            passed = (theirs := theirs.copy()).age_before(
-                ours, between(after.times[1], times[1])[None], halflife
-            )
-            least = (after := after.copy().aged(passed, halflife)).span
-    clock = clock.aged(ours.age_before(theirs, span, halflife), halflife)
-    twin = (
-        after.copy().twin
-        if clock.twin is None
-        else clock.twin
-        if after.twin is None
-        else merge(clock.twin, after.twin)
-    )
-    faded = Faded(*map(operator.add, clock.faded, after.faded))
-    return merge(ours, theirs), Clock(np.maximum(clock.span, least), faded, twin, times)
 
 
 class Fading:
@@ -116,7 +39,7 @@ class Fading:
         return own._replace(summarise=fade, merge=join, ordered=True, numbered=numbered), self._finish
 
     def _finish(self, run: "_Run") -> Any:
-        _check_order(self._latest, run)
+        check_order(self._latest, run.stretch[1], run.place)
         summary, self.clock = run.stretch
         return summary
 
@@ -126,16 +49,9 @@ class _Run(NamedTuple):
     place: str  # of its first row, if that has a time
 
 
-def _check_order(latest: Any, run: _Run) -> None:
-    if latest is not None and (times := run.stretch[1].times):
-        common_dtype(latest.dtype, times[0].dtype)
-        if times[0] < latest:
-            raise going_backwards(run.place, times[0], latest)
-
-
 def _join(merge: Callable[[Any, Any], Any], halflife: float, earlier: _Run, later: _Run) -> _Run:
     if times := earlier.stretch[1].times:
-        _check_order(times[1], later)
+        check_order(times[1], later.stretch[1], later.place)
     return _Run(follow(merge, halflife, earlier.stretch, later.stretch), earlier.place or later.place)
 
 

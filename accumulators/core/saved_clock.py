@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from chanford.accumulators.core.forgetting import Clock, Faded
+from chanford.accumulators.core.clock import Clock, Faded
 from chanford.accumulators.saving.fields import Fields, checked_floats, checked_states, require_that
 
 
@@ -15,11 +15,15 @@ def clock_to_fields(clock: Clock) -> Fields:
         "faded": list(clock.faded),
         "twin": clock.twin and clock.twin.states,
         "times": times,
+        **({"rested": clock.rested} if clock.rested.any() else {}),
     }
 
 
 def clock_from_fields(fields: Fields, summary: Any, is_fit: bool) -> Clock:
-    span = checked_floats(fields["span"], 1 if len(fields["span"]) == 1 else len(summary.states))
+    span, rested = (
+        checked_floats(each, 1 if len(each) == 1 else len(summary.states))
+        for each in (fields["span"], fields.get("rested", np.zeros(1)))
+    )
     faded, twin = (
         Faded(*checked_floats(np.array(fields["faded"], float), 3).tolist()),
         summary.copy() if is_fit else None,
@@ -33,4 +37,4 @@ def clock_from_fields(fields: Fields, summary: Any, is_fit: bool) -> Clock:
             times.shape == (2,) and times.dtype.kind in "ifmM" and times[0] <= times[1],
             "the times are not a range",
         )
-    return Clock(span, faded, twin, None if times is None else (times[0], times[1]))
+    return Clock(span, faded, twin, None if times is None else (times[0], times[1]), rested)

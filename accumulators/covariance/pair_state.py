@@ -7,7 +7,7 @@ import numpy as np
 
 from chanford.accumulators.core.accumulator import Accumulator, Held, as_counts
 from chanford.accumulators.core.checks import as_number, check_ddof, require_table
-from chanford.accumulators.core.forgetting import STOPPED, Clock
+from chanford.accumulators.core.clock import STOPPED, Clock
 from chanford.accumulators.covariance.moments import Moments
 from chanford.accumulators.covariance.pairwise import Pairs, pair_states, reduce_pairs, require_room
 from chanford.accumulators.covariance.passes import column_moments
@@ -53,8 +53,7 @@ class PairMoments(Moments):
         places = np.where(is_new, 0, self._places(np.minimum(down, across), np.maximum(down, across)))
         states, is_flipped = self.states[places], down > across
         states[is_flipped], states[is_new] = states[is_flipped][:, FLIPPED], new_stack(1, 2)
-        span = clock.span if len(clock.span) == 1 else np.where(is_new, clock.span.max(), clock.span[places])
-        return type(self)(states), clock._replace(span=span)
+        return type(self)(states), clock.for_states(lambda each: np.where(is_new, each.max(), each[places]))
 
 
 class Pairwise(MomentAccumulator):

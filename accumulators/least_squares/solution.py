@@ -8,7 +8,7 @@ import numpy as np
 
 from chanford.accumulators.arithmetic.projection import LinearFunction, Projection, far_columns
 from chanford.accumulators.core.checks import check_ridge
-from chanford.accumulators.core.forgetting import Faded
+from chanford.accumulators.core.clock import Faded
 from chanford.accumulators.core.hints import stack_level
 from chanford.accumulators.least_squares.trapezoid import Trapezoid
 from chanford.accumulators.least_squares.triangle import Inverted, Triangle

@@ -96,17 +96,18 @@ class ElasticNet(NamedTuple):
 
     def _newton(self, l1: float, l2: float, coef: Floats) -> None:
         """Minimise over the coefficients that are not zero, with their signs. Any that reach it leave."""
-        from scipy.linalg import cho_factor, cho_solve
+        from scipy.linalg import cho_solve, qr
 
         active = np.flatnonzero(coef)
         units = np.sqrt(self.squares[active] + l2)
         columns = self.columns[active] / units[:, None]
-        gram = columns @ columns.T + np.diag(l2 / units**2 + 1e-14 * len(active))
+        damped = np.vstack([columns.T, np.diag(np.sqrt(l2 / units**2 + 1e-26))])  # as columns may repeat
+        factor = qr(damped, mode="r")[0][: len(active)]
         while (kept := coef[active] != 0).any():
             own, scales = coef[active[kept]], units[kept]
             residuals = self.columns[-1] - (own * scales) @ columns[kept]
             slopes = columns[kept] @ residuals - (l2 * own + l1 * np.sign(own)) / scales
-            step = cho_solve(cho_factor(gram[np.ix_(kept, kept)]), slopes) / scales
+            step = cho_solve((qr(factor[:, kept], mode="r")[0][: len(own)], False), slopes) / scales
             with np.errstate(divide="ignore"):
                 reach = np.where((step * own < 0) & (l1 > 0), -own / step, np.inf)
             coef[active[kept]] = np.where(

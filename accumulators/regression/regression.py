@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from chanford.accumulators.columns.fitted import FittedColumns
-from chanford.accumulators.core.forgetting import Faded
+from chanford.accumulators.core.clock import Faded
 from chanford.accumulators.core.single_rows import as_table, by_name, plain_values
 from chanford.accumulators.least_squares.categorical_triangle import CategoricalTriangle, categorical_names
 from chanford.accumulators.least_squares.solution import Solution

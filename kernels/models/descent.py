@@ -35,6 +35,8 @@ def _is_optimal(
     The dual point is the residuals, scaled until no column's product with them exceeds l1.
     """
     p, size = len(columns) - 1, squares[-1] ** 0.5
+    for j in range(p):  # terms that cancel leave their rounding in the residuals
+        size += 0.01 * abs(coef[j]) * squares[j] ** 0.5
     loss, steepest, norm, aligned, noise, count = (
         dot(residuals, residuals, columns.shape[1]),
         0.0,

@@ -95,7 +95,7 @@ def find_starts(
                 while np.uint64(ticks[row] - address(ticks)[start]) >= np.uint64(span):
                     start += 1
             elif len(times):
-                while start < row and times[start] <= times[row] - length:
+                while times[row] - times[start] >= length:
                     start += 1
             else:
                 start = max(start, row + 1 - span)

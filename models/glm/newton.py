@@ -8,6 +8,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from chanford.accumulators.core.checks import ConvergenceError
+from chanford.accumulators.covariance.moments import Moments
 from chanford.accumulators.least_squares.passes import summarise_triangle
 from chanford.accumulators.least_squares.solution import Solution
 from chanford.accumulators.least_squares.triangle import Inverted
@@ -107,9 +108,7 @@ class Problem(NamedTuple):
         rows = working.apply(self.source, reports.append)
         if self.coding:
             plain = Working(self.family, point).apply(self.source, _ignore)
-            effects = Effects.of(
-                plain, self.coding, before.effects.moments if before and before.effects else None
-            )
+            effects = Effects.of(plain, self.coding, _moments_like(before))
             rows = effects.absorbed(rows)
         triangle = summarise_triangle(
             rows, reflects=bool(before and not isinstance(before.solution.triangle, Inverted))
@@ -144,6 +143,15 @@ def _every(count: int, chunk: Chunk) -> Iterator[Chunk]:
 
 def _ignore(totals: Floats) -> None:
     pass
+
+
+def _moments_like(before: Iterate | None) -> Moments | None:
+    """Those of an earlier step, while they tell the scale of the weights and of the working response."""
+    if before is None or before.effects is None:
+        return None
+    moments = before.effects.moments
+    is_alike = 0.25 < before.solution.triangle.weight / moments.weight < 4
+    return moments if is_alike and moments.squares()[-1] > 0.01 * moments.weight else None
 
 
 def _slack(iterate: Iterate) -> float:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from chanford.sources.system.messages import csv_option
 from chanford.sources.system.optional import require
 
-_TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
+TIME_TYPES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0*)?", re.ASCII)
 _SCIENTIFIC = re.compile(
     r"-?\d\.\d+e[-+]\d\d+", re.ASCII | re.IGNORECASE
@@ -34,9 +34,9 @@ class _Time(NamedTuple):
 
 def identity(label: Any) -> Any:
     """A value that is equal for equal labels, and sorts as they do."""
-    if not isinstance(label, _TIMES):
+    if not isinstance(label, TIME_TYPES):
         return label.item() if isinstance(label, np.generic) else label
-    time = _as_numpy_time(label)
+    time = as_numpy_time(label)
     seconds = time.astype(f"{time.dtype.kind}8[s]")
     rest = (time - seconds).astype("m8[ns]") if np.datetime_data(time.dtype)[0] not in "YM" else 0
     return _Time(time.dtype.kind, int(seconds.astype(np.int64)) * 10**9 + int(np.int64(rest)))
@@ -68,7 +68,7 @@ def spelled_number(text: str) -> int | float | None:
 def as_level(label: Any, zone: str | None = None) -> Any:
     """A label as it is shown, whatever dtype it came in. With a `zone`, a NumPy time is in UTC."""
     if isinstance(label, datetime.date) and getattr(label, "tzinfo", None) is None:
-        label = _as_numpy_time(label)
+        label = as_numpy_time(label)
     if isinstance(label, np.datetime64):
         if zone and (moment := label.astype("M8[us]")) == label:
             place = (
@@ -76,8 +76,8 @@ def as_level(label: Any, zone: str | None = None) -> Any:
             )
             return moment.item().replace(tzinfo=datetime.UTC).astimezone(place)
         return np.datetime64(str(np.datetime_as_string(label, "auto")))
-    if isinstance(label, _TIMES):
-        return label if isinstance(label, datetime.date) else _in_coarsest_unit(_as_numpy_time(label))
+    if isinstance(label, TIME_TYPES):
+        return label if isinstance(label, datetime.date) else _in_coarsest_unit(as_numpy_time(label))
     label = label.item() if isinstance(label, np.generic) else label
     return int(label) if isinstance(label, float) and label.is_integer() else label
 
@@ -87,7 +87,7 @@ def _in_coarsest_unit(duration: Any) -> Any:
     return next((each for each in units if identity(each) == identity(duration)), duration)
 
 
-def _as_numpy_time(label: Any) -> Any:
+def as_numpy_time(label: Any) -> Any:
     if isinstance(label, np.generic):
         return label
     if hasattr(label, "asm8"):  # pandas' own, which may have nanoseconds
@@ -137,8 +137,8 @@ def joined(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
 
 def _kind_of(labels: NDArray[Any]) -> str:
     first = labels[0]
-    if isinstance(first, _TIMES):
-        return _as_numpy_time(first).dtype.kind
+    if isinstance(first, TIME_TYPES):
+        return as_numpy_time(first).dtype.kind
     if labels.dtype.kind in "biuf" or isinstance(first, (int, float)) or hasattr(first, "as_integer_ratio"):
         return "number"
     return "text" if isinstance(first, str) else "bytes" if isinstance(first, bytes) else type(first).__name__
@@ -160,7 +160,7 @@ def _joined_times(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
 def _numpy_runs(labels: NDArray[Any]) -> list[NDArray[Any]]:
     if not labels.dtype.hasobject:
         return [labels]
-    return [np.array([*run]) for _, run in itertools.groupby(map(_as_numpy_time, labels), lambda t: t.dtype)]
+    return [np.array([*run]) for _, run in itertools.groupby(map(as_numpy_time, labels), lambda t: t.dtype)]
 
 
 def _fit_in(times: NDArray[Any], dtype: np.dtype[Any]) -> bool:
@@ -184,7 +184,7 @@ def find_keys(keys: NDArray[Any], wanted: NDArray[Any], loosely: bool = True) ->
 
 
 def _bisect(keys: NDArray[Any], label: Any) -> int:
-    wanted = loose_identity(label) if isinstance(keys[0], _TIMES) else identity(label)
+    wanted = loose_identity(label) if isinstance(keys[0], TIME_TYPES) else identity(label)
     with contextlib.suppress(TypeError, IndexError):  # a label of another type, or after the last
         if identity(keys[k := bisect.bisect_left(keys, wanted, key=identity)]) == wanted:
             return k

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from chanford.sources.columns.label_identity import TIME_TYPES, as_numpy_time
 from chanford.sources.columns.labels import BadRow, is_null
 from chanford.sources.system.optional import require
 
@@ -32,18 +33,27 @@ def as_times(labels: NDArray[Any]) -> Times:
     if labels.dtype.kind not in "iufmM":
         raise BadRow(0, f"values of type {labels.dtype}", "Times are dates or numbers", TypeError)
     if labels.dtype.kind in "fmM" and not (is_sound := np.isfinite(labels)).all():
-        raise BadRow(int(is_sound.argmin()), "no time", "Give those rows a time, or leave them out")
+        raise _no_time(int(is_sound.argmin()))
+    if labels.dtype == np.uint64 and labels.max() >> 63:
+        raise BadRow(int(labels.argmax()), "a time of 2^63 or more", "Take an origin off the times")
     if labels.dtype.kind in "mM":
         is_uneven = np.datetime_data(labels.dtype)[0] in "YM"
         return labels.astype("M8[D]" if is_uneven else labels.dtype.newbyteorder("="), copy=False)
     return labels.astype(np.float64 if labels.dtype.kind == "f" else np.int64, copy=False)
 
 
+def _no_time(row: int) -> BadRow:
+    return BadRow(row, "no time", "Give those rows a time, or leave them out")
+
+
 def _converted(labels: NDArray[Any]) -> NDArray[Any]:
+    if labels.dtype.hasobject:
+        if any(missing := list(map(is_null, labels.tolist()))):
+            raise _no_time(missing.index(True))
+        if isinstance(labels[0], TIME_TYPES):  # PyArrow would drop their nanoseconds
+            return np.array(list(map(as_numpy_time, labels)))
     pa = require("pyarrow", "frames")
-    array = pa.array(
-        [None if is_null(each) else each for each in labels.tolist()] if labels.dtype.hasobject else labels
-    )
+    array = pa.array(labels.tolist() if labels.dtype.hasobject else labels)
     if not pa.types.is_string(array.type):
         return (array.cast(pa.float64()) if pa.types.is_decimal(array.type) else array).to_numpy(
             zero_copy_only=False
@@ -105,6 +115,8 @@ class Duration(NamedTuple):
                 True,
             )
         value = np.timedelta64(getattr(value, "asm8", value))
+        if np.datetime_data(value.dtype)[0] in "YM":
+            raise ValueError(f"{argument} is {value}, but months and years have no fixed length")
         if not value >= np.timedelta64(0, "s"):
             raise ValueError(f"{argument} must be a positive duration; got {value}")
         return cls(int(value.astype(np.int64)) * _seconds(*np.datetime_data(value.dtype)), True)
@@ -124,10 +136,13 @@ def is_duration(value: Any) -> bool:
 
 def between(earlier: Any, later: Any) -> Any:
     """The time that passed, as floats: in seconds for dates."""
-    passed = np.asarray(later - earlier)
-    if passed.dtype.kind != "m":
-        return passed.astype(np.float64)
-    return passed.view(np.int64) * float(_seconds(*np.datetime_data(passed.dtype)))
+    if (dtype := np.result_type(earlier, later)).kind == "f":
+        return np.asarray(later - earlier)
+    first, last = (np.asarray(each, dtype).view(np.int64) for each in (earlier, later))
+    passed = np.subtract(last, first)
+    if (wrapped := (passed < 0) != (last < first)).any():  # as nanoseconds do after 292 years
+        passed = passed - np.copysign(2.0**64, passed) * wrapped
+    return np.asarray(passed * (1.0 if dtype.kind == "i" else float(_seconds(*np.datetime_data(dtype)))))
 
 
 def _seconds(unit: Any, count: int = 1) -> Fraction:

@@ -222,3 +222,11 @@ def test_ridge_and_dependent_columns():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e-6, 1e12])
+def test_the_unit_of_counts_changes_no_slope(unit):
+    fits = (
+        cf.glm(ROWS.assign(y=ROWS.poisson * each), "y ~ a | region + year", "poisson") for each in (unit, 1)
+    )
+    assert_allclose(*(fit.coef for fit in fits), rtol=1e-9)

@@ -92,3 +92,13 @@ def test_a_constant_target(data):
 def test_bad_input(data, call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(*data)
+
+
+@pytest.mark.parametrize("alpha", [0.0, 1e-4, 1e-2])
+def test_columns_that_are_all_but_dependent(rng, alpha):
+    years, noise = rng.integers(1990, 2021, 200) * 1.0, rng.normal(size=(200, 6))
+    y = np.sin(years / 5) + noise[:, 0] + rng.normal(size=200)
+    for X, intercept in [(np.vander(years, 5)[:, :-1], True), (noise + 1e6, False)]:
+        path, plain = cf.lasso(X, y, alpha, intercept=intercept), cf.ols(X, y, intercept)
+        loss = np.mean((y - path.predict(X)) ** 2) / 2 + alpha * abs(path.coef).sum()
+        assert loss <= (plain.ssr / 400 + alpha * abs(plain.coef).sum()) * (1 + 1e-6)

@@ -156,3 +156,35 @@ def test_nearest_psd(rng):
     assert cf.nearest_psd([[2, 1, 0], [1, 2, 0], [0, 0, 0]]).tolist() == [[2, 1, 0], [1, 2, 0], [0, 0, 0]]
     with pytest.raises(ValueError, match="nan in row 0, column 1"):
         cf.nearest_psd([[1, np.nan], [np.nan, 1]])
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("policy", ["omit", "pairwise"])
+def test_times_decide_in_any_order_of_merging_however_long_a_column_is_idle(seed, policy, tmp_path):
+    random = np.random.default_rng(seed)
+    times = np.sort(random.integers(0, 5, 24) * 1000.0 + random.uniform(0, 4, 24))
+    values = np.where(random.random((24, 3)) < [0.2, 0.6, 0.8], np.nan, random.normal(size=(24, 3)))
+    values[0], values[times > 2500, 2] = 1.0, np.nan
+    kind, owners = cf.Variance if policy == "omit" else cf.Covariance, random.permutation(24) % 6
+    frame, total = pd.DataFrame(values, columns=list("abc")), kind(policy, halflife=1)
+    for owner in range(6):
+        rows = frame[owners == owner][list(random.permutation(list("abc")))]
+        part = kind(policy, halflife=1).update(rows, on=times[owners == owner])
+        (total + part if random.random() < 0.5 else part + total).save(tmp_path / "state")
+        total = cf.load(tmp_path / "state")
+    for name, column in frame.items():
+        kept = column.notna().to_numpy()
+        wanted = np.average(column[kept], weights=0.5 ** (times[kept].max() - times[kept]))
+        assert total.mean()[name] == pytest.approx(wanted, rel=1e-11)
+
+
+def test_a_window_refuses_an_update_that_goes_back_in_time():
+    window = cf.Window(cf.Variance(halflife=1), updates=1).update([1.0], on=[10])
+    with pytest.raises(ValueError, match="times go backwards"):
+        window.update([5.0], on=[0])
+    assert window.current.mean() == 1
+
+
+def test_months_are_no_duration():
+    with pytest.raises(ValueError, match="no fixed length"):
+        cf.Variance(halflife=np.timedelta64(1, "M"))

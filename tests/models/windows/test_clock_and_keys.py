@@ -235,3 +235,18 @@ def test_bad_times(options, error, message):
     for data in (np.ones((3, 1)), [np.ones((2, 1)), np.ones((1, 1))]):
         with pytest.raises(error, match=message):
             cf.rolling_var(data, **options)
+
+
+def test_times_at_the_ends_of_their_precision_and_range():
+    stamps = [pd.Timestamp(1_700_000_000_000_000_000 + k) for k in range(4)]
+    assert cf.rolling_mean([0, 2, 4, 6], "2ns", on=stamps).tolist() == [0, 1, 3, 5]
+    assert cf.rolling_mean([0, 2, 4], 1e-8, on=[1.7e9, 1.7e9, 1.7e9 + 1]).tolist() == [0, 1, 4]
+    assert cf.ewm_mean([0, 1], 1, on=[-(2**62) - 5, 2**62 + 5]).tolist() == [0, 1]
+    days = np.array(["1700-01-01", "2200-01-01", "2200-01-02"], "M8[ns]")
+    found = (
+        cf.ewm_mean([9, 1, 4], "1D", on=days)[-1],
+        cf.Variance(halflife="1D").update([9, 1, 4], on=days).mean(),
+    )
+    assert_allclose(found, 3)
+    with pytest.raises(ValueError, match=r"2\^63 or more at row 1"):
+        cf.rolling_mean([0, 1], 2, on=np.array([1, 2**63], np.uint64))
