@@ -66,7 +66,7 @@ def glm(
     if (targets := targets_of(source)).width != 1 or (
         offset is not None and source.schema_of("offset").width != 1
     ):
-        raise ValueError("glm takes one column as y, and one as offset")
+        raise ValueError("glm takes one column as y, and one as offset. If y is text, code it as 0 and 1.")
     if groups and ridge:
         raise ValueError("ridge= does not go with fixed effects")
     source, encoding = encode(source, intercept)

@@ -77,16 +77,23 @@ class Problem(NamedTuple):
                 "y has only one value or class, at the end of its range, so there is nothing to fit"
             )
         point, share = Point.of(best.solution, best.effects, start), 1.0
-        base = start or point.plus(
-            point, -1.0
-        )  # with no start, a first step that overflows is halved to zero
+        base = start or point.plus(point, -1.0)  # with no start, a first step is halved towards zero
+        overshot = np.inf
         for number in range(2, max_iter + 1):
             step = point.plus(base, -1.0)
+            noise = _rounding(first, point)
+            settled = max(tolerance, 100 * noise)
             is_examined = best.point is not None and (
-                number > _PLAIN_STEPS or _typical_move(best, step) < tolerance
+                number > _PLAIN_STEPS or _typical_move(best, step) < settled
             )
             found = self._fit_at(point, step if is_examined else None, best, number)
-            if not self._loss(found) <= (self._loss(best) + _slack(best) if best.point else 1e100):
+            loss = self._loss(found)
+            if best.point:
+                is_too_far = not loss <= self._loss(best) + _slack(best, noise)
+            else:  # no deviance to beat, but means far above the outcomes would take many steps to come down
+                has_swollen = found.solution.triangle.weight > 4 * first.solution.triangle.weight
+                is_too_far, overshot = not loss <= 1e100 or (has_swollen and not loss >= overshot), loss
+            if is_too_far:
                 point, share = base.plus(step, 0.5), share / 2
                 continue
             towards, astray = found.totals[[TOWARDS, ASTRAY]]
@@ -95,7 +102,7 @@ class Problem(NamedTuple):
                 or (towards > 0.01 and astray < 1e-9 * min(towards, 1.0))
             ):
                 self._refuse(step, first)
-            if is_examined and share == 1.0 and max(towards, astray) < tolerance:
+            if is_examined and share == 1.0 and max(towards, astray) < settled:
                 found.totals[SATURATED] = first.totals[SATURATED]
                 return found
             best, base, point, share = found, point, Point.of(found.solution, found.effects, point), 1.0
@@ -123,16 +130,14 @@ class Problem(NamedTuple):
 
     def _refuse(self, step: Point, first: Iterate) -> NoReturn:
         """The step points along the columns that separate."""
-        solution, schema = first.solution, self.source.schema
-        moves = abs(step.coef) * np.sqrt(solution.squares()[:-1] / solution.triangle.weight)
+        schema, moves = self.source.schema, abs(step.coef) * _spreads(first)
         names = [
             (schema.names or [f"x{j}" for j in range(schema.width)])[j]
             for j in np.flatnonzero(moves > 1e-4 * max(moves.max(initial=0), 1e-2))
         ]
         raise SeparationError(
             f"the outcomes are separated by {listing(names, 20) or 'the effects together'}: some are "
-            "predicted "
-            "perfectly, so there is no finite estimate. Leave out those columns or rows"
+            "predicted perfectly, so there is no finite estimate. Leave out those columns or rows"
             + ("." if self.coding else ", or pass ridge=.")
         )
 
@@ -154,9 +159,19 @@ def _moments_like(before: Iterate | None) -> Moments | None:
     return moments if is_alike and moments.squares()[-1] > 0.01 * moments.weight else None
 
 
-def _slack(iterate: Iterate) -> float:
-    """What rounding can add to a deviance."""
-    return 1e-11 * iterate.totals[DEVIANCE] + 1e-13 * (iterate.totals[COUNT] + iterate.totals[OUTCOMES])
+def _spreads(iterate: Iterate) -> Floats:
+    return np.sqrt(iterate.solution.squares()[:-1] / iterate.solution.triangle.weight)
+
+
+def _rounding(first: Iterate, point: Point) -> float:
+    """That of a linear predictor, whose terms cancel if columns are nearly dependent."""
+    return float(np.finfo(float).eps * (abs(point.coef) * _spreads(first)).sum())
+
+
+def _slack(iterate: Iterate, noise: float) -> float:
+    """What rounding can add to a deviance, with so much `noise` in each linear predictor."""
+    totals = iterate.totals
+    return 1e-11 * totals[DEVIANCE] + (1e-13 + noise) * (totals[COUNT] + totals[OUTCOMES])
 
 
 def _typical_move(iterate: Iterate, step: Point) -> float:

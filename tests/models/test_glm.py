@@ -1,10 +1,13 @@
 """Logistic and Poisson fits: against statsmodels, and against numbers from R and its fixest 0.14.2."""
 
+from fractions import Fraction
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy.optimize import brentq
 from sklearn.linear_model import LogisticRegression
 
 import chanford as cf
@@ -230,3 +233,30 @@ def test_the_unit_of_counts_changes_no_slope(unit):
         cf.glm(ROWS.assign(y=ROWS.poisson * each), "y ~ a | region + year", "poisson") for each in (unit, 1)
     )
     assert_allclose(*(fit.coef for fit in fits), rtol=1e-9)
+
+
+@pytest.mark.parametrize("miscoded", [99, 300, 999, 99_999])
+def test_one_miscoded_value_is_not_separation(miscoded):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=50_000)
+    y, x[1] = rng.poisson(np.exp(x / 2)), miscoded
+    y[1] = 0
+
+    def score(slope):  # with the intercept profiled out
+        return np.average(x, weights=np.exp(slope * x)) - np.average(x, weights=y)
+
+    slope = brentq(score, -30 / miscoded, 30 / miscoded, xtol=1e-16)
+    wanted = [np.log(y.sum() / np.exp(slope * x).sum()), slope]
+    assert_allclose(cf.glm(x, y, "poisson").params, wanted, rtol=1e-8)
+
+
+@pytest.mark.parametrize("decimals", [8, 10, 12])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_rounded_total_column_converges(decimals, seed):
+    rng = np.random.default_rng(seed)
+    a, b = rng.normal(size=(2, 500))
+    y, X = rng.poisson(np.exp(a / 2)), np.c_[a, b, a + b].round(decimals)
+    left = [float(Fraction(total) - Fraction(first) - Fraction(second)) for first, second, total in X]
+    same_span = np.c_[np.ones(500), X[:, :2], np.divide(left, np.std(left))]
+    wanted = sm.GLM(y, same_span, sm.families.Poisson()).fit().deviance
+    assert cf.glm(X, y, "poisson").deviance == pytest.approx(wanted, rel=10.0 ** (decimals - 16))
