@@ -117,7 +117,7 @@ WORST = [
     ),
     (
         "`PCA.fit`, 50 x 4,096, against scikit-learn",
-        "The state of an estimator is d x d.",
+        "The rows are kept in place of a d x d state, and their full decomposition is most of the work.",
         _WORST,
         "few rows",
     ),
