@@ -132,7 +132,12 @@ WORST = [
         "moments.narrow.Float32.track_against_gram",
         "768",
     ),
-    ("`cov` of a CSV file, against Polars and `np.cov`", "Polars parses faster than PyArrow.", _WORST, "csv"),
+    (
+        "`cov` of a CSV file, against Polars and `np.cov`",
+        "Parsing takes nearly all the time of both.",
+        _WORST,
+        "csv",
+    ),
 ]
 
 

@@ -30,6 +30,7 @@ class Links:
     def __init__(self, cells: Cells, sizes: Sequence[int], threads: int | None = None) -> None:
         """`sizes` are the numbers of levels of the effects, the largest first."""
         self._cells, self._count, self._first, self._threads = cells, len(sizes), sizes[0], threads
+        self._ends = np.cumsum([0, *sizes[1:]])  # of each other effect, among the rows of S
         weights = cells.by_level(cells.weights, len(sizes), np.ones(sum(sizes), bool))
         self.weights = np.where(weights > 0, weights, 1.0)  # a level with no rows keeps a value of zero
 
@@ -170,6 +171,23 @@ class Links:
         matrix = (sparse.vstack(list(self._schur(self._means()))) + ridge).T  # which is CSC, and symmetric
         return splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
 
+    def _references(self, means: tuple[Integers, Indices, Floats]) -> Integers:
+        """The heaviest of each set of one effect's levels that A connects, which is redundant.
+
+        Rounding in thousands of levels adds up, so that its pivot could pass for more than zero.
+        """
+        from scipy import sparse
+        from scipy.sparse.csgraph import connected_components
+
+        links, found = sparse.csr_array(means[::-1], (self._first, self._ends[-1])), []
+        for start, stop in itertools.pairwise(self._ends):
+            graph = sparse.vstack([sparse.csr_array((stop - start,) * 2), links[:, start:stop]], "csr")
+            graph.resize(graph.shape[0], graph.shape[0])
+            sets = connected_components(graph, directed=False)[1]
+            heaviest = np.argsort(-self.weights[self._first :][start:stop], kind="stable")
+            found.append(start + heaviest[np.unique(sets[heaviest], return_index=True)[1]])
+        return np.concatenate(found)
+
     def leverages(self) -> "EffectLeverages":
         first, roots = self._first, np.sqrt(self.weights[self._first :])
         if self._count == 1:
@@ -181,6 +199,8 @@ class Links:
         for rows in self._schur(means):
             own = slice(start, start := start + rows.shape[0])
             matrix[own] = rows.toarray() / roots / roots[own, None]
+        references = self._references(means)
+        matrix[references], matrix[:, references] = 0.0, 0.0
         factor, order, rank, _ = lapack.dpstrf(matrix.T, tol=1e-11, overwrite_a=True)
         factor[:, rank:] = 0.0  # the other levels are references, whose effects are zero
         np.fill_diagonal(factor[rank:, rank:], 1.0)

@@ -146,3 +146,10 @@ def test_cells_in_a_table_or_a_list(monkeypatch, effects):
     fit = cf.ols(parts, "y", **AB, absorb=effects, aweights="w")
     assert_allclose(fit.coef, spread @ PANEL.y, rtol=1e-10)
     assert_allclose([fit.residuals(PANEL), fit.influence(PANEL).leverage], [residuals, leverage], atol=1e-9)
+
+
+def test_leverages_sum_to_the_rank_among_thousands_of_linked_levels():
+    rng, workers = np.random.default_rng(0), np.repeat(np.arange(200_000), 5)
+    firms = rng.integers(0, 2000, len(workers))
+    leverages = cf.leverage(rng.normal(size=(len(workers), 1)), absorb=[workers, firms])
+    assert leverages.sum() == pytest.approx(200_000 + 2000, abs=1e-8)
